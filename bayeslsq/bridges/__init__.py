@@ -1,0 +1,1 @@
+"""The only importers of PyMC, ArviZ, Dask and other optional packages."""

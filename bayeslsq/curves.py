@@ -1,0 +1,133 @@
+"""Ready-made curves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayeslsq.design.base import MOST_COEFFICIENTS
+from bayeslsq.design.equation import Equation
+from bayeslsq.design.expression import quoted
+from bayeslsq.errors import ModelError, listing
+from bayeslsq.model import Model, NoiseSd, Priors
+
+
+def exponential(
+    x: str = "x",
+    y: str = "y",
+    *,
+    priors: Priors = None,
+    noise_sd: NoiseSd = None,
+    log_noise_sd: NoiseSd = None,
+    **options: Any,
+) -> Model:
+    """Make the model ``y = a * exp(b * x)``, fitted as ``log(y) = log(a) + b*x``.
+
+    Parameters
+    ----------
+    x, y : str
+        The columns.
+    priors : mapping, optional
+        Keyed by ``"log(a)"`` and ``"b"``. Flat by default.
+    noise_sd : float, str or prior, optional
+        The sd of y, in its own units. It is carried to the log scale row by row.
+    log_noise_sd : float, str or prior, optional
+        Instead, the sd of ``log(y)``, which is about the relative error. With neither, this is unknown.
+    **options
+        As for `Model`.
+    """
+    return _log_curve("log({y}) = log(a) + b*{x}", x, y, priors, noise_sd, log_noise_sd, options)
+
+
+def power_law(
+    x: str = "x",
+    y: str = "y",
+    *,
+    priors: Priors = None,
+    noise_sd: NoiseSd = None,
+    log_noise_sd: NoiseSd = None,
+    **options: Any,
+) -> Model:
+    """Make the model ``y = a * x**b``, fitted as ``log(y) = log(a) + b*log(x)``.
+
+    The parameters are those of `exponential`.
+    """
+    return _log_curve("log({y}) = log(a) + b*log({x})", x, y, priors, noise_sd, log_noise_sd, options)
+
+
+def logarithmic(x: str = "x", y: str = "y", *, priors: Priors = None, **options: Any) -> Model:
+    """Make the model ``y = a + b*log(x)``.
+
+    Parameters
+    ----------
+    x, y : str
+        The columns.
+    priors : mapping, optional
+        Keyed by ``"a"`` and ``"b"``. Flat by default.
+    **options
+        As for `Model`, such as `noise_sd`.
+    """
+    return _curve("{y} = a + b*log({x})", ["a", "b"], x, y, priors, options)
+
+
+def polynomial(degree: int, x: str = "x", y: str = "y", *, priors: Priors = None, **options: Any) -> Model:
+    """Make the model ``y = c0 + c1*x + c2*x**2 + ...``.
+
+    Parameters
+    ----------
+    degree : int
+    x, y : str
+        The columns.
+    priors : mapping, optional
+        Keyed by ``"c0"``, ``"c1"`` and so on. Flat by default.
+    **options
+        As for `Model`, such as `noise_sd`.
+    """
+    if not hasattr(degree, "__index__") or not 0 <= degree < MOST_COEFFICIENTS:
+        raise ModelError(
+            f"The degree must be a whole number from 0 to {MOST_COEFFICIENTS - 1}, not {degree!r}."
+        )
+    terms = ["c0", "c1*{x}", *(f"c{power}*{{x}}**{power}" for power in range(2, degree + 1))][: degree + 1]
+    return _curve(
+        "{y} = " + " + ".join(terms), [f"c{power}" for power in range(degree + 1)], x, y, priors, options
+    )
+
+
+def _log_curve(
+    template: str,
+    x: str,
+    y: str,
+    priors: Priors,
+    noise_sd: NoiseSd,
+    log_noise_sd: NoiseSd,
+    options: dict[str, Any],
+) -> Model:
+    if noise_sd is not None and log_noise_sd is not None:
+        raise ModelError(
+            "Give `noise_sd`, in the units of y, or `log_noise_sd`, the relative error, but not both."
+        )
+    if isinstance(priors, Mapping) and "a" in priors:
+        raise ModelError(
+            "This curve is linear in log(a), so a prior on 'a' itself has no exact posterior. Key the prior "
+            "by 'log(a)': Normal(log(2), sd=0.1) there says that a is 2, give or take 10 %."
+        )
+    return _curve(
+        template,
+        ["log(a)", "b"],
+        x,
+        y,
+        priors,
+        {"response_sd": noise_sd, "noise_sd": log_noise_sd, **options},
+    )
+
+
+def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, options: dict[str, Any]) -> Model:
+    for column in (x, y):
+        if not isinstance(column, str) or not column or "`" in column:
+            raise ModelError(
+                f"`x` and `y` name columns, and {column!r} is no such name. Pass the data to `fit`."
+            )
+        if column in names or f"log({column})" in names:
+            raise ModelError(
+                f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. Leave "
+                f"`x` and `y` out, and pass columns={{'{'x' if column == x else 'y'}': {column!r}}} instead."
+            )
+    return Model(Equation(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)

@@ -1,0 +1,1 @@
+"""From a user's table to the rows of a linear model."""

@@ -1,0 +1,173 @@
+"""Models that take ``x`` and ``y`` as arrays: a design matrix, or a basis function."""
+
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.base import Columns, Design, read_vector
+from bayeslsq.design.table import Table
+from bayeslsq.errors import DataError, ModelError, listing
+from bayeslsq.kernels import Array
+
+_FLOAT = np.dtype(float)
+
+
+class _ArrayDesign(Design):
+    """``fit(x, y)`` is short for ``fit({"x": x, "y": y})``, a form that has room for further columns.
+
+    Where a function takes only `data`, the pair ``(x, y)`` will do too.
+    """
+
+    inputs, outputs, response = ("x",), ("y",), "y"
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = () if isinstance(names, str) else tuple(names)
+        if not self.names or not all(isinstance(name, str) for name in self.names):
+            raise ModelError(
+                f"Name the coefficients with a list of strings, such as ['a', 'b'], not {names!r}."
+            )
+        if len(set(self.names)) < len(self.names):
+            raise ModelError(f"The coefficients' names must differ, but they are {listing(self.names)}.")
+
+    def arrange(self, data: Any, y: Any) -> Any:
+        if (
+            y is None
+            and type(data) is tuple
+            and len(data) == 2
+            and np.ndim(data[0])
+            and np.ndim(data[1]) == 1
+        ):
+            data, y = data
+        if y is not None:
+            pandas = sys.modules.get("pandas")
+            indexed = [
+                part for part in (data, y) if pandas and isinstance(part, pandas.DataFrame | pandas.Series)
+            ]
+            if len(indexed) == 2 and not data.index.equals(y.index):
+                raise DataError("`x` and `y` have different indexes. Align them, or pass plain arrays.")
+            return _Pair({"x": data, "y": y}, indexed[-1].index if indexed and np.ndim(y) else None)
+        if isinstance(data, Mapping) or hasattr(data, "columns"):
+            return data if "x" in getattr(data, "columns", data) else self._from_table(data)
+        return {"x": data}
+
+    def _from_table(self, table: Any) -> Any:
+        return table
+
+    def observed(self, columns: Columns) -> Array:
+        return columns["y"]
+
+
+class _Pair(dict[str, Any]):
+    """``x`` and ``y``, with the index that they came with."""
+
+    def __init__(self, columns: Mapping[str, Any], index: Any) -> None:
+        super().__init__(columns)
+        self.index = index
+
+
+class Matrix(_ArrayDesign):
+    """A design matrix that the user has made, with one column for each name."""
+
+    is_verbatim = True
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.text = f"y = X @ [{', '.join(self.names)}]"
+        self._row_shape = (len(self.names),)
+
+    def _from_table(self, table: Any) -> Any:
+        """Let a table that has the coefficients' names as its columns stand for ``x``."""
+        view = Table(table, {})
+        return _Pair({name: view.column(name) for name in view.names} | {"x": table}, view.index)
+
+    def read(self, table: Table, name: str) -> Array:
+        if name != "x":
+            return read_vector(table, name)
+        given, width = table.column(name), len(self.names)
+        if isinstance(given, Mapping) or hasattr(given, "columns"):
+            named = Table(given, {})
+            # Labels that match only in part are more likely a slip than a wish to go by position.
+            if isinstance(given, Mapping) or any(name in named for name in self.names):
+                return np.column_stack([read_vector(named, name) for name in self.names])
+        matrix = table.numbers(name)
+        if matrix.ndim < 2 and (width == 1 or matrix.size in (0, width)):
+            matrix = matrix.reshape(-1, width)
+        if matrix.ndim != 2 or matrix.shape[1] != width:
+            raise DataError(
+                f"The design matrix must have one column for each of {listing(self.names)}, so shape "
+                f"(rows, {width}), but its shape is {matrix.shape}. An intercept needs a column of ones."
+            )
+        return matrix
+
+    def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
+        return columns["x"], None
+
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
+        if not isinstance(y, float):
+            return None
+        if type(data) is list or type(data) is tuple:
+            try:
+                data = np.array(data)
+            except ValueError:
+                return None
+        if type(data) is np.ndarray and data.shape == self._row_shape and data.dtype is _FLOAT:
+            return data, y, 0.0
+        return None
+
+
+class Basis(_ArrayDesign):
+    """A Python function from ``x`` to the values that multiply the coefficients."""
+
+    def __init__(self, function: Callable[[Any], Any], names: Sequence[str], vectorized: bool) -> None:
+        super().__init__(names)
+        if not callable(function):
+            raise ModelError(
+                f"The basis must be a function of x, such as lambda x: [1, x], not {function!r}."
+            )
+        self.function, self.vectorized = function, bool(vectorized)
+        self.text = f"y = basis(x) @ [{', '.join(self.names)}]"
+
+    @property
+    def signature(self) -> Any:
+        # A fit that comes back from another process holds a copy of the function, not the function.
+        function = self.function
+        if not isinstance(function, FunctionType):
+            return self.names, pickle.dumps(function)
+        code, captured = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
+        constants = [repr(value) for value in code.co_consts if not isinstance(value, CodeType)]
+        values = [np.asarray(value).tolist() for value in (*captured, *(function.__defaults__ or ()))]
+        return self.names, code.co_code, code.co_names, constants, values
+
+    def arrange(self, data: Any, y: Any) -> Any:
+        if np.isscalar(y) and np.ndim(data) == 1 and len(data) > 1:  # One row whose x is a vector.
+            data = [data]
+        return super().arrange(data, y)
+
+    def read(self, table: Table, name: str) -> Array:
+        return table.numbers(name) if name == "x" else read_vector(table, name)
+
+    def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
+        x, width = columns["x"], len(self.names)
+        if not length:
+            return np.empty((0, width)), None
+        values = self.function(x) if self.vectorized else [self.function(row) for row in x]
+        try:
+            if self.vectorized and isinstance(values, list | tuple):
+                values = np.array([np.broadcast_to(column, length) for column in values], dtype=float).T
+            matrix = np.asarray(values, dtype=float)
+        except (TypeError, ValueError):
+            matrix = np.empty(())
+        if matrix.shape != (length, width) and (matrix.shape, width) != ((length,), 1):
+            wanted = (
+                f"a list of {width} columns or a (rows, {width}) array"
+                if self.vectorized
+                else f"{width} numbers"
+            )
+            raise DataError(
+                f"The basis function must return {wanted}, one for each of {listing(self.names)}."
+            )
+        return matrix.reshape(length, width), None

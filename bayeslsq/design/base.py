@@ -1,0 +1,101 @@
+"""What every way of stating a model provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
+
+from bayeslsq.design.table import Table
+from bayeslsq.errors import DataError
+from bayeslsq.kernels import Array
+
+Columns: TypeAlias = Mapping[str, Array]
+#: The most coefficients that a model may have. Its triangle then takes 200 MB.
+MOST_COEFFICIENTS = 5_000
+
+
+class Antilog(NamedTuple):
+    """A parameter that is fitted as its logarithm: it equals ``exp(rate * coefficient)``."""
+
+    coefficient: str
+    rate: float
+
+
+class Design(ABC):
+    """A rule that turns named columns into a design matrix and a response.
+
+    Attributes
+    ----------
+    text : str
+        The model as the user wrote it.
+    names : tuple of str
+        The coefficients. Empty until `settled` if they depend on the data.
+    inputs, outputs : tuple of str
+        The columns that the right side and the left side read.
+    response : str
+        What predictions are of: the left side or, if that is a logarithm, what is inside it.
+    log_rate : float or None
+        If the left side is a logarithm, the natural log of its base.
+    antilogs : mapping
+        The parameters that are fitted as their logarithms.
+    groups : mapping
+        Names that stand for several coefficients.
+    """
+
+    text: str
+    names: tuple[str, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    response: str
+    log_rate: float | None = None
+    antilogs: Mapping[str, Antilog] = MappingProxyType({})
+    groups: Mapping[str, Sequence[str]] = MappingProxyType({})
+    #: Whether the design matrix is the user's own array, so that a bad value in it is sure to show.
+    is_verbatim = False
+
+    @abstractmethod
+    def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
+        """Return the design matrix, shape (length, p), and the sum of the terms with no parameter or None."""
+
+    @abstractmethod
+    def observed(self, columns: Columns) -> Array:
+        """Return the values of `response`."""
+
+    @property
+    def signature(self) -> Any:
+        """A value that is equal for two designs only if they make the same rows of the same data."""
+        return type(self), self.names
+
+    def arrange(self, data: Any, y: Any) -> Any:
+        """Return the arguments of `fit` as one table."""
+        if y is not None:
+            raise DataError(
+                f"The model {self.text!r} reads its response from the data, so it takes no separate `y`. "
+                f"Pass one mapping or table with the columns {', '.join(self.inputs + self.outputs)}."
+            )
+        return data
+
+    def read(self, table: Table, name: str) -> Array:
+        """Return one of the design's columns, with rows along its first axis, or a lone value."""
+        return read_vector(table, name)
+
+    def settled(self, columns: Columns) -> "Design":
+        """Return the design with everything fixed that it learns from its first data."""
+        return self
+
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
+        """Return the predictors, target and log Jacobian of one plain row, or None for anything else.
+
+        This is a short cut for streams. It need not check that values are finite.
+        """
+        return None
+
+
+def read_vector(table: Table, name: str) -> Array:
+    """Return a column that must hold one number for each row."""
+    values = table.numbers(name)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim > 1:
+        raise DataError(f"{name!r} must hold one number for each row, but has shape {values.shape}.")
+    return values

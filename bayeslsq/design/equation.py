@@ -1,0 +1,154 @@
+"""Models stated as an equation, such as ``V = R*I + b``."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.base import Antilog, Columns, Design
+from bayeslsq.design.expression import LOG_RATES, Call, Name, Node, descendants, evaluator, names_in, to_text
+from bayeslsq.design.linearity import NotLinear, log_form, split_linear
+from bayeslsq.design.parser import parse_equation, parse_expression
+from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.kernels import Array
+
+_PLAIN_NUMBERS = frozenset({float, int, np.float64})
+
+
+class Equation(Design):
+    """An equation that is linear in its parameters.
+
+    Parameters
+    ----------
+    text : str
+    names : sequence of str
+        The parameters. Each is a name or the logarithm of one. Every other name is a column.
+
+    Attributes
+    ----------
+    factors : list of Node
+        What multiplies each coefficient.
+    offset : Node or None
+        The terms with no parameter.
+    """
+
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        left, right = parse_equation(text)
+        self.text, self.names = text, tuple(names)
+        parameters = _parameters(text, self.names, left, right)
+        try:
+            terms = split_linear(right, parameters)
+        except NotLinear as error:
+            raise ModelError(_not_linear_message(error, left, right, parameters)) from None
+        self.factors, self.offset = [terms[name] for name in self.names], terms.get(None)
+        self.antilogs = {
+            node.argument.name: Antilog(name, LOG_RATES[node.function])
+            for node, name in parameters.items()
+            if isinstance(node, Call) and isinstance(node.argument, Name)
+        }
+        if isinstance(left, Call) and left.function in LOG_RATES:
+            self.log_rate, left = LOG_RATES[left.function], left.argument
+        self.response = left.name if isinstance(left, Name) else to_text(left)
+        self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
+        _check_roles(self)
+        self._columns = tuple(dict.fromkeys(self.inputs + self.outputs))
+        self._on_arrays, self._on_floats = (
+            [evaluator(node, scalar) for node in (left, *self.factors, *filter(None, [self.offset]))]
+            for scalar in (False, True)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Equation, (self.text, self.names)
+
+    @property
+    def signature(self) -> Any:
+        return self.names, self.factors, self.offset, self.response, self.log_rate
+
+    def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
+        matrix = np.empty((len(self.names), length))
+        for row, factor in zip(matrix, self._on_arrays[1:], strict=False):
+            row[:] = factor(columns)
+        return matrix.T, self._on_arrays[-1](columns) if self.offset else None
+
+    def observed(self, columns: Columns) -> Array:
+        return np.asarray(self._on_arrays[0](columns))
+
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
+        if type(data) is not dict or y is not None:
+            return None
+        values = {}
+        try:
+            for name in self._columns:
+                value = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
+                if type(value) not in _PLAIN_NUMBERS or not -math.inf < value < math.inf:  # type: ignore[operator]
+                    return None
+                values[name] = float(value)  # type: ignore[arg-type]
+            target, *row = [term(values) for term in self._on_floats]
+            log_slope = 0.0
+            if self.log_rate:
+                target, log_slope = math.log(target) / self.log_rate, -math.log(target * self.log_rate)
+        except (ArithmeticError, ValueError):
+            return None
+        if self.offset:
+            target -= row.pop()
+        return np.array(row), target, log_slope
+
+
+def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> dict[Node, str]:
+    """Find the part of the equation that each prior's key stands for."""
+    used = names_in(right)
+    if not names:
+        raise ModelError(
+            f"The parameters of an equation are the keys of `priors`, and {text!r} has none. Which of "
+            f"{listing(used)} are parameters? Give each a prior, or Flat() for no prior at all."
+        )
+    present = {node for node in descendants(right) if isinstance(node, Name | Call)}
+    parameters: dict[Node, str] = {}
+    for name in names:
+        node = Name(name) if name in used or "(" not in name else parse_expression(name)
+        inner = node.argument if isinstance(node, Call) and node.function in LOG_RATES else node
+        if not isinstance(inner, Name):
+            raise ModelError(f"The prior key {name!r} must be a name, such as 'a', or its log, 'log(a)'.")
+        if inner.name in names_in(left):
+            raise ModelError(
+                f"The parameter {inner.name!r} is on the left of {text!r}. Move it to the right."
+            )
+        if node not in present:
+            hint = " Give the noise's prior as `noise_sd`." if name == "sigma" else suggestion(name, used)
+            raise ModelError(f"`priors` names {name!r}, which is not in the equation {text!r}.{hint}")
+        if parameters.setdefault(node, name) != name or (inner is not node and inner.name in names):
+            raise ModelError(f"The parameter {inner.name!r} has two priors. Remove one from `priors`.")
+    return parameters
+
+
+def _check_roles(equation: Equation) -> None:
+    if not equation.outputs:
+        raise ModelError(f"The left side of {equation.text!r} holds no column. Put the response there.")
+    for name, antilog in equation.antilogs.items():
+        if name in equation.inputs:
+            raise ModelError(
+                f"{equation.text!r} is not linear in {antilog.coefficient!r}, because {name!r} also appears "
+                "outside that logarithm. Use the parameter in one form only."
+            )
+
+
+def _not_linear_message(error: NotLinear, left: Node, right: Node, parameters: Mapping[Node, str]) -> str:
+    culprit = error.culprit
+    message = f"The equation is not linear in {error.parameter!r}, because of {to_text(culprit)!r}."
+    if isinstance(culprit, Call) and culprit.function in LOG_RATES and culprit.argument in parameters:
+        return (
+            f"{message} The coefficient is the logarithm, so key its prior by {to_text(culprit)!r}. A normal "
+            f"prior on {error.parameter!r} itself has no exact posterior."
+        )
+    if rewritten := log_form(left, right, parameters):
+        text, names = rewritten
+        return (
+            f"{message} Its logarithm is: use {text!r} with priors for {listing(names)}. That form assumes "
+            "that the noise multiplies the response, giving every reading about the same relative error. "
+            "Noise that adds to the response is another model, which needs a sampler such as PyMC."
+        )
+    return (
+        f"{message} Each parameter may only multiply an expression of columns. Make the whole product or "
+        "ratio one parameter, or fit this model with a sampler such as PyMC."
+    )

@@ -1,0 +1,182 @@
+"""Check a table and turn it into rows."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.design.base import Design, read_vector
+from bayeslsq.design.noise import Noise
+from bayeslsq.design.rows import Rows
+from bayeslsq.design.screening import Screened
+from bayeslsq.design.table import Table
+from bayeslsq.errors import DataError, UnsupportedError
+from bayeslsq.inference.priors import LARGEST, covariance_matrix
+from bayeslsq.kernels import Array
+
+
+class NewRows(NamedTuple):
+    """Where to predict. `noise` is a new reading's sd over sigma, or None if the table does not say."""
+
+    design: Array
+    offset: Any
+    noise: Any
+    index: Any  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """All that decides how a table becomes rows."""
+
+    design: Design
+    noise: Noise
+    aliases: Mapping[str, str]
+    units: Mapping[str, str]
+    drops_missing: bool
+    time: str | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The model's names for the columns that a fit reads."""
+        own = self.design.inputs + self.design.outputs + self.noise.columns
+        return tuple(dict.fromkeys(own + ((self.time,) if self.time else ())))
+
+    def read(
+        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
+    ) -> tuple["Reader", Rows]:
+        """Return the reader as these data settle it, and their rows.
+
+        With `trusting`, a user's own design matrix is not searched for bad values, which would cost
+        half as much as the fit. They then show in the triangle, and the caller must look there.
+        """
+        table = Table(self.design.arrange(data, y), self.aliases)
+        columns = Screened(table, {name: self._column(table, name) for name in self.names})
+        trusting = trusting and self.design.is_verbatim and self.noise.is_uniform and not self.drops_missing
+        if not trusting:
+            columns.screen(
+                self.drops_missing, " Correct it, or pass missing='drop' to the model to skip such rows."
+            )
+        reader = self._settled(table, columns)
+        design, offset, observed, target = reader._evaluate(columns)
+        rate, log_slope = reader.design.log_rate, None
+        noise, counts = self._row_noise(columns), self._counts(columns)
+        if rate:
+            log_slope = -np.log(rate * observed)
+            if self.noise.on_response:
+                noise = (1.0 if noise is None else noise) / (rate * observed)
+        root = self._noise_root(noise_cov, columns)
+        times = columns.values[self.time] if self.time else None
+        rows = Rows(
+            design, target, offset, observed, noise, counts, log_slope, root, times, columns.kept, table.index
+        )
+        return reader, rows
+
+    def read_new(self, data: Any) -> NewRows:
+        """Return the rows at which to predict."""
+        table = Table(self.design.arrange(data, None), self.aliases)
+        optional = [name for name in (self.noise.sd_column, self.noise.weights) if name and name in table]
+        columns = Screened(
+            table, {name: self._column(table, name) for name in (*self.design.inputs, *optional)}
+        )
+        columns.screen(False, " A prediction needs every input: correct or remove that row.")
+        self._merged_units(table)
+        design, offset = self._predictors(columns)
+        noise: Any = self._row_noise(columns, zero_weight=np.inf)
+        if self.noise.cov is not None or (self.noise.sd_column and self.noise.sd_column not in optional):
+            noise = None
+        elif noise is None:
+            noise = 1.0
+        return NewRows(design, 0.0 if offset is None else offset, noise, table.index)
+
+    def _column(self, table: Table, name: str) -> Array:
+        if name in self.design.inputs or name in self.design.outputs:
+            return self.design.read(table, name)
+        return table.times(name) if name == self.time else read_vector(table, name)
+
+    def _settled(self, table: Table, columns: Screened) -> "Reader":
+        design, units = self.design.settled(columns.values), self._merged_units(table)
+        if design is self.design and units is self.units:
+            return self
+        return dataclasses.replace(self, design=design, units=units)
+
+    def _merged_units(self, table: Table) -> Mapping[str, str]:
+        units = self.units
+        for name in self.names if table.units else ():
+            unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
+            if unit and name not in units:
+                units = {**units, name: unit}
+            elif unit and unit != units[name]:
+                raise DataError(
+                    f"These data give {name!r} in {unit!r}, but the model or its earlier data give it in "
+                    f"{units[name]!r}. Convert the values, and the column's heading with them."
+                )
+        return units
+
+    def _predictors(self, columns: Screened) -> tuple[Array, Any]:
+        if self.design.is_verbatim:
+            return self.design.predictors(columns.values, columns.length)
+        with np.errstate(all="ignore"):
+            design, offset = self.design.predictors(columns.values, columns.length)
+        for values in (design, offset):
+            if values is not None:
+                columns.require_finite(values, "The right side of the model", self.design.inputs)
+        return design, offset
+
+    def _evaluate(self, columns: Screened) -> tuple[Array, Any, Array, Array]:
+        design, offset = self._predictors(columns)
+        if self.design.is_verbatim:
+            observed = self.design.observed(columns.values)
+            return design, None, observed, observed
+        with np.errstate(all="ignore"):
+            target = observed = self.design.observed(columns.values)
+        if self.design.response not in self.design.outputs:
+            columns.require_finite(observed, "The left side of the model", self.design.outputs)
+        if self.design.log_rate:
+            remedy = "The model takes its logarithm. Correct or remove that row, or fit the response itself."
+            columns.require(observed > 0, observed, f"{self.design.response!r} must be above zero", remedy)
+            target = np.log(observed) / self.design.log_rate
+        return design, offset, observed, target if offset is None else target - offset
+
+    def _row_noise(self, columns: Screened, zero_weight: float = 1.0) -> Array | None:
+        noise = None
+        if self.noise.sd_column in columns.values:
+            noise = columns.values[self.noise.sd_column]
+            rule = f"The noise sd {self.noise.sd_column!r} must be above zero"
+            columns.require(noise >= 1 / LARGEST, noise, rule, "No reading is exact: give its resolution.")
+        if self.noise.weights in columns.values:
+            weights = columns.not_negative(self.noise.weights, "weight")
+            relative = np.divide(
+                1, np.sqrt(weights), out=np.full_like(weights, zero_weight), where=weights > 0
+            )
+            noise = relative if noise is None else noise * relative
+        return noise
+
+    def _counts(self, columns: Screened) -> Array | None:
+        counts = columns.not_negative(self.noise.counts, "count") if self.noise.counts else None
+        if self.noise.weights and not (weights := columns.values[self.noise.weights]).all():
+            return np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
+        return counts
+
+    def _noise_root(self, noise_cov: Any, columns: Screened) -> Array | None:
+        cov, sigma = self.noise.cov, self.noise.sigma
+        if noise_cov is None and cov is None:
+            return None
+        if not isinstance(sigma, float) or self.noise.columns or self.noise.on_response:
+            raise UnsupportedError(
+                "noise_cov states all of the noise, so it cannot join unknown noise, per-row sds, weights or "
+                "counts. Make the model with noise_cov=..., or with a number as noise_sd."
+            )
+        cov = cov if noise_cov is None else covariance_matrix(noise_cov, "noise_cov")
+        assert cov is not None
+        length = columns.length if columns.kept is None else len(columns.kept)
+        if len(cov) != length:
+            raise DataError(
+                f"noise_cov is {len(cov)} by {len(cov)}, but the data have {length} rows. It covers the rows "
+                "of one call: pass these rows' own covariance, as in update(data, noise_cov=...)."
+            )
+        return (
+            np.linalg.cholesky(cov if columns.kept is None else cov[np.ix_(columns.kept, columns.kept)])
+            / sigma
+        )

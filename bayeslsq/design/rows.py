@@ -1,0 +1,89 @@
+"""The rows of a linear model, ready for the kernels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+
+
+class Rows(NamedTuple):
+    """Checked data: ``target = design @ coefficients + noise``. An optional field is None if unused.
+
+    Attributes
+    ----------
+    design : array, shape (n, p)
+    target : array, shape (n,)
+        The left side, less `offset`.
+    offset : array or float, optional
+        The terms with no parameter.
+    observed : array, shape (n,)
+        The response in its own units.
+    noise : array, optional
+        The sd of each row over sigma.
+    counts : array, optional
+        How many times each row was seen. A row of weight zero has count zero.
+    log_slope : array, optional
+        The log of the derivative of the left side by the response.
+    noise_root : array, shape (n, n), optional
+        If the rows are correlated, the lower Cholesky factor of their covariance over ``sigma**2``.
+    times : array, optional
+    kept : array of bool, optional
+        If rows were dropped, which of the table's rows these are.
+    index : pandas.Index, optional
+        The index of the whole table.
+    """
+
+    design: Array
+    target: Array
+    offset: Any
+    observed: Array
+    noise: Array | None = None
+    counts: Array | None = None
+    log_slope: Array | None = None
+    noise_root: Array | None = None
+    times: Array | None = None
+    kept: Array | None = None
+    index: Any = None  # type: ignore[assignment]
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows skipped for a missing value."""
+        return 0 if self.kept is None else len(self.kept) - len(self.target)
+
+    def multipliers(self) -> Array | None:
+        """Return what each row is multiplied by to give it noise of sd sigma, or None for ones."""
+        if self.counts is None:
+            return None if self.noise is None else 1 / self.noise
+        return np.sqrt(self.counts) if self.noise is None else np.sqrt(self.counts) / self.noise
+
+    def dense_multipliers(self) -> Array:
+        """Return `multipliers`, always as an array."""
+        multipliers = self.multipliers()
+        return np.ones(len(self.target)) if multipliers is None else multipliers
+
+    def dense_counts(self) -> Array:
+        """Return `counts`, always as an array."""
+        return np.ones(len(self.target)) if self.counts is None else self.counts
+
+    def log_scales(self) -> Array | None:
+        """Return each row's share of `Digest.log_scale`, or None for zeros."""
+        shares = self.log_slope
+        if self.noise is not None:
+            shares = (0.0 if shares is None else shares) - np.log(self.noise)
+        return shares if shares is None or self.counts is None else shares * self.counts
+
+    def independent(self) -> "Rows":
+        """Return uncorrelated rows that say the same: each less what the earlier ones tell of its noise."""
+        if self.noise_root is None:
+            return self
+        from scipy.linalg import solve_triangular
+
+        noise = self.noise_root.diagonal()
+        both = np.column_stack([self.design, self.target])
+        both = solve_triangular(self.noise_root, both, lower=True, check_finite=False) * noise[:, None]
+        return self._replace(design=both[:, :-1], target=both[:, -1], noise=noise, noise_root=None)
+
+    def take(self, selection: slice | Array) -> "Rows":
+        """Return some of these rows, which must be uncorrelated."""
+        return Rows(*(field[selection] if np.ndim(field) else field for field in self[:-2]))

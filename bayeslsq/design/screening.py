@@ -1,0 +1,100 @@
+"""Find bad values in columns, and say in which row they are."""
+
+from collections.abc import Iterable
+from typing import NoReturn
+
+import numpy as np
+
+from bayeslsq.design.table import Table
+from bayeslsq.errors import DataError
+from bayeslsq.inference.priors import LARGEST
+from bayeslsq.kernels import Array
+
+
+class Screened:
+    """Columns of one length, whose errors name a row of the table that they came from."""
+
+    def __init__(self, table: Table, values: dict[str, Array]) -> None:
+        lengths = {name: len(column) for name, column in values.items() if column.ndim}
+        if len(set(lengths.values())) > 1:
+            found = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+            raise DataError(
+                f"The columns differ in their number of rows: {found}. Give each the same number."
+            )
+        self.length = next(iter(lengths.values()), 1) if values else table.length()
+        if len(lengths) < len(values):
+            values = {
+                name: np.repeat(column, self.length) if not column.ndim else column
+                for name, column in values.items()
+            }
+        self._table, self.values = table, values
+        self.kept: Array | None = None
+
+    def screen(self, drop: bool, remedy: str) -> None:
+        """Refuse infinite values, and refuse or drop the rows with a missing one."""
+        suspects = {name: column for name, column in self.values.items() if not _is_clean(column)}
+        gaps = {name: _by_row(_is_missing(column)) for name, column in suspects.items()}
+        if any(gap.any() for gap in gaps.values()):
+            if not drop:
+                row, name = min((int(gap.argmax()), name) for name, gap in gaps.items() if gap.any())
+                raise DataError(f"{name!r} is missing (NaN) in {self._row_name(row)}.{remedy}")
+            self.kept = ~np.logical_or.reduce(list(gaps.values()))
+            self.values = {name: column[self.kept] for name, column in self.values.items()}
+            self.length = int(self.kept.sum())
+        for name, column in suspects.items():
+            if column.dtype.kind == "f":
+                rule, column = f"{name!r} must be finite (at most {LARGEST:g} in size)", self.values[name]
+                self.require(
+                    _by_row(np.abs(column) > LARGEST) == 0, column, rule, "Correct or remove that row."
+                )
+
+    def not_negative(self, name: str, role: str) -> Array:
+        """Return a column, which must not be negative."""
+        values = self.values[name]
+        self.require(values >= 0, values, f"The {role} {name!r} must not be negative", "Correct that row.")
+        return values
+
+    def require(self, holds: Array, values: Array, rule: str, remedy: str) -> None:
+        """Name the first row in which a rule does not hold."""
+        if not holds.all():
+            row = int(holds.argmin())
+            raise DataError(f"{rule}, but is {values[row].tolist()} in {self._row_name(row)}. {remedy}")
+
+    def require_finite(self, values: Array, what: str, sources: Iterable[str]) -> None:
+        """Name the first row for which a computed value is not finite."""
+        if not _is_clean(values):
+            bad = _by_row(~(np.abs(np.atleast_1d(values)) <= LARGEST))
+            if bad.any() and self.length:
+                self._refuse_computed(int(bad.argmax()), what, sources)
+
+    def _refuse_computed(self, row: int, what: str, sources: Iterable[str]) -> NoReturn:
+        inputs = ", ".join(f"{name} = {self.values[name][row]}" for name in sources)
+        raise DataError(
+            f"{what} has no finite value in {self._row_name(row)}{f', where {inputs}' if inputs else ''}. Look for a "
+            "division by zero, or the log or root of a number at or below zero. Correct or remove that row."
+        )
+
+    def _row_name(self, row: int) -> str:
+        return self._table.row_name(row if self.kept is None else int(np.flatnonzero(self.kept)[row]))
+
+
+def _is_clean(values: Array) -> bool:
+    """Tell quickly that floats are all finite and of usable size. False only means "look closer"."""
+    if values.dtype.kind != "f":
+        return False
+    if values.size <= 4096:
+        flat = values.ravel("K")
+        return bool(np.vdot(flat, flat) <= LARGEST**2)
+    return bool(values.min() >= -LARGEST and values.max() <= LARGEST)
+
+
+def _is_missing(column: Array) -> Array:
+    if column.dtype.kind in "fmM":
+        return np.isnan(column)
+    import pandas as pd
+
+    return np.asarray(pd.isna(column))
+
+
+def _by_row(flags: Array) -> Array:
+    return np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))

@@ -1,0 +1,144 @@
+"""One view of every kind of table that users pass, and errors that name a row."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.errors import DataError, listing, suggestion
+from bayeslsq.kernels import Array
+
+
+class Table:
+    """The columns of a mapping, a structured array, or a pandas, Polars or Arrow table.
+
+    Parameters
+    ----------
+    data : mapping or table
+    aliases : mapping
+        The column that holds each of the model's names, where the two differ.
+
+    Attributes
+    ----------
+    names : collection of str
+    index : pandas.Index or None
+    units : mapping
+        The unit labels that a file gave, by column.
+    """
+
+    def __init__(self, data: Any, aliases: Mapping[str, str]) -> None:
+        self._aliases, self.index = aliases, None
+        self.names: Any
+        self.units: Mapping[str, str] = {}
+        pandas = sys.modules.get("pandas")
+        if isinstance(data, Mapping):
+            self.names, self.index = data, getattr(data, "index", None)
+        elif pandas and isinstance(data, pandas.DataFrame):
+            self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
+        elif pandas and isinstance(data, pandas.Series):
+            self.names = data.index
+        elif isinstance(data, np.ndarray | np.void) and data.dtype.names:
+            self.names = data.dtype.names
+        else:
+            data = _foreign_table(data)
+            self.names = data.columns
+        self._data = data
+
+    def __contains__(self, name: str) -> bool:
+        return self._aliases.get(name, name) in self.names or name in self.names
+
+    def column(self, name: str) -> Any:
+        """Return a column as the table holds it."""
+        label = self._aliases.get(name, name)
+        if label not in self.names and name in self.names:
+            label = name
+        if label not in self.names:
+            raise DataError(
+                f"The data have no column {label!r}; they have {listing(self.names)}."
+                f"{suggestion(label, self.names)} If it goes by another name, pass "
+                f"columns={{{name!r}: ...}} to the model. If it is a parameter, give it a prior."
+            )
+        column = self._data[label]
+        if hasattr(column, "columns") and not isinstance(self._data, Mapping):
+            raise DataError(f"The table has more than one column named {label!r}. Rename or drop one.")
+        return column
+
+    def numbers(self, name: str) -> Array:
+        """Return a column as floats, with NaN for a missing value and Unix seconds for a date."""
+        column = self.column(name)
+        values = as_array(column, name)
+        if values.dtype.kind in "mM":
+            ticks = values.astype(f"{values.dtype.kind}8[us]")
+            return np.where(np.isnat(values), np.nan, ticks.view(np.int64) / 1e6)
+        if values.dtype.kind == "c":
+            raise DataError(f"{name!r} holds complex numbers. Fit the real and imaginary parts separately.")
+        try:
+            values = values.astype(float, copy=False)
+        except (TypeError, ValueError, OverflowError):
+            values = self._cell_by_cell(values, name)
+        return np.where(column.mask, np.nan, values) if isinstance(column, np.ma.MaskedArray) else values
+
+    def times(self, name: str) -> Array:
+        """Return a column of dates or durations in nanoseconds, which are exact, or else as floats."""
+        values = as_array(self.column(name), name)
+        return values.astype(f"{values.dtype.kind}8[ns]") if values.dtype.kind in "mM" else self.numbers(name)
+
+    def length(self) -> int:
+        """Return the number of rows, for a model that reads no column."""
+        return max((len(np.atleast_1d(as_array(self._data[name], name))) for name in self.names), default=1)
+
+    def row_name(self, position: int) -> str:
+        """Name a row for a message, counting from one."""
+        if self.index is not None and self.index.name == "line":
+            return f"line {self.index[position]}"
+        label = position if self.index is None else self.index[position]
+        return f"row {position + 1} (index {label})"
+
+    def _cell_by_cell(self, values: Array, name: str) -> Array:
+        import pandas as pd
+
+        numbers = np.full(values.shape, np.nan)
+        for position, cell in np.ndenumerate(values):
+            try:
+                numbers[position] = np.nan if pd.isna(cell) else float(cell)
+            except (TypeError, ValueError, OverflowError):
+                raise DataError(
+                    f"{name!r} holds {str(cell)!r} in {self.row_name(position[0] if position else 0)}, which "
+                    "is not a number. Correct it or, if the column names categories, use a formula."
+                ) from None
+        return numbers
+
+
+def as_array(column: Any, name: str) -> Array:
+    """Return a column as a NumPy array, with dates of any kind as ``datetime64`` in UTC."""
+    try:
+        if getattr(getattr(column, "dtype", None), "tz", None) is not None:
+            column = column.values
+        values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+    except ValueError:
+        raise DataError(
+            f"The rows of {name!r} differ in length. Give the same number of values in each."
+        ) from None
+    if values.dtype == object and values.size:
+        import pandas as pd
+
+        kind = pd.api.types.infer_dtype(values.ravel())
+        if kind in ("datetime", "datetime64", "date"):
+            return pd.to_datetime(values.ravel(), utc=True).values.reshape(values.shape)
+        if kind in ("timedelta", "timedelta64"):
+            return pd.to_timedelta(values.ravel()).values.reshape(values.shape)
+    return values
+
+
+def _foreign_table(data: Any) -> Any:
+    import narwhals
+
+    frame = narwhals.from_native(data, eager_only=True, pass_through=True) if data is not None else None
+    if not isinstance(frame, narwhals.DataFrame):
+        raise DataError(
+            f"This model reads columns by name, so it cannot use data of type {type(data).__name__}. Pass a "
+            "mapping such as {'x': [...], 'y': [...]}, or a pandas, Polars or Arrow table. To read a file, "
+            "use bayeslsq.read(path, model)."
+        )
+    return frame

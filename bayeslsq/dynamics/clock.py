@@ -1,0 +1,52 @@
+"""Lengths of time, and the column of times that they are measured on."""
+
+import datetime
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bayeslsq.errors import DataError, ModelError
+from bayeslsq.inference.priors import positive_number
+from bayeslsq.kernels import Array
+
+Span: TypeAlias = float | str | datetime.timedelta | np.timedelta64
+
+
+def checked_span(value: Span, time: str | None, what: str) -> float | np.timedelta64:
+    """Return a positive number, or a positive duration in nanoseconds."""
+    if time is not None and not isinstance(time, str):
+        raise ModelError("`time` names a column. Put the times in the data, and pass their name.")
+    if not isinstance(value, str | datetime.timedelta | np.timedelta64):
+        return positive_number(value, what)
+    import pandas as pd
+
+    if time is None:
+        raise ModelError(f"{what} is a duration, so name the column that holds the times: time='...'.")
+    try:
+        unitless = isinstance(value, str) and not any(mark.isalpha() or mark == ":" for mark in value)
+        nanoseconds = 0 if unitless else pd.Timedelta(value).as_unit("ns").value
+    except (ValueError, OverflowError):
+        nanoseconds = 0
+    if nanoseconds <= 0:
+        raise ModelError(f"{what} must be a positive duration such as '90s', '10min' or '2D', not {value!r}.")
+    return np.timedelta64(nanoseconds, "ns")
+
+
+def ticks(
+    times: Array | None, span: float | np.timedelta64, last: Any, name: str | None
+) -> tuple[Array, Any]:
+    """Return times and a span as plain numbers in one unit, once sure that the times never go back."""
+    assert times is not None
+    if (times.dtype.kind in "mM") != isinstance(span, np.timedelta64):
+        holds, remedy = (
+            ("dates", "a duration such as '10min'") if times.dtype.kind in "mM" else ("numbers", "a number")
+        )
+        raise DataError(f"The time column {name!r} holds {holds}, so give the length of time as {remedy}.")
+    numbers = times.view(np.int64) if times.dtype.kind in "mM" else times
+    backwards = np.diff(numbers, prepend=numbers[0] if last is None else last) < 0
+    if backwards.any():
+        raise DataError(
+            f"The time column {name!r} goes back, to {times[backwards.argmax()]}, after a later time. "
+            "Sort the rows by time, and do not feed rows older than those already absorbed."
+        )
+    return numbers, span.astype(np.int64) if isinstance(span, np.timedelta64) else span

@@ -1,0 +1,113 @@
+"""Coefficients that take a random walk: the Kalman filter and its smoother."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics.base import Dynamics, Walk, empty_stack, kernel_rows, running_counts
+from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.joint_prior import JointPrior
+from bayeslsq.inference.priors import finite_number
+from bayeslsq.kernels import Array, walks
+from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.stacks import merge_stacks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift(Dynamics):
+    """Let coefficients take a normal step between one row and the next. The noise must be known.
+
+    The prior describes the coefficients at the first row. It drifts with them, so the digest's
+    triangle holds it from the start.
+
+    Parameters
+    ----------
+    step_sd : float or mapping
+        The sd of one step, for every coefficient or by name. Those left out stay constant.
+    """
+
+    step_sd: float | Mapping[str, float]
+
+    def __post_init__(self) -> None:
+        given = self.step_sd
+        steps = (
+            {name: _step(sd) for name, sd in given.items()} if isinstance(given, Mapping) else _step(given)
+        )
+        object.__setattr__(self, "step_sd", steps)
+
+    def step_sds(self, names: tuple[str, ...]) -> Array:
+        """Return the sd of a step of each coefficient."""
+        if not isinstance(self.step_sd, Mapping):
+            return np.full(len(names), self.step_sd)
+        for name in self.step_sd:
+            if name not in names:
+                raise ModelError(
+                    f"step_sd names {name!r}, but the coefficients are {listing(names)}.{suggestion(name, names)}"
+                )
+        return np.array([self.step_sd.get(name, 0.0) for name in names])
+
+    def check(self, prior: JointPrior) -> None:
+        super().check(prior)
+        self.step_sds(prior.names)
+        if not isinstance(prior.sigma, float):
+            raise UnsupportedError(
+                "Drift needs known noise, because its steps are weighed against it. State `noise_sd` as a "
+                "number or a column, or use Forgetting or Window, which can estimate the noise."
+            )
+
+    def start(self, prior: JointPrior) -> Digest:
+        return Digest(prior.triangle)
+
+    def combined(self, digest: Digest, prior: JointPrior) -> Array:
+        return digest.triangle
+
+    def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
+        triangle, log_scales = digest.triangle.copy(), rows.log_scales()
+        log_scale = self._filter(triangle, digest.rows > 0, rows, prior, empty_stack(0, prior))
+        return Digest(
+            triangle,
+            digest.rows + len(rows.target),
+            digest.count + float(rows.dense_counts().sum()),
+            digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
+            digest.dropped,
+        )
+
+    def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
+        nothing = np.zeros(1)
+        silent = Rows(np.zeros((1, prior.width)), nothing, None, nothing, counts=nothing)
+        return self.absorb(digest, silent, prior)
+
+    def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
+        stack, counts = empty_stack(2 * len(rows.target), prior), running_counts(digest, rows)
+        self._filter(digest.triangle.copy(), digest.rows > 0, rows, prior, stack)
+        return Walk(stack, np.append(counts[:-1], counts[1:]))
+
+    def smoothed(self, digest: Digest, chunks: list[Rows], prior: JointPrior) -> Iterator[Array]:
+        """Yield for each chunk, last first, the triangles at its rows given all rows, earlier and later.
+
+        A random walk looks the same backwards, so the same filter, run from the end with no prior,
+        gives what the later rows say.
+        """
+        starts = [digest]
+        for chunk in chunks[:-1]:
+            starts.append(self.absorb(starts[-1], chunk, prior))
+        backward = np.zeros_like(digest.triangle)
+        for start, chunk in zip(starts[::-1], chunks[::-1], strict=True):
+            length = len(chunk.target)
+            stack, later = self.walk(start, chunk, prior).stack[length:], empty_stack(2 * length, prior)
+            self._filter(backward, True, chunk.take(slice(None, None, -1)), prior, later)
+            merge_stacks(stack, later[length - 1 :: -1].copy())
+            yield stack
+
+    def _filter(self, triangle: Array, started: bool, rows: Rows, prior: JointPrior, stack: Array) -> float:
+        steps = self.step_sds(prior.names) / prior.sigma  # type: ignore[operator]
+        return compiled(walks.walk_drifting)(triangle, steps, started, *kernel_rows(rows), stack)
+
+
+def _step(sd: float) -> float:
+    if (number := finite_number(sd, "step_sd")) < 0:
+        raise ModelError(f"step_sd must not be negative, but is {sd!r}.")
+    return number

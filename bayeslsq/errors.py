@@ -1,0 +1,82 @@
+"""The errors that bayeslsq raises. Each message gives the cause and the remedy."""
+
+import importlib
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+_MOST_NAMES_SHOWN = 12
+
+
+class BayesLsqError(ValueError):
+    """Base class of every error that bad input causes."""
+
+
+class ModelError(BayesLsqError):
+    """The model, a prior or an option is not valid."""
+
+
+class DataError(BayesLsqError):
+    """The data do not suit the model."""
+
+
+class UnsupportedError(BayesLsqError):
+    """The operation has no meaning for this kind of model."""
+
+
+class ImproperError(BayesLsqError):
+    """The result needs a distribution that integrates to one, and this one does not."""
+
+
+class NotIdentifiedError(BayesLsqError):
+    """The data and the prior do not determine what was asked for.
+
+    Attributes
+    ----------
+    parameters : tuple of str
+        The parameters that are left open.
+    """
+
+    def __init__(self, parameters: Iterable[str]) -> None:
+        self.parameters = tuple(parameters)
+        super().__init__(self.parameters)
+
+    def __str__(self) -> str:
+        return (
+            f"The data and priors do not determine {listing(self.parameters)}: there are too few rows, "
+            "or a column is zero or a combination of others. Add rows in which the inputs vary, remove "
+            "a redundant term, or give a Normal prior of realistic width."
+        )
+
+
+class FileError(BayesLsqError):
+    """A file cannot be read or written."""
+
+
+class MissingExtraError(BayesLsqError, ImportError):
+    """A feature needs an optional package that is not installed."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional package, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs the optional package {error.name!r}. Install it from your copy of bayeslsq with: "
+            f'pip install ".[{extra}]"'
+        ) from error
+
+
+def listing(names: Iterable[object]) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(name) for name in names]
+    extra = len(quoted) - _MOST_NAMES_SHOWN
+    return ", ".join(quoted[:_MOST_NAMES_SHOWN]) + (f" and {extra} more" if extra > 0 else "")
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Return " Did you mean ...?" if a known name is close to `name`, and else nothing."""
+    spellings = {str(candidate).casefold(): candidate for candidate in known}
+    close = get_close_matches(str(name).casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""

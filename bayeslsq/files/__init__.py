@@ -1,0 +1,1 @@
+"""Data tables, model files and saved fits."""

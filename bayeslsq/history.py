@@ -1,0 +1,184 @@
+"""The posterior after every row."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Drift
+from bayeslsq.errors import UnsupportedError
+from bayeslsq.inference.marginals import StudentT
+from bayeslsq.inference.states import Estimates, read_states
+from bayeslsq.kernels import Array
+from bayeslsq.labels import labelled
+from bayeslsq.tracking import Record, Tracker, split
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayeslsq.posterior import Posterior
+
+
+class Path:
+    """The coefficients at each row of a table, under its index. What is not determined is NaN.
+
+    A row that was dropped for a missing value repeats the estimate before it.
+    """
+
+    def __init__(
+        self, names: tuple[str, ...], rows: Rows, estimates: Estimates, initial: Estimates | None
+    ) -> None:
+        self._names, self._index, self._kept = names, rows.index, rows.kept
+        if rows.kept is not None and initial is not None:
+            latest = rows.kept.cumsum()
+            pairs = zip(initial[:3], estimates[:3], strict=True)
+            estimates = Estimates(
+                *(rest if rest is None else np.concatenate([first, rest])[latest] for first, rest in pairs)
+            )
+        self._estimates = estimates
+
+    def __len__(self) -> int:
+        return len(self._estimates.mean)
+
+    @cached_property
+    def mean(self) -> pd.DataFrame:
+        """The posterior means, with a column for each coefficient."""
+        return labelled(self._estimates.mean, self._index, self._names)
+
+    @cached_property
+    def sd(self) -> pd.DataFrame:
+        """The posterior sds, with infinity where there is none."""
+        return labelled(self._estimates.sd, self._index, self._names)
+
+    @property
+    def cov(self) -> Array:
+        """The posterior covariances, shape (rows, p, p), if they were asked for with ``cov=True``."""
+        if self._estimates.cov is None:
+            raise UnsupportedError(
+                "Covariances take much memory, so they are kept only if you pass cov=True."
+            )
+        return np.asarray(self._estimates.cov)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {', '.join(self._names)} over {len(self)} rows>"
+
+
+class History(Path):
+    """The posterior after each row, and how well each row was forecast. Get one from `Posterior.track`.
+
+    Innovations are on the scale of the left side as written, so of ``log(y)`` for a log response.
+
+    Attributes
+    ----------
+    posterior : Posterior
+        The posterior after the last row.
+    """
+
+    def __init__(self, posterior: Posterior, rows: Rows, record: Record, initial: Estimates | None) -> None:
+        super().__init__(posterior.model.names, rows, record.estimates, initial)
+        self.posterior, self._forecasts, self._gain = posterior, record.forecasts, record.gain
+        self._observed, self._log_slope = rows.observed.copy(), rows.log_slope
+
+    @property
+    def innovation(self) -> pd.Series:
+        """Each reading less its forecast from the rows before it."""
+        return self._series(self._forecasts.error)
+
+    @property
+    def innovation_sd(self) -> pd.Series:
+        """The sd that each forecast expected of its innovation."""
+        return self._series(self._forecasts.sd)
+
+    @property
+    def forecast(self) -> pd.Series:
+        """The centre of each one-step forecast, in the response's own units."""
+        rate, error = self.posterior.model.reader.design.log_rate, self._forecasts.error
+        with np.errstate(over="ignore"):
+            return self._series(self._observed * np.exp(-rate * error) if rate else self._observed - error)
+
+    @property
+    def log_score(self) -> pd.Series:
+        """The log density of each reading under its forecast, in the response's own units."""
+        error, _, spread, scale, dof, scores = self._forecasts
+        if scores is None:
+            if scale is None:
+                scale, dof = self.posterior.model.reader.noise.sigma, math.inf
+            scale = spread * scale
+            scores = np.where((scale > 0) & (scale < np.inf), StudentT(0.0, scale, dof).logpdf(error), np.nan)
+        return self._series(scores if self._log_slope is None else scores + self._log_slope)
+
+    @property
+    def recursive_residuals(self) -> pd.Series:
+        """The innovations, scaled so that under the model they are independent with sd sigma."""
+        if self._forecasts.spread is None:
+            raise UnsupportedError(_NEEDS_CLOSED_FORM.format("Recursive residuals"))
+        return self._series(self._forecasts.error / self._forecasts.spread)
+
+    @property
+    def gain(self) -> pd.DataFrame:
+        """How far each coefficient moved per unit of innovation, if asked for with ``gain=True``."""
+        if self._gain is None:
+            raise UnsupportedError("Gains are kept only if you call track(data, gain=True).")
+        return labelled(self._with_gaps(self._gain), self._index, self._names)
+
+    def _series(self, values: Array) -> pd.Series:
+        return labelled(self._with_gaps(values), self._index)
+
+    def _with_gaps(self, values: Array) -> Array:
+        full = np.full((len(self), *values.shape[1:]), np.nan)
+        full[slice(None) if self._kept is None else self._kept] = values
+        return full
+
+
+_NEEDS_CLOSED_FORM = (
+    "{} exist only where the mean moves in proportion to each innovation. With Normal priors and unknown "
+    "noise, or a non-conjugate prior on sigma, it does not. State `noise_sd`, or use flat priors."
+)
+
+
+def track(start: Posterior, rows: Rows, gain: bool, cov: bool) -> History:
+    """Return what `Posterior.track` documents."""
+    model = start.model
+    if model.joint_prior.zellner:
+        raise UnsupportedError(
+            "A GPrior changes with every row, so it has no history. Use NoiseScaled priors."
+        )
+    if gain and not model.joint_prior.is_closed_form:
+        raise UnsupportedError(_NEEDS_CLOSED_FORM.format("Gains"))
+    tracker = Tracker(model.dynamics, model.joint_prior, rows, gain, cov)
+    digest = tracker.run(start.digest)
+    last = type(start)(model, digest._replace(dropped=digest.dropped + rows.dropped))
+    return History(last, rows, tracker.record, _initial(start, rows, cov))
+
+
+def smooth(start: Posterior, rows: Rows, cov: bool) -> Path:
+    """Return what `Posterior.smooth` documents."""
+    drift, prior, length = start.model.dynamics, start.model.joint_prior, len(rows.target)
+    if not isinstance(drift, Drift):
+        raise UnsupportedError("Only Drift gives the parameters a path to smooth. Use `track` or `update`.")
+    mean, sd = np.empty((2, length, prior.width))
+    covs: Any = np.empty((length, prior.width, prior.width)) if cov else None
+    parts = list(split(slice(0, length), prior.width))
+    stacks = drift.smoothed(start.digest, [rows.take(part) for part in parts], prior) if parts else iter(())
+    for part, stack in zip(parts[::-1], stacks, strict=True):
+        estimates, _ = read_states(stack, np.full(len(stack), start.effective_n + length), prior, None, cov)
+        mean[part], sd[part] = estimates.mean, estimates.sd
+        if cov:
+            covs[part] = estimates.cov
+    estimates = Estimates(mean, sd, covs)
+    # Before the first usable row, the best estimate is the one at that row.
+    initial = Estimates(mean[:1], sd[:1], covs[:1] if cov else None) if length else _initial(start, rows, cov)
+    return Path(prior.names, rows, estimates, initial)
+
+
+def _initial(start: Posterior, rows: Rows, cov: bool) -> Estimates | None:
+    """Return the estimate before the first row, which dropped rows at the top of a table repeat."""
+    if rows.kept is None:
+        return None
+    prior = start.model.joint_prior
+    stack = start.model.dynamics.combined(start.digest, prior)[None].copy()
+    return read_states(stack, np.array([start.effective_n]), prior, None, cov)[0]

@@ -1,0 +1,1 @@
+"""From a prior and a triangle of data to distributions."""

@@ -1,0 +1,195 @@
+"""Posteriors with a closed form: normal for known noise, Student-t for conjugate noise."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.errors import ImproperError
+from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.joint_prior import JointPrior
+from bayeslsq.inference.marginals import (
+    NO_PROPER_POSTERIOR,
+    Marginal,
+    StudentT,
+    Values,
+    plain,
+    sd_over_scale,
+    times,
+)
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.kernels.solution import least_squares
+
+
+def noise_estimate(
+    prior: JointPrior, residual: Any, magnitude: Any, count: Any, rank: Any
+) -> tuple[Any, Any]:
+    """Return the scale of the noise and its degrees of freedom, for one state or an array of them."""
+    if isinstance(prior.sigma, float):
+        return prior.sigma, math.inf
+    assert prior.sigma.conjugate is not None
+    prior_dof, prior_squares = prior.sigma.conjugate
+    dof = count + (prior.pseudo_count + prior_dof) - rank
+    noiseless = is_rounding(residual, magnitude, count)
+    if not isinstance(dof, np.ndarray):
+        squares = prior_squares + (0.0 if noiseless else residual**2)
+        return (math.sqrt(squares / dof) if dof > 0 else math.inf), dof
+    squares = prior_squares + np.where(noiseless, 0.0, residual**2)
+    return np.sqrt(np.divide(squares, dof, out=np.full_like(dof, np.inf), where=dof > 0)), dof
+
+
+def sd_factor(scale: Any, dof: Any) -> Any:
+    """Return what turns a spread at unit noise into a posterior sd."""
+    if not isinstance(dof, np.ndarray) and dof > 2:
+        return scale / math.sqrt(1 - 2 / dof)
+    return times(scale, sd_over_scale(dof))
+
+
+class ClosedForm:
+    """A multivariate Student-t over the coefficients, which is normal when the noise is known.
+
+    Parameters
+    ----------
+    prior : JointPrior
+    digest : Digest
+    combined : array, shape (p + 1, p + 1)
+        The triangle of the data's rows and the prior's together.
+
+    Attributes
+    ----------
+    mean : array, shape (p,)
+    root : array, shape (p, p)
+        The scale matrix is ``scale**2 * root @ root.T``.
+    scale, dof : float
+    nulls : array, shape (p - rank, p)
+        The directions that nothing determines.
+    """
+
+    def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
+        self._prior, self._digest, self._combined = prior, digest, combined
+        self.mean, self.root, residual, magnitude, self.nulls = least_squares(combined, digest.count)
+        rank = prior.width - len(self.nulls)
+        self.scale, self.dof = noise_estimate(prior, residual, magnitude, digest.count, rank)
+
+    def sd(self) -> Array:
+        """Return the sds of the coefficients."""
+        spread, factor = np.hypot.reduce(self.root, axis=1, initial=0.0), sd_factor(self.scale, self.dof)
+        return spread * factor if factor < math.inf else times(spread, factor)
+
+    def cov(self) -> Array:
+        """Return the covariance of the coefficients."""
+        return times(self.root @ self.root.T, sd_factor(self.scale, self.dof) ** 2)
+
+    def shape_matrix(self) -> Array:
+        """Return a matrix proportional to the covariance, even where that is infinite or zero."""
+        return self.root @ self.root.T
+
+    def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> StudentT:
+        """Return the distribution of ``weights @ coefficients + offset`` plus noise.
+
+        The noise has sd ``noise * sigma``. A known sd `extra` adds to the scale in quadrature, with
+        Welch-Satterthwaite degrees of freedom where sigma is unknown.
+        """
+        projected = weights @ self.root
+        scale = times(np.sqrt(np.einsum("...i,...i", projected, projected) + noise**2), self.scale)
+        dof = self.dof
+        if np.any(extra):
+            estimated, scale = scale, np.hypot(scale, extra)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                dof = dof * (scale / estimated) ** 4 if 0 < dof < math.inf else dof
+        return StudentT(weights @ self.mean + offset, scale, dof)
+
+    @cached_property
+    def sigma(self) -> Marginal:
+        """The distribution of the noise sd."""
+        if self.dof == math.inf or self.scale == 0:
+            return StudentT(self.scale, 0.0)
+        return InverseChi(self.scale, self.dof)
+
+    def sample(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:
+        """Return joint draws of the coefficients, shape (draws, p), and of sigma."""
+        if not 0 < self.scale < math.inf:
+            raise ImproperError(NO_PROPER_POSTERIOR)
+        sigma = self.sigma.rvs(draws, generator)
+        unit = generator.standard_normal((draws, len(self.mean))) @ self.root.T
+        return self.mean + sigma[:, None] * unit, sigma
+
+    def log_evidence(self) -> float:
+        """Return the log marginal likelihood. Every prior must be proper."""
+        prior, digest, diagonal = self._prior, self._digest, np.abs(self._combined.diagonal())
+        occam = np.log(np.abs(prior.triangle_for(digest).diagonal()[:-1]) / diagonal[:-1]).sum()
+        shared, squares = digest.log_scale + occam - digest.count / 2 * math.log(math.pi), diagonal[-1] ** 2
+        if isinstance(prior.sigma, float):
+            variance = prior.sigma**2
+            return float(shared - digest.count / 2 * math.log(2 * variance) - squares / (2 * variance))
+        assert prior.sigma.conjugate is not None
+        prior_dof, prior_squares = prior.sigma.conjugate
+        return float(
+            shared
+            + math.lgamma((prior_dof + digest.count) / 2)
+            - math.lgamma(prior_dof / 2)
+            - prior_dof / 2 * math.log1p(squares / prior_squares)
+            - digest.count / 2 * math.log(prior_squares + squares)
+        )
+
+
+class InverseChi(Marginal):
+    """The posterior of sigma when ``dof * (scale / sigma)**2`` is chi-square.
+
+    Attributes
+    ----------
+    scale : float
+        With flat priors, the classical residual sd.
+    dof : float
+        At zero nothing is known of sigma: its interval runs from zero to infinity.
+    """
+
+    def __init__(self, scale: float, dof: float) -> None:
+        self.scale, self.dof = scale, max(dof, 0.0)
+        self.tail = self.dof
+
+    def mean(self) -> Values:
+        return self.scale * math.exp(self._log_mean_ratio()) if self.dof > 1 else math.inf
+
+    def std(self) -> Values:
+        if self.dof <= 2:
+            return math.inf
+        return self.mean() * math.sqrt(math.expm1(-math.log1p(-2 / self.dof) - 2 * self._log_mean_ratio()))
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        x, half = np.asarray(x, dtype=float), self._gamma_variable(x)
+        with np.errstate(all="ignore"):
+            density = np.log(2 / x) + self.dof / 2 * np.log(half) - half - math.lgamma(self.dof / 2 or 1.0)
+        return plain(np.where((x <= 0) | (self.dof == 0), -np.inf, density))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        from scipy.special import gammaincc
+
+        return plain(gammaincc(self.dof / 2, self._gamma_variable(x)))
+
+    def ppf(self, q: ArrayLike) -> Values:
+        from scipy.special import gammainccinv
+
+        if self.dof == 0:
+            return plain(np.where(np.less(q, 0.5), 0.0, np.inf))
+        with np.errstate(divide="ignore"):
+            return plain(self.scale * np.sqrt(self.dof / 2 / gammainccinv(self.dof / 2, q)))
+
+    def _log_mean_ratio(self) -> float:
+        half = self.dof / 2
+        if half > 200:  # The log gammas would cancel, so use their asymptotic series.
+            return (3 / 8 + (1 / 8 + (3 / 64 + 1 / 64 / half) / half) / half) / half
+        return math.log(half) / 2 + math.lgamma(half - 0.5) - math.lgamma(half)
+
+    def _gamma_variable(self, x: ArrayLike) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.dof / 2 * (self.scale / np.maximum(x, 0.0)) ** 2)
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        return self.scale * np.sqrt(self.dof / generator.chisquare(self.dof, shape))
+
+    def _is_improper(self) -> Any:
+        return self.dof == 0

@@ -1,0 +1,32 @@
+"""Goodness of fit under known noise."""
+
+import math
+from typing import NamedTuple
+
+from bayeslsq.inference.digest import Digest
+from bayeslsq.kernels.solution import least_squares
+
+
+class ChiSquare(NamedTuple):
+    """The chi-square test of the least-squares fit. The priors play no part in it.
+
+    Attributes
+    ----------
+    statistic, dof : float
+    p_value : float
+        The chance of more scatter than this if the model and the error bars are right. NaN with no
+        degrees of freedom.
+    """
+
+    statistic: float
+    dof: float
+    p_value: float
+
+
+def chi_square(digest: Digest, sigma: float) -> ChiSquare:
+    """Test the scatter of the rows against noise of sd `sigma`."""
+    from scipy.special import chdtrc
+
+    fit = least_squares(digest.triangle, digest.count)
+    statistic, dof = float(fit.residual / sigma) ** 2, max(digest.count - len(fit.mean) + len(fit.nulls), 0.0)
+    return ChiSquare(statistic, dof, float(chdtrc(dof, statistic)) if dof else math.nan)

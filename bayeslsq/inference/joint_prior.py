@@ -1,0 +1,175 @@
+"""The priors of all parameters, laid out as arrays in the order of the coefficients."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import reorder, triangularise
+
+PriorKey: TypeAlias = str | tuple[str, ...]
+#: The key of the prior for every coefficient that has none of its own.
+OTHERS = "*"
+
+
+class Block(NamedTuple):
+    """One prior and the positions of the coefficients that it covers."""
+
+    positions: tuple[int, ...]
+    prior: Prior
+
+
+class Gaussian(NamedTuple):
+    """A normal prior on the coefficients at `positions`, with covariance ``root @ root.T``."""
+
+    positions: Array
+    mean: Array
+    root: Array
+    inverse_root: Array
+
+    def triangle(self, width: int) -> Array:
+        """Return the rows of data, with noise of sd 1, that say the same as this prior."""
+        triangle = np.zeros((width + 1, width + 1))
+        triangle[np.ix_(self.positions, self.positions)] = self.inverse_root
+        triangle[self.positions, width] = self.inverse_root @ self.mean
+        return triangle
+
+
+class JointPrior:
+    """The prior of the coefficients and the noise together.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The coefficients.
+    priors : mapping
+        As `Model` takes it.
+    sigma : float or NoisePrior
+        The known sd of a row of weight one, or its prior.
+    groups : mapping
+        Names that stand for several coefficients, such as a formula's terms.
+
+    Attributes
+    ----------
+    blocks : list of Block
+        Every coefficient is in exactly one.
+    absolute, relative : Gaussian
+        The normal priors in the coefficients' own units, and those in units of the noise.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        priors: Mapping[PriorKey, Prior],
+        sigma: float | NoisePrior,
+        groups: Mapping[str, Sequence[str]],
+    ) -> None:
+        self.names, self.sigma, self.width = tuple(names), sigma, len(names)
+        self.blocks = _assign(self.names, priors, groups)
+        self.flat = [at for block in self.blocks if isinstance(block.prior, Flat) for at in block.positions]
+        self.absolute = _gather([(at, prior) for at, prior in self.blocks if isinstance(prior, _NORMAL)])
+        self.relative = _gather(
+            [(at, prior.prior) for at, prior in self.blocks if isinstance(prior, NoiseScaled)]
+        )
+        self.zellner = next((block for block in self.blocks if isinstance(block.prior, GPrior)), None)
+        if self.zellner and len(self.zellner.positions) + len(self.flat) < self.width:
+            raise ModelError(
+                "A GPrior can be combined with Flat priors only. Give one GPrior a tuple of names as its "
+                "key, and leave the other coefficients flat."
+            )
+        #: Whether the posterior is a normal or a Student-t, with no integral over sigma.
+        self.is_closed_form = isinstance(sigma, float) or (
+            sigma.conjugate is not None and not len(self.absolute.positions)
+        )
+        #: How many readings the rows of `triangle` count as.
+        self.pseudo_count = self.width - len(self.flat)
+        if not isinstance(sigma, float):
+            self.pseudo_count -= len(self.absolute.positions)
+
+    @property
+    def improper(self) -> list[str]:
+        """The parameters whose prior does not integrate to one."""
+        noise = [] if isinstance(self.sigma, float) or self.sigma.is_proper else ["sigma"]
+        return [self.names[position] for position in sorted(self.flat)] + noise
+
+    @cached_property
+    def triangle(self) -> Array:
+        """The priors that can be written as rows of data, on the scale of the data's own rows."""
+        triangle = self.relative.triangle(self.width)
+        if isinstance(self.sigma, float):
+            triangle += self.sigma * self.absolute.triangle(self.width)
+        return triangle
+
+    def triangle_for(self, digest: Digest) -> Array:
+        """Return `triangle`, or for a g-prior the rows that it makes of the data's design."""
+        if self.zellner is None:
+            return self.triangle
+        covered, prior = self.zellner
+        assert isinstance(prior, GPrior)
+        ordered = reorder(digest.triangle, np.array([*self.flat, *covered]))
+        rows = np.zeros((len(covered), self.width))
+        rows[:, covered] = ordered[len(self.flat) : -1, len(self.flat) : -1]
+        return triangularise(rows / np.sqrt(prior.g or digest.count or 1.0), np.zeros(len(covered)))
+
+
+_NORMAL = Normal | JointNormal
+
+
+def _assign(
+    names: tuple[str, ...], priors: Mapping[PriorKey, Prior], groups: Mapping[str, Sequence[str]]
+) -> list[Block]:
+    positions = {name: position for position, name in enumerate(names)}
+    taken: set[str] = set()
+    blocks = []
+
+    def cover(members: list[str], prior: Prior, key: PriorKey) -> None:
+        for name in members:
+            if name in taken:
+                raise ModelError(f"The coefficient {name!r} has two priors. Remove one from `priors`.")
+            taken.add(name)
+        inner = prior.prior if isinstance(prior, NoiseScaled) else prior
+        if isinstance(inner, JointNormal) and len(inner.mean) != len(members):
+            raise ModelError(
+                f"The JointNormal for {key!r} has {len(inner.mean)} means, but that key stands for "
+                f"{len(members)} coefficients ({listing(members)}). Use a tuple of names as its key."
+            )
+        if members:
+            blocks.append(Block(tuple(positions[name] for name in members), prior))
+
+    def expand(name: str) -> Sequence[str]:
+        if name in positions:
+            return [name]
+        if name in groups:
+            return groups[name]
+        hint = " Give the noise's prior as `noise_sd`." if name == "sigma" else suggestion(name, names)
+        raise ModelError(f"`priors` names {name!r}, but the coefficients are {listing(names)}.{hint}")
+
+    for key, prior in priors.items():
+        if key != OTHERS:
+            parts = (key,) if isinstance(key, str) else key
+            cover([name for part in parts for name in expand(part)], prior, key)
+    cover([name for name in names if name not in taken], priors.get(OTHERS, Flat()), OTHERS)
+    return blocks
+
+
+def _gather(blocks: Sequence[tuple[tuple[int, ...], Normal | JointNormal]]) -> Gaussian:
+    positions = np.array(sorted(position for covered, _ in blocks for position in covered), dtype=np.intp)
+    mean, root = np.empty(len(positions)), np.zeros((len(positions), len(positions)))
+    for covered, prior in blocks:
+        slots = np.searchsorted(positions, covered)
+        mean[slots] = prior.mean
+        if isinstance(prior, Normal):
+            root[slots, slots] = prior.sd
+        else:
+            # Cholesky in reverse order gives an upper-triangular root, whose inverse is a triangle.
+            reverse = np.argsort(-slots)
+            cov = np.array(prior.cov)[np.ix_(reverse, reverse)]
+            root[np.ix_(slots[reverse], slots[reverse])] = np.linalg.cholesky(cov)
+    return Gaussian(positions, mean, root, lapack.dtrtri(root)[0] if blocks else root)

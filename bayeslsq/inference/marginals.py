@@ -1,0 +1,274 @@
+"""Distributions of one quantity, or of many side by side, with SciPy's method names."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.errors import BayesLsqError, ImproperError
+from bayeslsq.kernels import Array
+
+Seed: TypeAlias = int | np.random.Generator | None
+#: A float for one quantity, an array for many.
+Values: TypeAlias = Any
+
+NO_PROPER_POSTERIOR = (
+    "The posterior is not a proper distribution, because the rows are too few or fit exactly and so say "
+    "nothing about the size of the noise. Add rows, or state `noise_sd`."
+)
+
+
+def probability(prob: float) -> float:
+    """Check the probability of an interval."""
+    if not isinstance(prob, int | float | np.floating) or not 0 < prob < 1:
+        raise BayesLsqError(f"`prob` must lie strictly between 0 and 1, such as 0.95, not {prob!r}.")
+    return float(prob)
+
+
+def plain(values: ArrayLike) -> Values:
+    """Return a lone number as a float, and anything else as an array."""
+    array = np.asarray(values)
+    return float(array) if array.ndim == 0 else array
+
+
+class Marginal(ABC):
+    """The posterior of a quantity. Arguments broadcast against its `shape`.
+
+    Attributes
+    ----------
+    shape : tuple
+        Empty for a parameter, and ``(rows,)`` for predictions.
+    tail : float or array
+        Moments of lower order than this exist, and the others do not.
+    """
+
+    shape: tuple[int, ...] = ()
+    tail: Values = math.inf
+
+    @abstractmethod
+    def mean(self) -> Values:
+        """Return the mean. Where the tails leave a symmetric distribution none, return its centre."""
+
+    @abstractmethod
+    def std(self) -> Values:
+        """Return the standard deviation, or infinity where there is none."""
+
+    @abstractmethod
+    def logpdf(self, x: ArrayLike) -> Values:
+        """Return the log of the density at `x`."""
+
+    @abstractmethod
+    def cdf(self, x: ArrayLike) -> Values:
+        """Return the probability of a value at or below `x`."""
+
+    @abstractmethod
+    def ppf(self, q: ArrayLike) -> Values:
+        """Return the quantile `q`."""
+
+    def var(self) -> Values:
+        """Return the variance, or infinity where there is none."""
+        return self.std() ** 2
+
+    def median(self) -> Values:
+        """Return the median."""
+        return self.ppf(0.5)
+
+    def pdf(self, x: ArrayLike) -> Values:
+        """Return the density at `x`."""
+        return plain(np.exp(self.logpdf(x)))
+
+    def interval(self, prob: float = 0.95) -> tuple[Values, Values]:
+        """Return the ends of the equal-tailed interval that holds `prob`."""
+        outside = (1 - probability(prob)) / 2
+        return self.ppf(outside), self.ppf(1 - outside)
+
+    def hdi(self, prob: float = 0.95) -> tuple[Values, Values]:
+        """Return the ends of the shortest interval that holds `prob`.
+
+        With one mode this is the highest-density interval. With two it may span the dip between them.
+        """
+        outside = 1 - probability(prob)
+        grid = np.linspace(0, outside, 65).reshape(-1, *[1] * len(self.shape))
+        with np.errstate(invalid="ignore"):
+            widths = self.ppf(np.minimum(grid + prob, 1.0)) - self.ppf(grid)
+            best = np.where(np.isnan(widths), np.inf, widths).argmin(axis=0)
+            low, high = (outside * np.clip(best + step, 0, 64) / 64 for step in (-1, 1))
+            for _ in range(45):  # The shortest interval has the same density at both ends.
+                middle = (low + high) / 2
+                rising = self.logpdf(self.ppf(middle)) < self.logpdf(self.ppf(middle + prob))
+                low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+        return self.ppf(low), self.ppf(low + prob)
+
+    def rvs(
+        self, size: int | tuple[int, ...] | None = None, rng: Seed = None, *, random_state: Seed = None
+    ) -> Values:
+        """Return independent draws, of shape ``size + shape``. `random_state` is SciPy's name for `rng`."""
+        leading = () if size is None else tuple(np.atleast_1d(size).tolist())
+        if np.any(self._is_improper()):
+            raise ImproperError(NO_PROPER_POSTERIOR)
+        generator = np.random.default_rng(random_state if rng is None else rng)
+        return plain(self._draw(leading + self.shape, generator))
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        return self.ppf(generator.random(shape))
+
+    def _is_improper(self) -> Any:
+        return False
+
+    def __repr__(self) -> str:
+        if self.shape:
+            return f"<{type(self).__name__} for {self.shape[0]} rows>"
+        lower, upper = self.interval()
+        return f"<{type(self).__name__}: median {self.median():.6g}, 95 % in [{lower:.6g}, {upper:.6g}]>"
+
+
+class Linear(Marginal):
+    """The posterior of a linear combination of coefficients, which can be exponentiated."""
+
+    @abstractmethod
+    def log_generating(self, rate: float) -> Values:
+        """Return ``log E[exp(rate * (X - mean))]``, or infinity where that does not exist."""
+
+
+def sd_over_scale(dof: Any) -> Any:
+    """Return the sd of a Student-t of scale one."""
+    with np.errstate(divide="ignore"):
+        return 1 / np.sqrt(1 - 2 / np.maximum(dof, 2.0))
+
+
+def times(spread: Any, factor: Any) -> Any:
+    """Multiply, letting an exact zero stay zero against an infinite factor."""
+    if np.isfinite(factor).all():
+        return spread * factor
+    with np.errstate(invalid="ignore"):
+        return np.where(spread == 0, 0.0, spread * factor)
+
+
+class StudentT(Linear):
+    """A Student-t, which is normal when `dof` is infinite and a point when `scale` is zero.
+
+    Attributes
+    ----------
+    loc : float or array
+    scale : float or array
+        The classical standard error. The sd is larger, by ``sqrt(dof / (dof - 2))``.
+    dof : float or array
+        The degrees of freedom. At zero the scale is infinite.
+    """
+
+    def __init__(self, loc: ArrayLike, scale: ArrayLike, dof: ArrayLike = math.inf) -> None:
+        self.loc, self.scale, self.dof = plain(loc), plain(scale), plain(np.maximum(dof, 0.0))
+        self.shape, self.tail = np.shape(self.loc), self.dof
+
+    def mean(self) -> Values:
+        return plain(np.copy(self.loc))
+
+    def std(self) -> Values:
+        return plain(times(self.scale, sd_over_scale(self.dof)))
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        from scipy.special import betaln
+
+        score, dof = self._score(x), self._usable_dof()
+        with np.errstate(all="ignore"):
+            unit = -(score**2 + math.log(2 * math.pi)) / 2
+            if np.isfinite(dof).any():
+                heavy = -(dof + 1) / 2 * np.log1p(score**2 / dof) - betaln(0.5, dof / 2) - np.log(dof) / 2
+                unit = np.where(np.isinf(dof), unit, heavy)
+            point = np.where(np.equal(x, self.loc), np.inf, -np.inf)
+            return plain(np.where(self.scale == 0, point, unit - np.log(self.scale)))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        from scipy.special import ndtr, stdtr
+
+        score = self._score(x)
+        return plain(ndtr(score) if np.isinf(self.dof).all() else stdtr(self._usable_dof(), score))
+
+    def ppf(self, q: ArrayLike) -> Values:
+        from scipy.special import ndtri, stdtrit
+
+        q = np.asarray(q, dtype=float)
+        score = ndtri(q)
+        if not np.isinf(self.dof).all():
+            score = np.where((score != 0) & np.isfinite(score), stdtrit(self._usable_dof(), q), score)
+        with np.errstate(invalid="ignore"):
+            return plain(self.loc + np.where((score == 0) | (self.scale == 0), 0.0, score * self.scale))
+
+    def hdi(self, prob: float = 0.95) -> tuple[Values, Values]:
+        return self.interval(prob)
+
+    def log_generating(self, rate: float) -> Values:
+        return np.where(np.isinf(self.dof) | (self.scale == 0), (rate * self.scale) ** 2 / 2, np.inf)
+
+    def _usable_dof(self) -> Array:
+        return np.where(self.dof > 0, self.dof, 1.0)
+
+    def _score(self, x: ArrayLike) -> Array:
+        gap = np.asarray(x, dtype=float) - self.loc
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where((self.scale == 0) & (gap == 0), np.inf, gap / self.scale)
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        normal = np.isinf(self.dof).all()
+        unit = generator.standard_normal(shape) if normal else generator.standard_t(self.dof, shape)
+        return self.loc + self.scale * unit
+
+    def _is_improper(self) -> Any:
+        return np.isinf(self.scale) | (self.dof == 0)
+
+
+class Exponentiated(Marginal):
+    """The distribution of ``exp(rate * X)``: a quantity that was fitted as its logarithm.
+
+    Attributes
+    ----------
+    logarithm : Linear
+        The distribution of X.
+    rate : float
+        The natural log of the logarithm's base.
+    """
+
+    def __init__(self, logarithm: Linear, rate: float = 1.0) -> None:
+        self.logarithm, self.rate, self.shape = logarithm, rate, logarithm.shape
+
+    @property
+    def tail(self) -> Values:
+        """Moments of lower order than this exist. Orders above four are not examined."""
+        finite = sum(np.isfinite(self.logarithm.log_generating(k * self.rate)) * 1 for k in (1, 2, 3, 4))
+        return plain(np.where(finite == 4, np.inf, finite + 0.5))
+
+    def mean(self) -> Values:
+        with np.errstate(over="ignore"):
+            return plain(np.exp(self.rate * self.logarithm.mean() + self.logarithm.log_generating(self.rate)))
+
+    def std(self) -> Values:
+        first, second = (self.logarithm.log_generating(order * self.rate) for order in (1, 2))
+        with np.errstate(over="ignore", invalid="ignore"):
+            relative = np.sqrt(np.expm1(np.maximum(second - 2 * first, 0.0)))
+            return plain(np.where(np.isinf(second), np.inf, self.mean() * relative))
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        log = self._log(x)
+        with np.errstate(invalid="ignore"):
+            density = self.logarithm.logpdf(log / self.rate) - log - math.log(self.rate)
+        return plain(np.where(np.isinf(log), -np.inf, density))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        return self.logarithm.cdf(self._log(x) / self.rate)
+
+    def ppf(self, q: ArrayLike) -> Values:
+        with np.errstate(over="ignore"):
+            return plain(np.exp(self.rate * self.logarithm.ppf(q)))
+
+    def _log(self, x: ArrayLike) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(x, 0.0))
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        with np.errstate(over="ignore"):
+            return np.exp(self.rate * self.logarithm._draw(shape, generator))
+
+    def _is_improper(self) -> Any:
+        return self.logarithm._is_improper()

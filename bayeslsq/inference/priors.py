@@ -1,0 +1,168 @@
+"""Priors on coefficients."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.errors import ModelError
+from bayeslsq.kernels import Array
+
+#: Magnitudes beyond this, or spreads below its reciprocal, would leave a float's range once squared.
+LARGEST = 1e100
+
+
+def finite_number(value: Any, what: str) -> float:
+    """Return `value` as a float, or raise an error that names `what`."""
+    try:
+        number = math.nan if isinstance(value, str | bytes | bool) or np.ndim(value) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) <= LARGEST:
+        raise ModelError(f"{what} must be a finite number (at most {LARGEST:g} in size), not {value!r}.")
+    return number
+
+
+def positive_number(value: Any, what: str) -> float:
+    """Return `value` as a float above zero, or raise an error that names `what`."""
+    number = finite_number(value, what)
+    if number < 1 / LARGEST:
+        raise ModelError(f"{what} must be positive (at least {1 / LARGEST:g}), not {value!r}.")
+    return number
+
+
+def finite_array(values: Any, what: str) -> Array:
+    """Return a float copy of `values`, or raise an error that names `what`."""
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        raise ModelError(f"{what} must hold numbers only, in rows of equal length.") from None
+    if not (np.abs(array) <= LARGEST).all():
+        raise ModelError(f"{what} holds NaN, infinity or a number beyond {LARGEST:g}. Give finite numbers.")
+    return array
+
+
+def covariance_matrix(values: Any, what: str) -> Array:
+    """Return `values` as a symmetric, positive-definite matrix, or raise an error that names `what`."""
+    matrix = finite_array(values, what)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ModelError(f"{what} must be a square matrix, but its shape is {matrix.shape}.")
+    sds = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > 1e-9 * np.outer(sds, sds)).any():
+        raise ModelError(f"{what} is not symmetric. Give the whole covariance matrix, not a factor of it.")
+    matrix = (matrix + matrix.T) / 2
+    try:
+        definite = (np.linalg.cholesky(matrix).diagonal() > 3e-8 * sds).all()
+    except np.linalg.LinAlgError:
+        definite = False
+    if not definite:
+        raise ModelError(
+            f"{what} is not positive definite. Check that its diagonal holds variances above zero, "
+            "and that the correlations lie strictly between -1 and 1 and are possible together."
+        )
+    return matrix
+
+
+def _one_spread(owner: str, positional: tuple[object, ...], sd: float | None, var: float | None) -> float:
+    if positional or (sd is None) == (var is None):
+        raise ModelError(
+            f"{owner} takes exactly one spread, by name: {owner}(mean, sd=...) or {owner}(mean, var=...). "
+            "A bare number is a variance in textbooks but an sd in PyMC."
+        )
+    if var is None:
+        return positive_number(sd, f"{owner}'s sd")
+    return math.sqrt(positive_number(var, f"{owner}'s var"))
+
+
+@dataclass(frozen=True)
+class Flat:
+    """No prior at all: a constant density, on a coefficient or (as `noise_sd`) on sigma."""
+
+
+@dataclass(frozen=True, init=False)
+class Normal:
+    """A normal prior on one coefficient, in that coefficient's own units.
+
+    Parameters
+    ----------
+    mean : float
+    sd, var : float
+        The spread, by keyword. Give one of them.
+    """
+
+    mean: float
+    sd: float
+
+    def __init__(self, mean: float, *bare: object, sd: float | None = None, var: float | None = None) -> None:
+        object.__setattr__(self, "sd", _one_spread("Normal", bare, sd, var))
+        object.__setattr__(self, "mean", finite_number(mean, "Normal's mean"))
+
+
+@dataclass(frozen=True, init=False)
+class JointNormal:
+    """A normal prior on several coefficients, in their own units. Its key is a tuple of their names.
+
+    Parameters
+    ----------
+    mean : array_like, shape (k,)
+    cov : array_like, shape (k, k)
+    """
+
+    mean: tuple[float, ...]
+    cov: tuple[tuple[float, ...], ...]
+
+    def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
+        owner = type(self).__name__
+        matrix = covariance_matrix(cov, f"{owner}'s cov")
+        means = finite_array(mean, f"{owner}'s mean")
+        if means.shape != matrix.shape[:1]:
+            raise ModelError(
+                f"{owner}'s cov is {len(matrix)} by {len(matrix)}, so its mean needs {len(matrix)} "
+                f"values, but has shape {means.shape}."
+            )
+        object.__setattr__(self, "mean", tuple(means.tolist()))
+        object.__setattr__(self, "cov", tuple(map(tuple, matrix.tolist())))
+
+
+@dataclass(frozen=True)
+class NoiseScaled:
+    """A normal prior whose spread is in units of the noise: its real sd is ``sd * sigma``.
+
+    With ``noise_sd=InverseGammaVariance(...)`` this is the conjugate normal-inverse-gamma prior.
+
+    Parameters
+    ----------
+    prior : Normal or JointNormal
+        The prior as it would be if sigma were 1.
+    """
+
+    prior: Normal | JointNormal
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prior, Normal | JointNormal):
+            raise ModelError(f"NoiseScaled wraps a Normal or a JointNormal, not {self.prior!r}.")
+
+
+@dataclass(frozen=True)
+class GPrior:
+    """Zellner's g-prior: mean zero and covariance ``g * sigma**2 * inv(X.T @ X)``.
+
+    X holds the columns that the prior covers, less what the flat coefficients' columns explain. So
+    with a flat intercept they are centred, as is usual.
+
+    Parameters
+    ----------
+    g : float, optional
+        By default the number of rows, which makes the prior worth one row.
+    """
+
+    g: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.g is not None:
+            object.__setattr__(self, "g", positive_number(self.g, "GPrior's g"))
+
+
+Prior: TypeAlias = Flat | Normal | JointNormal | NoiseScaled | GPrior

@@ -1,0 +1,124 @@
+"""Read means, sds and forecasts from many posteriors at once: the steps of a history, or groups."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.inference.closed_form import noise_estimate, sd_factor
+from bayeslsq.inference.joint_prior import JointPrior
+from bayeslsq.inference.marginals import times
+from bayeslsq.inference.mixture import Averaged
+from bayeslsq.inference.mixture_marginals import mixed_logpdf
+from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.inference.quadrature import Density, integrate
+from bayeslsq.inference.spectrum import decompose
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
+from bayeslsq.kernels.rank import is_determined
+from bayeslsq.kernels.stacks import Solved, solve_stack
+
+_STATES_AT_ONCE = 256
+
+
+class Probes(NamedTuple):
+    """One reading for each state to forecast. Its noise has sd ``noise * sigma``."""
+
+    design: Array
+    target: Array
+    noise: Any
+
+
+class Forecasts(NamedTuple):
+    """How each state's forecast of its probe turned out.
+
+    Attributes
+    ----------
+    error, sd : array
+        The reading less its forecast, and the forecast's sd.
+    spread, scale, dof : array
+        With a closed form, the forecast is a Student-t of scale ``spread * scale``.
+    log_density : array or None
+        Without one, the log density of the reading.
+    """
+
+    error: Array
+    sd: Array
+    spread: Any = None
+    scale: Any = None
+    dof: Any = None
+    log_density: Any = None
+
+
+class Estimates(NamedTuple):
+    """Posterior means and sds, shape (states, p), and covariances if asked for. NaN is not determined.
+
+    `unit_cov` is the covariance that noise of sd 1 would give, which exists only with a closed form.
+    """
+
+    mean: Array
+    sd: Array
+    cov: Any = None
+    unit_cov: Any = None
+
+
+def read_states(
+    stack: Array, counts: Array, prior: JointPrior, probes: Probes | None = None, covariances: bool = False
+) -> tuple[Estimates, Forecasts]:
+    """Read a stack whose triangles hold the data and ``prior.triangle`` together."""
+    if probes is None:
+        probes = Probes(np.zeros((len(stack), prior.width)), np.zeros(len(stack)), 1.0)
+    if not prior.is_closed_form:
+        return _read_mixtures(stack, counts, prior, probes, covariances)
+    solved = solve_stack(stack, counts, probes.design, covariances)
+    scale, dof = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
+    forecasts = student_forecasts(probes.target - solved.fitted, solved.leverage, probes.noise, scale, dof)
+    return student_estimates(solved, scale, dof), forecasts
+
+
+def student_estimates(solved: Solved, scale: Any, dof: Any) -> Estimates:
+    """Scale solutions at unit noise by the noise's own scale and degrees of freedom."""
+    factor = np.asarray(sd_factor(scale, dof))[..., None]
+    sd = solved.spread * factor
+    if not len(solved.root):
+        return Estimates(solved.mean, sd)
+    unit_cov = solved.root @ solved.root.swapaxes(1, 2)
+    return Estimates(solved.mean, sd, times(unit_cov, factor[..., None] ** 2), unit_cov)
+
+
+def student_forecasts(error: Array, leverage: Array, noise: Any, scale: Any, dof: Any) -> Forecasts:
+    """Add the noise of a new reading to the uncertainty of the curve."""
+    spread = np.sqrt(leverage + noise**2)
+    return Forecasts(error, spread * sd_factor(scale, dof), spread, scale, dof)
+
+
+def _read_mixtures(
+    stack: Array, counts: Array, prior: JointPrior, probes: Probes, covariances: bool
+) -> tuple[Estimates, Forecasts]:
+    assert isinstance(prior.sigma, NoisePrior)
+    states, width = len(stack), prior.width
+    mean, sd = np.empty((2, states, width))
+    error, forecast_sd, log_density = np.full((3, states), np.nan)
+    cov = np.empty((states * covariances, width, width))
+    noise = np.broadcast_to(probes.noise, states)[:, None]
+    for piece in pieces(states, _STATES_AT_ONCE):
+        whole = decompose(stack[piece], counts[piece], prior)
+        for rule in integrate(Density(whole, prior.sigma)):
+            spectrum, at = whole.take(rule.states), piece.start + rule.states
+            averaged, probe = Averaged.over(spectrum, rule), probes.design[at, None, :]
+            unknown = np.where(spectrum.nulls.any(axis=1), np.nan, 0.0)
+            mean[at], sd[at] = (moment + unknown for moment in averaged.moments())
+            if covariances:
+                cov[at] = averaged.cov() + unknown[:, None, :] + unknown[:, :, None]
+
+            unseen = np.where(is_determined(probe[:, 0], spectrum.nulls, counts[at]), 0.0, np.nan)
+            centre, spread = (moment[:, 0] + unseen for moment in averaged.moments(probe, noise=noise[at]))
+            error[at], forecast_sd[at] = probes.target[at] - centre, spread
+            if rule.step:
+                means, variances = spectrum.components(rule.sigma)
+                loading = probe @ spectrum.loading
+                gaps = error[at, None] - (loading @ (means - averaged.mean[..., None]))[:, 0]
+                exposure = ((probe @ spectrum.free) ** 2).sum(axis=2) + noise[at] ** 2
+                sds = np.sqrt((loading**2 @ variances)[:, 0] + exposure * rule.sigma**2)
+                log_density[at] = mixed_logpdf(gaps, sds, rule.weights)
+    estimates = Estimates(mean, sd, cov if covariances else None)
+    return estimates, Forecasts(error, forecast_sd, log_density=log_density)

@@ -1,0 +1,46 @@
+"""Compile plain functions with Numba on first use, so that importing a kernel costs nothing."""
+
+import functools
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordered sums let loops use vector instructions. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_unregistered: list[Callable[..., Any]] = []
+_registration = threading.Lock()
+
+
+def inlined(function: Function) -> Function:
+    """Let compiled functions call `function`, which stays callable from Python as it is."""
+    _unregistered.append(function)
+    return function
+
+
+@functools.cache
+def compiled(function: Function) -> Function:
+    """Return the machine-code version of `function`, from the disk cache if it is there."""
+    import numba
+    from numba.extending import register_jitable
+
+    with _registration:
+        while _unregistered:
+            register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+
+    # Numba watches only the file that holds the function, not the files of those it calls.
+    stamped = FunctionType(function.__code__, function.__globals__)
+    stamped.__qualname__ = f"{function.__name__}_{_source_stamp():08x}"
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(stamped))
+    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(stamped))
+
+
+@functools.cache
+def _source_stamp() -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

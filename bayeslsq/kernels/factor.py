@@ -1,0 +1,96 @@
+"""Make and merge triangles. Small tables go to LAPACK, so they never wait for the compiler."""
+
+import functools
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.reflections import reflect_rows
+from bayeslsq.kernels.threads import parallel_map
+
+_COMPILED_FROM_ROWS = 32_768
+_COMPILED_UP_TO_WIDTH = 64
+# Pieces have a fixed length, so the result does not depend on the number of threads.
+_PIECE_ROWS = 65_536
+_LAPACK_BLOCK_ROWS = 4_096
+_STIFF_RATIO = 1e3
+_NO_MULTIPLIERS = np.empty(0)
+
+
+def triangularise(design: Array, target: Array, multipliers: Array | None = None) -> Array:
+    """Return the triangle of ``[design target]``, each row times its multiplier.
+
+    Parameters
+    ----------
+    design : array, shape (n, p)
+    target : array, shape (n,)
+    multipliers : array, shape (n,), optional
+    """
+    rows, width = design.shape
+    if rows == 0:
+        return np.zeros((width + 1, width + 1))
+    if multipliers is not None and multipliers.max() > _STIFF_RATIO * multipliers.min():
+        # Reflections keep what light rows say only if the heavy rows come first.
+        order = np.argsort(-multipliers, kind="stable")
+        design, target, multipliers = design[order], target[order], multipliers[order]
+    if rows >= _COMPILED_FROM_ROWS and width <= _COMPILED_UP_TO_WIDTH:
+        return _by_compiled_loops(design, target, _NO_MULTIPLIERS if multipliers is None else multipliers)
+    if rows <= _LAPACK_BLOCK_ROWS:
+        return _by_lapack(design, target, multipliers)
+    parts = (
+        _by_lapack(design[piece], target[piece], None if multipliers is None else multipliers[piece])
+        for piece in pieces(rows, max(_LAPACK_BLOCK_ROWS, 16 * width))
+    )
+    return functools.reduce(merge, parts)
+
+
+def merge(first: Array, second: Array) -> Array:
+    """Return the triangle of the rows of two triangles."""
+    # The heavier of each pair of rows must be the pivot, or a tight prior would wipe out the data.
+    swap = (np.abs(second.diagonal()) > np.abs(first.diagonal()))[:, None]
+    upper, lower = np.where(swap, second, first), np.where(swap, first, second)
+    size = len(first)
+    return np.ascontiguousarray(lapack.dtpqrt(size, min(size, 16), upper, lower)[0])
+
+
+def reorder(triangles: Array, order: Array) -> Array:
+    """Return a triangle, or a stack, with its coefficients in another order."""
+    return np.linalg.qr(triangles[..., np.append(order, len(order))], mode="r")
+
+
+def pieces(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into slices of at most `size`."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def _by_lapack(design: Array, target: Array, multipliers: Array | None) -> Array:
+    rows, width = design.shape
+    size = width + 1
+    block = np.zeros((max(rows, size), size), order="F")
+    block[:rows, :width] = design
+    block[:rows, width] = target
+    if multipliers is not None:
+        block[:rows] *= multipliers[:, None]
+    if size <= 16:
+        packed = lapack.dgeqrf(block, overwrite_a=True)[0]
+    else:
+        packed = lapack.dgeqrt(min(size, 32), block, overwrite_a=True)[0]
+    return np.ascontiguousarray(np.where(_upper_mask(size), packed[:size], 0.0))
+
+
+def _by_compiled_loops(design: Array, target: Array, multipliers: Array) -> Array:
+    reflect = compiled(reflect_rows)
+    # A block should fit the first-level cache, and its rows should not all map to the same cache sets.
+    block_rows = 32 * max(5, min(17, 120 // (design.shape[1] + 1)) | 1)
+    parts = parallel_map(
+        lambda piece: reflect(design[piece], target[piece], multipliers[piece], block_rows),
+        pieces(len(target), _PIECE_ROWS),
+    )
+    return functools.reduce(merge, parts)
+
+
+@functools.lru_cache(maxsize=16)
+def _upper_mask(size: int) -> Array:
+    return ~np.tri(size, k=-1, dtype=bool)

@@ -1,0 +1,106 @@
+"""Decide which columns of a triangle hold information of their own, whatever their units.
+
+Column j depends on the earlier ones if what is left of it, ``|R[j, j]|``, is within rounding of the
+terms that were subtracted to leave it. That is ``sum_i |inv(R)[i, j]| * norm(column i) >= 1 / tolerance``.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import compiled, inlined
+from bayeslsq.kernels.rotations import rotate_in
+
+EPSILON = 2.0**-52
+_INTERPRETED_UP_TO = 20_000
+
+
+@inlined
+def rank_tolerance(count: Any) -> Any:
+    """Return the relative rounding error that a triangle can gather over `count` rows."""
+    return EPSILON * (32.0 + 4.0 * count**0.5)
+
+
+def is_rounding(residual: Any, magnitude: Any, count: Any) -> Any:
+    """Tell whether a residual norm is mere rounding of terms whose norms add up to `magnitude`."""
+    return residual <= 0.5 * (EPSILON * rank_tolerance(count)) ** 0.5 * magnitude
+
+
+def prune(stack: Array, counts: Array) -> Array:
+    """Give each dependent column a row of exact zeros, in place, and return the null directions.
+
+    Returns
+    -------
+    array, shape (states, p, p)
+        Row j is zero if column j is independent. Otherwise it is a change of the coefficients, with
+        a one at j, that changes no fitted value.
+    """
+    states, size, _ = stack.shape
+    nulls = np.zeros((states, size - 1, size - 1))
+    with np.errstate(all="ignore"):
+        (_prune if states * size**3 <= _INTERPRETED_UP_TO else compiled(_prune))(stack, counts, nulls)
+    return nulls
+
+
+def pin(stack: Array, nulls: Array) -> Array:
+    """Fix the dependent coefficients of a pruned stack at zero, in place, and return which they are.
+
+    The triangles can then be inverted. What the data determine does not depend on that choice.
+    """
+    dependent = np.diagonal(nulls, axis1=1, axis2=2) != 0
+    state, column = np.nonzero(dependent)
+    stack[state, :, column] = 0.0
+    stack[state, column, column] = 1.0
+    return dependent
+
+
+def is_determined(combinations: Array, nulls: Array, count: Any) -> Array:
+    """Tell for each combination of coefficients, shape (..., p), whether no null direction moves it."""
+    moved = np.abs(nulls @ combinations[..., None])[..., 0]
+    terms = (np.abs(nulls) @ np.abs(combinations)[..., None])[..., 0]
+    return np.asarray(moved <= 16.0 * np.asarray(rank_tolerance(count))[..., None] * terms).all(axis=-1)
+
+
+def _prune(stack: Array, counts: Array, nulls: Array) -> None:
+    width = stack.shape[1] - 1
+    norms, variances, row = np.empty(width), np.empty(width), np.empty(width + 1)
+    for state in range(len(stack)):
+        triangle, tolerance = stack[state], rank_tolerance(counts[state])
+        for j in range(width):
+            variances[j] = norms[j] = 0.0
+            for i in range(j + 1):
+                norms[j] += triangle[i, j] ** 2
+            norms[j] = math.sqrt(norms[j])
+        for j in range(width):
+            direction = nulls[state, j]
+            rounding = tolerance * _cancel_column(triangle, j, norms, direction)
+            if abs(triangle[j, j]) > max(rounding, 1e-150):
+                for i in range(j + 1):
+                    variances[i] += (direction[i] / triangle[j, j]) ** 2
+                    direction[i] = 0.0
+                continue
+            for i in range(j):
+                if abs(direction[i]) <= rounding * math.sqrt(variances[i]):
+                    direction[i] = 0.0
+            # The rest of this row is real data, which belongs to the later columns.
+            for k in range(width + 1):
+                row[k] = triangle[j, k] if k > j else 0.0
+                triangle[j, k] = 0.0
+            rotate_in(triangle, row)
+
+
+@inlined
+def _cancel_column(triangle: Array, column: int, norms: Array, direction: Array) -> float:
+    """Find the mix of earlier columns that best cancels `column`. Return the size of its terms."""
+    direction[column] = 1.0
+    size = norms[column]
+    for i in range(column - 1, -1, -1):
+        if triangle[i, i] != 0.0:
+            total = 0.0
+            for k in range(i + 1, column + 1):
+                total += triangle[i, k] * direction[k]
+            direction[i] = -total / triangle[i, i]
+            size += abs(direction[i]) * norms[i]
+    return float(size)

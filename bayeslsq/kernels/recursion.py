@@ -1,0 +1,167 @@
+"""Recursive least squares at O(p**2) a row, with sds: one set of rotations moves R and its inverse.
+
+Row j of the work array holds column j of ``inv(R)`` up to its diagonal, then the rest of row j of the
+triangle. The diagonal of R is kept apart. Each rotation is thus one pass over one full row.
+"""
+
+import math
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import compiled, inlined
+from bayeslsq.kernels.rank import rank_tolerance
+from bayeslsq.kernels.rotations import load_row
+from bayeslsq.kernels.stacks import Solved
+from bayeslsq.kernels.walks import age_columns, refresh_columns
+
+# The inverse is recomputed from R before it has changed enough for its rounding errors to matter.
+_LARGEST_CHANGE = 30.0
+_ROWS_BETWEEN_INVERSIONS = 1024
+_NOTHING = np.empty(0)
+
+
+def recurse(
+    triangle: Array,
+    count: float,
+    design: Array,
+    target: Array,
+    multipliers: Array,
+    discounts: Array = _NOTHING,
+    freshness: Array = _NOTHING,
+) -> Solved | None:
+    """Solve the n + 1 states of a walk, probing each with the next row after that row's discount.
+
+    Returns None if a state comes near to losing rank, which `solve_stack` must then judge.
+    """
+    solved = Solved.allocate(len(target) + 1, design.shape[1])
+    limit = 1e-2 / _LARGEST_CHANGE / rank_tolerance(count)
+    finished = compiled(_recurse)(
+        triangle, freshness.copy(), limit, design, target, multipliers, discounts, *solved[:6]
+    )
+    return solved if finished else None
+
+
+def _recurse(
+    triangle: Array,
+    freshness: Array,
+    limit: float,
+    design: Array,
+    target: Array,
+    multipliers: Array,
+    discounts: Array,
+    mean: Array,
+    spread: Array,
+    residual: Array,
+    magnitude: Array,
+    fitted: Array,
+    leverage: Array,
+) -> bool:
+    rows, width = design.shape
+    # Padding to whole vectors spares each pass its scalar remainder.
+    padded = width + 1 if width < 4 else (width + 8) // 8 * 8
+    work, row = np.zeros((width, padded)), np.zeros(padded)
+    diagonal, squares = np.empty(width), np.zeros(padded)
+    means, variances = np.empty(padded), np.empty(padded)
+    for j in range(width + 1):
+        for i in range(min(j + 1, width)):
+            work[i, j] = triangle[i, j]
+        for i in range(j + 1):
+            squares[j] += triangle[i, j] ** 2
+    for j in range(width):
+        diagonal[j] = triangle[j, j]
+    corner, change, inverted_at = triangle[width, width] ** 2, np.inf, 0
+
+    for state in range(rows + 1):
+        if not change < _LARGEST_CHANGE or state - inverted_at >= _ROWS_BETWEEN_INVERSIONS:
+            if not _invert(work, diagonal, squares, limit):
+                return False
+            change, inverted_at = 1.0, state
+        for k in range(padded):
+            means[k] = variances[k] = 0.0
+        for j in range(width):
+            projection = work[j, width]
+            for k in range(padded):
+                entry = work[j, k] if k <= j else 0.0
+                means[k] += entry * projection
+                variances[k] += entry * entry
+        size = 0.0
+        for k in range(width):
+            mean[state, k], spread[state, k] = means[k], math.sqrt(variances[k])
+            size += means[k] * means[k] * squares[k]
+        residual[state], magnitude[state] = math.sqrt(corner), math.sqrt(size) + math.sqrt(squares[width])
+        if state == rows:
+            break
+
+        value = 0.0
+        for k in range(width):
+            value += design[state, k] * means[k]
+        load_row(row, design, target, multipliers, state)
+        if len(discounts):
+            discount = discounts[state]
+            if age_columns(freshness, discount):
+                return False
+            refresh_columns(freshness, row)
+            _discount(work, diagonal, squares, discount)
+            corner *= discount * discount
+            change /= discount
+        for k in range(padded):
+            squares[k] += row[k] * row[k]
+        shrinkage = _rotate(work, diagonal, row)
+        corner += row[width] * row[width]
+        change /= shrinkage
+        fitted[state] = value
+        leverage[state] = (1.0 / (shrinkage * shrinkage) - 1.0) / multipliers[state] ** 2
+    fitted[rows] = leverage[rows] = np.nan
+    return True
+
+
+@inlined
+def _rotate(work: Array, diagonal: Array, row: Array) -> float:
+    """Absorb `row`, and return the product of the cosines."""
+    shrinkage = 1.0
+    for j in range(len(diagonal)):
+        pivot, entry = diagonal[j], row[j]
+        square = pivot * pivot + entry * entry
+        # The root and the division run side by side, which shortens the wait for the next column.
+        diagonal[j] = math.sqrt(square)
+        reciprocal = diagonal[j] * (1.0 / square)
+        cosine, sine = pivot * reciprocal, entry * reciprocal
+        shrinkage *= cosine
+        for k in range(len(row)):
+            upper, lower = work[j, k], row[k] if k != j else 0.0
+            work[j, k] = cosine * upper + sine * lower
+            row[k] = cosine * lower - sine * upper
+    return abs(shrinkage)
+
+
+@inlined
+def _discount(work: Array, diagonal: Array, squares: Array, discount: float) -> None:
+    inflation = 1.0 / discount
+    for j in range(len(diagonal)):
+        diagonal[j] *= discount
+        for k in range(len(squares)):
+            work[j, k] *= inflation if k <= j else discount
+    for k in range(len(squares)):
+        squares[k] *= discount * discount
+
+
+@inlined
+def _invert(work: Array, diagonal: Array, squares: Array, limit: float) -> bool:
+    """Recompute the inverse from R. Tell whether the condition number is below `limit`."""
+    for j in range(len(diagonal)):
+        if not abs(diagonal[j]) > 1e-140:
+            return False
+        for k in range(j):
+            work[j, k] = 0.0
+        work[j, j] = 1.0
+        for i in range(j):
+            for k in range(i + 1):
+                work[j, k] -= work[i, j] * work[i, k]
+        growth = 0.0
+        for k in range(j + 1):
+            work[j, k] /= diagonal[j]
+            growth += abs(work[j, k]) * math.sqrt(squares[k])
+        if not growth < limit:
+            return False
+    return True

@@ -1,0 +1,55 @@
+"""Householder reflections on cache-sized blocks: the fast way through a long, narrow table."""
+
+import math
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import inlined
+
+
+def reflect_rows(design: Array, target: Array, multipliers: Array, block_rows: int) -> Array:
+    """Return the triangle of the weighted rows. Empty `multipliers` mean no weights."""
+    rows, width = design.shape
+    triangle = np.zeros((width + 1, width + 1))
+    block = np.empty((width + 1, block_rows))
+    for start in range(0, rows, block_rows):
+        length = min(block_rows, rows - start)
+        part, targets = design[start : start + length], target[start : start + length]
+        for k in range(width):
+            for i in range(length):
+                block[k, i] = part[i, k]
+        for i in range(length):
+            block[width, i] = targets[i]
+        if len(multipliers):
+            factors = multipliers[start : start + length]
+            for k in range(width + 1):
+                for i in range(length):
+                    block[k, i] *= factors[i]
+        _reflect_block(triangle, block, length)
+    return triangle
+
+
+@inlined
+def _reflect_block(triangle: Array, block: Array, length: int) -> None:
+    """Absorb the first `length` rows of `block`, which holds one data column in each of its rows."""
+    size = len(triangle)
+    for j in range(size):
+        square = 0.0
+        for i in range(length):
+            square += block[j, i] * block[j, i]
+        if square < 1e-290:
+            continue
+        pivot = triangle[j, j]
+        diagonal = -math.copysign(math.sqrt(pivot * pivot + square), pivot)
+        head = pivot - diagonal
+        strength = 1.0 / (diagonal * head)
+        triangle[j, j] = diagonal
+        for k in range(j + 1, size):
+            product = 0.0
+            for i in range(length):
+                product += block[j, i] * block[k, i]
+            amount = (product + head * triangle[j, k]) * strength
+            triangle[j, k] += amount * head
+            for i in range(length):
+                block[k, i] += amount * block[j, i]

@@ -1,0 +1,58 @@
+"""Givens rotations: take one row into a triangle."""
+
+import math
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import inlined
+
+
+@inlined
+def rotation(pivot: float, entry: float) -> tuple[float, float, float]:
+    """Return the cosine, sine and length of the rotation that folds `entry` into `pivot`."""
+    square = pivot * pivot + entry * entry
+    # The slower hypot is needed only where the squares leave the range of a float.
+    length = math.sqrt(square) if 1e-290 < square < 1e290 else math.hypot(pivot, entry)
+    if length == 0.0:
+        return 1.0, 0.0, 0.0
+    return pivot / length, entry / length, length
+
+
+@inlined
+def rotate_in(triangle: Array, row: Array) -> None:
+    """Absorb `row` into `triangle`, overwriting both."""
+    size = len(row)
+    for j in range(size):
+        if row[j] == 0.0:
+            continue
+        cosine, sine, triangle[j, j] = rotation(triangle[j, j], row[j])
+        # An unsigned index spares Numba the test for wrap-around, so the loop vectorises.
+        for k in range(np.uint64(j + 1), np.uint64(size)):
+            upper, lower = triangle[j, k], row[k]
+            triangle[j, k] = cosine * upper + sine * lower
+            row[k] = cosine * lower - sine * upper
+
+
+@inlined
+def load_row(row: Array, design: Array, target: Array, multipliers: Array, index: int) -> None:
+    """Fill `row` with the weighted ``[x y]`` of data row `index`."""
+    for k in range(design.shape[1]):
+        row[k] = design[index, k] * multipliers[index]
+    row[design.shape[1]] = target[index] * multipliers[index]
+
+
+def step(triangle: Array, predictors: Array, target: float, result: Array) -> bool:
+    """Write `triangle` with one more row into `result`. Return whether the row was usable."""
+    width = len(triangle) - 1
+    row = np.empty(width + 1)
+    row[width] = target
+    total = abs(target)
+    for k in range(width):
+        row[k] = predictors[k]
+        total += abs(row[k])
+    for j in range(width + 1):
+        for k in range(width + 1):
+            result[j, k] = triangle[j, k]
+    rotate_in(result, row)
+    return total < 1e100

@@ -1,0 +1,30 @@
+"""Spread independent pieces of work over threads."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+def thread_count() -> int:
+    """Return the usable cores, or the lowest thread limit that the environment sets."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limits = [int(value) for name in _LIMITS if (value := os.environ.get(name, "")).isdigit()]
+    return min([cores, *filter(None, limits)])
+
+
+def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """Apply `function` to each piece, keeping their order.
+
+    No thread outlives the call, so a later ``fork`` is safe.
+    """
+    workers = min(thread_count(), len(pieces)) if len(pieces) > 1 else 1
+    if workers == 1:
+        return [function(piece) for piece in pieces]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, pieces))

@@ -1,0 +1,175 @@
+"""Take rows one at a time and keep the triangle at every step, under each kind of dynamics."""
+
+import math
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import inlined
+from bayeslsq.kernels.rank import EPSILON
+from bayeslsq.kernels.rotations import load_row, rotate_in
+
+#: Below this multiplier a row is smaller than the rounding error of a new one.
+FORGOTTEN = EPSILON
+
+
+@inlined
+def _copy(source: Array, destination: Array) -> None:
+    for i in range(len(source)):
+        for j in range(len(source)):
+            destination[i, j] = source[i, j]
+
+
+def walk(triangle: Array, design: Array, target: Array, multipliers: Array, stack: Array) -> None:
+    """Fill `stack`, of n + 1 states, with `triangle` and then the triangle after each row."""
+    row = np.empty(len(triangle))
+    _copy(triangle, stack[0])
+    for index in range(len(target)):
+        load_row(row, design, target, multipliers, index)
+        _copy(stack[index], stack[index + 1])
+        rotate_in(stack[index + 1], row)
+
+
+@inlined
+def age_columns(freshness: Array, discount: float) -> bool:
+    """Discount the multiplier of each column's last non-zero entry. Tell whether one just ran out."""
+    expired = False
+    for j in range(len(freshness)):
+        faded = freshness[j] * discount
+        if faded < FORGOTTEN:
+            expired = expired or freshness[j] > 0.0
+            faded = 0.0
+        freshness[j] = faded
+    return expired
+
+
+@inlined
+def refresh_columns(freshness: Array, row: Array) -> None:
+    """Note the columns that `row` informs."""
+    for j in range(len(freshness)):
+        if row[j] != 0.0:
+            freshness[j] = 1.0
+
+
+def walk_forgetting(
+    triangle: Array,
+    freshness: Array,
+    design: Array,
+    target: Array,
+    multipliers: Array,
+    discounts: Array,
+    stack: Array,
+) -> None:
+    """Fill `stack`, of 2n states, with the triangles just before each row and then those just after."""
+    rows, size = len(target), len(triangle)
+    row = np.empty(size)
+    for index in range(rows):
+        previous = stack[rows + index - 1] if index else triangle
+        age_columns(freshness, discounts[index])
+        for i in range(size):
+            for j in range(size):
+                aged = previous[i, j] * discounts[index] if freshness[j] > 0.0 else 0.0
+                stack[index, i, j] = stack[rows + index, i, j] = aged
+        load_row(row, design, target, multipliers, index)
+        refresh_columns(freshness, row)
+        rotate_in(stack[rows + index], row)
+
+
+def discounted_sums(start: float, amounts: Array, discounts: Array, sums: Array) -> None:
+    """Fill `sums`, of 2n, with a running total of `amounts` just before and just after each row."""
+    for index in range(len(amounts)):
+        start *= discounts[index] * discounts[index]
+        sums[index] = start
+        start += amounts[index]
+        sums[len(amounts) + index] = start
+
+
+def walk_window(
+    prior: Array, design: Array, target: Array, multipliers: Array, starts: Array, older: Array, newer: Array
+) -> None:
+    """Split each of the last windows of the rows in two, and store the triangles of both halves.
+
+    Window i runs from row ``starts[i]`` to the i-th of the last ``len(starts)`` rows. Both halves grow
+    outwards from a pivot row, so no row is ever subtracted and none leaves a trace. The older half
+    holds the triangle `prior` too.
+    """
+    size, windows = design.shape[1] + 1, len(starts)
+    offset = len(target) - windows + 1
+    row, triangle = np.empty(size), np.empty((size, size))
+    first = 0
+    while first < windows:
+        pivot, stop = offset + first, first + 1
+        while stop < windows and starts[stop] <= pivot:
+            stop += 1
+        _copy(prior, triangle)
+        index = pivot
+        for window in range(stop - 1, first - 1, -1):
+            while index > starts[window]:
+                index -= 1
+                load_row(row, design, target, multipliers, index)
+                rotate_in(triangle, row)
+            _copy(triangle, older[window])
+        triangle[:] = 0.0
+        for window in range(first, stop):
+            if window > first:
+                load_row(row, design, target, multipliers, offset + window - 1)
+                rotate_in(triangle, row)
+            _copy(triangle, newer[window])
+        first = stop
+
+
+def walk_drifting(
+    triangle: Array,
+    steps: Array,
+    started: bool,
+    design: Array,
+    target: Array,
+    multipliers: Array,
+    stack: Array,
+) -> float:
+    """Run a square-root information filter on `triangle`, in place.
+
+    `steps` are the random walk's sds over the noise sd. The very first row has no step before it.
+    `stack` is filled as in `walk_forgetting`, unless it is empty. Returns what the steps add to the
+    log evidence.
+    """
+    rows = len(target)
+    row = np.empty(len(triangle))
+    log_scale = 0.0
+    for index in range(rows):
+        if started or index:
+            log_scale += _diffuse(triangle, steps, row)
+        if len(stack):
+            _copy(triangle, stack[index])
+        load_row(row, design, target, multipliers, index)
+        rotate_in(triangle, row)
+        if len(stack):
+            _copy(triangle, stack[rows + index])
+    return log_scale
+
+
+@inlined
+def _diffuse(triangle: Array, steps: Array, row: Array) -> float:
+    """Add an independent step to each coefficient, and integrate the steps out one at a time.
+
+    The step is one more unknown, whose own row starts as its prior. Rotating its column away from
+    the bottom up leaves the triangle triangular, at O(p**2) for each drifting coefficient.
+    """
+    size, log_scale = len(triangle), 0.0
+    for j in range(size - 1):
+        if steps[j] == 0.0:
+            continue
+        for k in range(size):
+            row[k] = 0.0
+        square = 1.0
+        for i in range(j, -1, -1):
+            pivot, entry = math.sqrt(square), triangle[i, j] * steps[j]
+            square += entry * entry
+            reciprocal = 1.0 / math.sqrt(square)
+            cosine, sine = pivot * reciprocal, entry * reciprocal
+            for k in range(np.uint64(i), np.uint64(size)):
+                upper, lower = row[k], triangle[i, k]
+                row[k] = cosine * upper + sine * lower
+                triangle[i, k] = cosine * lower - sine * upper
+        log_scale -= 0.5 * math.log(square)
+    return log_scale

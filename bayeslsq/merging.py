@@ -1,0 +1,75 @@
+"""Combine fits of separate data."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from bayeslsq.dynamics.base import Static, joined
+from bayeslsq.errors import BayesLsqError, ModelError, UnsupportedError
+from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
+
+
+def merge(*posteriors: Posterior) -> Posterior:
+    """Return the posterior given the rows of all the fits, with the prior counted once.
+
+    The fits must be of one model and of separate rows: a row that two of them hold counts twice.
+    """
+    if not posteriors or not all(isinstance(posterior, Posterior) for posterior in posteriors):
+        raise BayesLsqError("merge takes one or more posteriors, as in merge(first, second) or merge(*fits).")
+    for posterior in posteriors:
+        if not isinstance(posterior.model.dynamics, Static):
+            raise UnsupportedError(
+                f"A fit with {type(posterior.model.dynamics).__name__} depends on the order of its rows, so it "
+                "cannot be merged. Pass the later rows to `update` instead."
+            )
+    # A formula that has met no data has no encoding yet, and nothing to add.
+    settled = [posterior for posterior in posteriors if posterior.model.names] or [posteriors[0]]
+    if len(settled) == 1:
+        return settled[0]
+    model = functools.reduce(_common_model, (posterior.model for posterior in settled))
+    return Posterior(model, functools.reduce(joined, (posterior.digest for posterior in settled)))
+
+
+def _common_model(first: Model, second: Model) -> Model:
+    if first is second:
+        return first
+    for (aspect, one), other in zip(_aspects(first).items(), _aspects(second).values(), strict=True):
+        if one != other:
+            remedy = "Fit every part with the same model."
+            if (
+                aspect == "terms"
+                and first.reader.design.text == second.reader.design.text
+                and "~" in first.reader.design.text
+            ):
+                aspect = "encodings, which each learnt from its own data"
+                remedy = "Declare `levels` and write out constants such as centres and knots, then fit again."
+            raise ModelError(
+                f"These fits cannot be merged, because their models differ in their {aspect}. {remedy}"
+            )
+    for name in first.units.keys() & second.units.keys():
+        if first.units[name] != second.units[name]:
+            raise ModelError(
+                f"These fits cannot be merged: one has {name!r} in {first.units[name]!r} and another in "
+                f"{second.units[name]!r}. Convert the data and fit again."
+            )
+    if second.units.keys() <= first.units.keys():
+        return first
+    return first.with_reader(dataclasses.replace(first.reader, units={**first.units, **second.units}))
+
+
+def _aspects(model: Model) -> dict[str, Any]:
+    prior, noise = model.joint_prior, model.reader.noise
+    gaussians = [[field.tolist() for field in gaussian] for gaussian in (prior.absolute, prior.relative)]
+    return {
+        "terms": model.reader.design.signature,
+        "priors": (gaussians, prior.zellner),
+        "noise": (
+            noise.sigma,
+            noise.sd_column,
+            noise.weights,
+            noise.counts,
+            noise.on_response,
+            noise.cov is None,
+        ),
+    }

@@ -1,0 +1,335 @@
+"""The posterior: an immutable value that data turn into another of its kind."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.dynamics import Drift, Forgetting, Static
+from bayeslsq.dynamics.base import CORRELATED_DYNAMICS
+from bayeslsq.errors import (
+    BayesLsqError,
+    DataError,
+    ImproperError,
+    NotIdentifiedError,
+    UnsupportedError,
+    listing,
+    suggestion,
+)
+from bayeslsq.history import History, Path, smooth, track
+from bayeslsq.inference.closed_form import ClosedForm
+from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.goodness import ChiSquare, chi_square
+from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed
+from bayeslsq.inference.mixture import Mixture
+from bayeslsq.inference.priors import LARGEST
+from bayeslsq.kernels import rotations
+from bayeslsq.kernels.compiler import compiled
+from bayeslsq.labels import labelled
+from bayeslsq.prediction import Prediction
+from bayeslsq.summary import summarise
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayeslsq.design.rows import Rows
+    from bayeslsq.model import Model
+
+
+class Posterior:
+    """What is known of a model's parameters after some rows. Get one from `Model.fit` or `Model.prior`.
+
+    It keeps no rows, only a triangle whose size depends on the number of coefficients.
+    """
+
+    __slots__ = ("_digest", "_model", "_solution")
+
+    def __init__(self, model: Model, digest: Digest | None) -> None:
+        self._model, self._digest = model, digest
+        self._solution: ClosedForm | Mixture | None = None
+
+    def update(
+        self, data: Any, y: ArrayLike | None = None, *, noise_cov: ArrayLike | None = None
+    ) -> Posterior:
+        """Return the posterior after one more row, or many. This one is left as it is.
+
+        Parameters
+        ----------
+        data, y
+            As for `Model.fit`.
+        noise_cov : array_like, shape (n, n), optional
+            The covariance of these rows' noise, in place of the model's known noise.
+        """
+        if noise_cov is None and (stepped := self._step(data, y)) is not None:
+            return stepped
+        if y is None and noise_cov is None and isinstance(data, Iterator):
+            return functools.reduce(Posterior.update, data, self)
+        if hasattr(data, "__dask_graph__"):
+            from bayeslsq.bridges.dask import update_from_dask
+
+            return update_from_dask(self, data, y, noise_cov)
+        static = isinstance(self._model.dynamics, Static)
+        start, rows = self._meet(data, y, noise_cov, trusting=static)
+        model, digest = start._model, start.digest
+        if len(rows.target):
+            digest = model.dynamics.absorb(digest, rows, model.joint_prior)
+        if not np.vdot(digest.triangle, digest.triangle) <= LARGEST**2:
+            self._meet(data, y, noise_cov)  # This names the row, if one is to blame.
+            if not np.abs(digest.triangle).max() < 1e140:
+                raise DataError("The weighted data are too large to square. State them in larger units.")
+        return Posterior(
+            model, digest._replace(dropped=digest.dropped + rows.dropped) if rows.dropped else digest
+        )
+
+    def track(
+        self, data: Any, y: ArrayLike | None = None, *, gain: bool = False, cov: bool = False
+    ) -> History:
+        """Absorb the rows one at a time, and return the posterior after each.
+
+        Parameters
+        ----------
+        data, y
+            As for `Model.fit`.
+        gain : bool
+            Whether to keep the gain of each step.
+        cov : bool
+            Whether to keep each covariance, which takes memory of O(rows * p**2).
+        """
+        start, rows = self._meet(data, y)
+        return track(start, rows, gain, cov)
+
+    def smooth(self, data: Any, y: ArrayLike | None = None, *, cov: bool = False) -> Path:
+        """Return the coefficients at each row given all the rows, later ones included. For `Drift` only.
+
+        The parameters are those of `track`.
+        """
+        start, rows = self._meet(data, y)
+        return smooth(start, rows, cov)
+
+    def predict(self, new: Any, *, noise_sd: ArrayLike | None = None) -> Prediction:
+        """Return the distributions of the curve, and of a new reading, at each row of `new`.
+
+        Parameters
+        ----------
+        new : mapping or table
+            The inputs, or x for a basis function or a design matrix.
+        noise_sd : float or array_like, optional
+            The known sd of the new readings, in place of the model's noise and on the same scale.
+        """
+        return Prediction(self, self._model.reader.read_new(new), noise_sd)
+
+    def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
+        """Return independent joint draws, with a column for each of `parameters`."""
+        if not hasattr(draws, "__index__") or draws < 1:
+            raise BayesLsqError(f"`draws` must be a whole number above zero, not {draws!r}.")
+        coefficients, sigma = self._identified().sample(int(draws), np.random.default_rng(rng))
+        names, antilogs = self._model.names, self._model.reader.design.antilogs.values()
+        with np.errstate(over="ignore"):
+            extra = [np.exp(rate * coefficients[:, names.index(name)]) for name, rate in antilogs]
+        parameters = self.parameters
+        return labelled(
+            np.column_stack([coefficients, *extra, sigma])[:, : len(parameters)], None, parameters
+        )
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Return a table with one row for each of `parameters`.
+
+        It has the columns `mean`, `sd`, `median`, and `lower` and `upper` of the equal-tailed interval
+        that holds `prob`. A Student-t adds `scale`, the classical standard error, and `dof`. With known
+        noise, its ``attrs`` hold `chi_square`, `chi_square_dof` and `p_value`.
+        """
+        self._identified()
+        return summarise(self, prob)
+
+    def with_priors(self, priors: Any = None, **noise: Any) -> Posterior:
+        """Return the posterior that other priors give from the same rows, without reading them again.
+
+        Parameters
+        ----------
+        priors : mapping or prior, optional
+            As for `Model`. They replace all the earlier priors on coefficients.
+        **noise
+            `noise_sd` (or `response_sd`, if the model has that): a number, a prior, or None for 1/sigma.
+        """
+        old = self._model
+        if isinstance(old.dynamics, Drift):
+            raise UnsupportedError("Under Drift the prior has drifted with the data. Fit the rows again.")
+        if unknown := noise.keys() - {"noise_sd", "response_sd"}:
+            raise UnsupportedError(
+                f"Changing {listing(unknown)} needs the rows. Use model.replace(...).fit(data)."
+            )
+        model = old.replace(**noise) if priors is None else old.replace(priors=priors, **noise)
+        before, after = old.reader.noise, model.reader.noise
+        if (before.columns, before.on_response, before.cov is None) != (
+            after.columns,
+            after.on_response,
+            after.cov is None,
+        ):
+            raise UnsupportedError(
+                "That change of noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data)."
+            )
+        return Posterior(model, self._digest)
+
+    def __getitem__(self, name: str) -> Marginal:
+        """Return the marginal distribution of a parameter."""
+        solution, names = self.solution, self._model.names
+        coefficient, rate = self._model.reader.design.antilogs.get(name, (name, None))
+        if coefficient in names:
+            position = names.index(coefficient)
+            if solution.nulls[:, position].any():
+                self._identified()
+            marginal = solution.combine(np.eye(1, len(names), position)[0])
+            return Exponentiated(marginal, rate) if rate else marginal
+        if name != "sigma":
+            known = self.parameters
+            raise BayesLsqError(
+                f"There is no parameter {name!r}, only {listing(known)}.{suggestion(name, known)}"
+            )
+        noise = self._model.reader.noise
+        if noise.sd_column or noise.cov is not None:
+            raise UnsupportedError("This model has no single sigma: the noise of each row is given.")
+        return solution.sigma
+
+    __iter__ = None  # Otherwise Python would iterate by asking for the parameters 0, 1, 2...
+
+    @property
+    def model(self) -> Model:
+        """The model, with all that it has learnt from its first data."""
+        return self._model
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The coefficients, then those fitted as their logarithms, then sigma if it is unknown."""
+        reader = self._model.reader
+        return (*reader.design.names, *reader.design.antilogs, *([] if reader.noise.is_known else ["sigma"]))
+
+    @property
+    def n(self) -> int:
+        """The number of rows absorbed."""
+        return self._digest.rows if self._digest else 0
+
+    @property
+    def effective_n(self) -> float:
+        """The number of readings that the posterior rests on, after repeats, forgetting or a window."""
+        return self._digest.count if self._digest else 0.0
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows skipped for a missing value."""
+        return self._digest.dropped if self._digest else 0
+
+    @property
+    def mean(self) -> pd.Series:
+        """The posterior means of the coefficients. For a Student-t this is its centre."""
+        return labelled(self._identified().mean.copy(), self._model.names)
+
+    @property
+    def sd(self) -> pd.Series:
+        """The posterior sds of the coefficients, with infinity where there is none."""
+        return labelled(self._identified().sd(), self._model.names)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The posterior covariance of the coefficients."""
+        return labelled(self._identified().cov(), self._model.names, self._model.names)
+
+    @property
+    def corr(self) -> pd.DataFrame:
+        """The posterior correlations. For a Student-t with no variance, those of its scale matrix."""
+        shape = self._identified().shape_matrix()
+        spread = np.sqrt(shape.diagonal())
+        return labelled(
+            np.clip(shape / spread / spread[:, None], -1, 1), self._model.names, self._model.names
+        )
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the response, in its own units."""
+        if isinstance(self._model.dynamics, Forgetting):
+            raise UnsupportedError("Discounted rows have no evidence. Compare the sums of history.log_score.")
+        solution = self.solution
+        if improper := self._model.joint_prior.improper:
+            raise ImproperError(
+                f"There is no evidence, because the prior of {listing(improper)} is improper and could be "
+                "multiplied by any constant. Give every parameter a proper prior, or compare by leave-one-out."
+            )
+        self._identified()
+        return solution.log_evidence()
+
+    @property
+    def chi_square(self) -> ChiSquare:
+        """How well the known noise explains the scatter about the least-squares fit."""
+        sigma = self._model.reader.noise.sigma
+        if not isinstance(sigma, float) or isinstance(self._model.dynamics, Drift | Forgetting):
+            raise UnsupportedError("Chi-square needs known noise, and neither Drift nor Forgetting.")
+        return chi_square(self.digest, sigma)
+
+    @property
+    def digest(self) -> Digest:
+        """All that is kept of the data."""
+        if self._digest is None:
+            raise DataError(
+                "This formula learns its columns from the first data, and has had none. Fit some rows, or "
+                "declare its categories with `levels`."
+            )
+        return self._digest
+
+    @property
+    def solution(self) -> ClosedForm | Mixture:
+        """The joint distribution as plain arrays, solved on first use."""
+        if self._solution is None:
+            digest, prior = self.digest, self._model.joint_prior
+            kind = ClosedForm if prior.is_closed_form else Mixture
+            self._solution = kind(prior, digest, self._model.dynamics.combined(digest, prior))
+        return self._solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posterior, (self._model, self._digest)
+
+    def __repr__(self) -> str:
+        return f"<Posterior of {self._model.reader.design.text!r} after {self.n} rows>"
+
+    def __str__(self) -> str:
+        from bayeslsq.report.description import describe
+
+        return str(describe(self))
+
+    def _repr_html_(self) -> str:
+        from bayeslsq.report.description import describe
+
+        return describe(self).to_html()
+
+    def _identified(self) -> ClosedForm | Mixture:
+        solution = self.solution
+        if len(solution.nulls):
+            raise NotIdentifiedError(np.array(self._model.names, dtype=object)[solution.nulls.any(axis=0)])
+        return solution
+
+    def _meet(
+        self, data: Any, y: Any, noise_cov: Any = None, trusting: bool = False
+    ) -> tuple[Posterior, Rows]:
+        """Return this posterior under the model as the data settle it, and their uncorrelated rows."""
+        if noise_cov is not None and not isinstance(self._model.dynamics, Static):
+            raise UnsupportedError(CORRELATED_DYNAMICS)
+        model, rows = self._model.rows(data, y, noise_cov, trusting)
+        return (Posterior(model, self._digest) if self._digest else model.prior), rows.independent()
+
+    def _step(self, data: Any, y: Any) -> Posterior | None:
+        """Absorb one plain row of a stream with the least overhead, or return None."""
+        model, digest = self._model, self._digest
+        # The very first row goes the long way, so that a fit of one row never waits for the compiler.
+        if digest is None or not digest.rows or not model.takes_plain_rows:
+            return None
+        reader = model._reader
+        row = reader.design.single_row(data, y, reader.aliases)
+        if row is None:
+            return None
+        old, rows, count, log_scale, dropped, _ = digest
+        triangle = np.empty_like(old)
+        if not compiled(rotations.step)(old, row[0], row[1], triangle):
+            return None
+        return Posterior(model, Digest(triangle, rows + 1, count + 1.0, log_scale + row[2], dropped))

@@ -1,0 +1,102 @@
+"""Predictions at new inputs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslsq.design.reader import NewRows
+from bayeslsq.errors import DataError, NotIdentifiedError
+from bayeslsq.inference.marginals import Exponentiated, Marginal
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.rank import is_determined
+from bayeslsq.labels import labelled
+from bayeslsq.summary import COLUMNS, describe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayeslsq.posterior import Posterior
+
+
+class Prediction:
+    """What a posterior expects at each of some new rows. A log response is given in its own units."""
+
+    def __init__(self, posterior: Posterior, rows: NewRows, noise_sd: Any = None) -> None:
+        self._posterior = posterior
+        # The distributions are made on first use, by when the caller may have refilled its arrays.
+        self._rows = rows._replace(
+            design=np.array(rows.design), offset=np.array(rows.offset), noise=_copied(rows.noise)
+        )
+        self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, len(rows.design), "noise_sd")
+        _require_determined(posterior, rows.design)
+
+    @cached_property
+    def curve(self) -> Marginal:
+        """The distribution of the fitted curve: the response without noise."""
+        return self._marginal(self._posterior, 0.0, 0.0)
+
+    @cached_property
+    def observation(self) -> Marginal:
+        """The distribution of one new reading. Under dynamics that count rows, it is the next row."""
+        posterior, model = self._posterior, self._posterior.model
+        digest = model.dynamics.ahead(posterior.digest, model.joint_prior)
+        if digest is not posterior.digest:
+            posterior = type(posterior)(model, digest)
+            _require_determined(posterior, self._rows.design)
+        noise, carry = model.reader.noise, 1.0
+        if noise.on_response:
+            carry = 1 / (model.reader.design.log_rate * self.curve.median())
+        if self._noise_sd is not None:
+            return self._marginal(posterior, 0.0, self._noise_sd * carry)
+        if self._rows.noise is None:
+            column = f"add the column {noise.sd_column!r} to the new rows, or " if noise.sd_column else ""
+            raise DataError(
+                f"Each reading of this model has a noise of its own, so a new one needs its sd: {column}call "
+                "predict(new, noise_sd=...). The curve needs neither."
+            )
+        return self._marginal(posterior, self._rows.noise * carry, 0.0)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Return the mean, sd, median and interval of the curve and of a reading, in columns of two levels."""
+        import pandas as pd
+
+        parts = {"curve": self.curve}
+        if self._rows.noise is not None or self._noise_sd is not None:
+            parts["observation"] = self.observation
+        tables = {
+            name: labelled(describe(part, prob), self._rows.index, COLUMNS) for name, part in parts.items()
+        }
+        return pd.concat(tables, axis=1)
+
+    def __repr__(self) -> str:
+        return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
+
+    def _marginal(self, posterior: Posterior, noise: Any, extra: Any) -> Marginal:
+        linear = posterior.solution.combine(self._rows.design, self._rows.offset, noise, extra)
+        rate = posterior.model.reader.design.log_rate
+        return Exponentiated(linear, rate) if rate else linear
+
+
+def _copied(values: Any) -> Any:
+    return values.copy() if isinstance(values, np.ndarray) else values
+
+
+def _checked_sd(values: Any, length: int, argument: str) -> Array:
+    try:
+        sds = np.broadcast_to(np.array(values, dtype=float), length)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"`{argument}` must be one number, or one for each of the {length} new rows."
+        ) from None
+    if not ((sds >= 0) & (sds < np.inf)).all():
+        raise DataError(f"`{argument}` must be finite and not negative.")
+    return sds
+
+
+def _require_determined(posterior: Posterior, design: Array) -> None:
+    nulls = posterior.solution.nulls
+    if len(nulls) and not is_determined(design, nulls, posterior.effective_n).all():
+        raise NotIdentifiedError(np.array(posterior.model.names, dtype=object)[nulls.any(axis=0)])

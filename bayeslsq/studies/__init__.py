@@ -1,0 +1,1 @@
+"""Questions put to a posterior: checks, comparisons and derived results."""

@@ -1,0 +1,44 @@
+"""The table that sums up a posterior."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeslsq.errors import UnsupportedError
+from bayeslsq.inference.marginals import StudentT
+from bayeslsq.labels import labelled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayeslsq.inference.marginals import Marginal
+    from bayeslsq.kernels import Array
+    from bayeslsq.posterior import Posterior
+
+COLUMNS = ("mean", "sd", "median", "lower", "upper")
+
+
+def describe(marginal: Marginal, prob: float) -> Array:
+    """Return the values of `COLUMNS`, with one row for each quantity in `marginal`."""
+    return np.column_stack([marginal.mean(), marginal.std(), marginal.median(), *marginal.interval(prob)])
+
+
+def summarise(posterior: Posterior, prob: float) -> pd.DataFrame:
+    """Return what `Posterior.summary` documents."""
+    width, parameters, columns = len(posterior.model.names), posterior.parameters, COLUMNS
+    coefficients = posterior.solution.combine(np.eye(width))
+    marginals = [coefficients, *(posterior[name] for name in parameters[width:])]
+    values = np.vstack([describe(marginal, prob) for marginal in marginals])
+    if isinstance(coefficients, StudentT) and coefficients.dof < np.inf:
+        values = np.column_stack([values, np.full((len(values), 2), np.nan)])
+        values[:width, -2], values[:width, -1] = coefficients.scale, coefficients.dof
+        columns += ("scale", "dof")  # type: ignore[assignment]
+    table = labelled(values, parameters, columns)
+    with contextlib.suppress(UnsupportedError):
+        table.attrs.update(
+            zip(("chi_square", "chi_square_dof", "p_value"), posterior.chi_square, strict=True)
+        )
+    return table

@@ -1,0 +1,167 @@
+"""Run rows through a posterior in chunks, and gather what each row did to it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics.base import Dynamics, Recursion
+from bayeslsq.inference.closed_form import noise_estimate
+from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.joint_prior import JointPrior
+from bayeslsq.inference.states import (
+    Estimates,
+    Forecasts,
+    Probes,
+    read_states,
+    student_estimates,
+    student_forecasts,
+)
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
+from bayeslsq.kernels.threads import parallel_map
+
+_CHUNK_ROWS = 16_384
+_STACK_BYTES = 2**22
+_LARGEST_STACK_BYTES = 2**27
+# Shorter runs are not worth the wait for a second kernel to be compiled.
+_RECURSION_FROM_ROWS = 512
+_CHUNKS_AT_ONCE = 16
+
+
+class Record(NamedTuple):
+    """The arrays of a history, with one entry for each row. Those not asked for are None."""
+
+    estimates: Estimates
+    forecasts: Forecasts
+    gain: Array | None
+
+
+class Tracker:
+    """Fills a `Record` for `rows`. The state at the start of each chunk is cheap, so chunks run in threads."""
+
+    def __init__(self, dynamics: Dynamics, prior: JointPrior, rows: Rows, gain: bool, cov: bool) -> None:
+        self._dynamics, self._prior, self._rows, self._roots = dynamics, prior, rows, gain or cov
+        length, width, closed = len(rows.target), prior.width, prior.is_closed_form
+        unknown = closed and not isinstance(prior.sigma, float)
+
+        def room(wanted: bool, *shape: int) -> Array | None:
+            return np.empty((length, *shape)) if wanted else None
+
+        self.record = Record(
+            Estimates(np.empty((length, width)), np.empty((length, width)), room(cov, width, width)),
+            Forecasts(
+                np.empty(length),
+                np.empty(length),
+                room(closed),
+                room(unknown),
+                room(unknown),
+                room(not closed),
+            ),
+            room(gain, width),
+        )
+
+    def run(self, digest: Digest) -> Digest:
+        """Fill the record, and return the digest after the last row."""
+        waiting: list[tuple[Digest, slice]] = []
+        start, length = 0, len(self._rows.target)
+        while start < length:
+            # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
+            opening = start == 0 and digest.rows < 4 * self._prior.width
+            size = (
+                4 * self._prior.width + 64
+                if opening
+                else max(_CHUNK_ROWS, self._dynamics.rows_remembered(digest))
+            )
+            chunk = slice(start, start := min(start + size, length))
+            waiting.append((digest, chunk))
+            digest = self._absorb(digest, chunk)
+            if len(waiting) == _CHUNKS_AT_ONCE or start == length:
+                if length < _CHUNK_ROWS:
+                    for job in waiting:
+                        self._fill(job)
+                else:
+                    parallel_map(self._fill, waiting)
+                waiting.clear()
+        return digest
+
+    def _absorb(self, digest: Digest, chunk: slice) -> Digest:
+        return self._dynamics.absorb(digest, self._rows.take(chunk), self._prior)
+
+    def _fill(self, job: tuple[Digest, slice]) -> None:
+        digest, chunk = job
+        rows = self._rows.take(chunk)
+        if self._suits_recursion(rows) and (recursion := self._dynamics.recurse(digest, rows, self._prior)):
+            self._store(chunk, *self._read_recursion(recursion, rows))
+            return
+        parts = list(split(chunk, self._prior.width, self._dynamics.rows_remembered(digest)))
+        for part in parts:
+            self._store(part, *self._read_walk(digest, self._rows.take(part)))
+            if part is not parts[-1]:
+                digest = self._absorb(digest, part)
+
+    def _suits_recursion(self, rows: Rows) -> bool:
+        return (
+            self._prior.is_closed_form
+            and not self._roots
+            and len(rows.target) >= _RECURSION_FROM_ROWS
+            and (rows.counts is None or bool(rows.counts.all()))
+        )
+
+    def _read_recursion(self, recursion: Recursion, rows: Rows) -> tuple[Estimates, Forecasts]:
+        (solved, counts, discounts), length = recursion, len(rows.target)
+        residual, magnitude, width = solved.residual, solved.magnitude, self._prior.width
+        if discounts is not None:
+            residual, magnitude = (
+                np.append(part[:-1] * discounts, part[1:]) for part in (residual, magnitude)
+            )
+        noise = noise_estimate(self._prior, residual, magnitude, counts, width)
+        after = solved._replace(mean=solved.mean[1:], spread=solved.spread[1:])
+        estimates = student_estimates(after, *_take(noise, slice(-length, None)))
+        error = rows.target - solved.fitted[:-1]
+        return estimates, student_forecasts(
+            error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length))
+        )
+
+    def _read_walk(self, digest: Digest, rows: Rows) -> tuple[Estimates, Forecasts]:
+        (stack, counts), length = self._dynamics.walk(digest, rows, self._prior), len(rows.target)
+        probes = Probes(np.zeros((len(stack), self._prior.width)), np.zeros(len(stack)), np.ones(len(stack)))
+        probes.design[:length], probes.target[:length], probes.noise[:length] = (
+            rows.design,
+            rows.target,
+            _noise(rows),
+        )
+        estimates, forecasts = read_states(stack, counts, self._prior, probes, self._roots)
+        return Estimates(*_take(estimates, slice(-length, None))), Forecasts(*_take(forecasts, slice(length)))
+
+    def _store(self, chunk: slice, estimates: Estimates, forecasts: Forecasts) -> None:
+        record = self.record
+        for whole, part in zip((*record.estimates, *record.forecasts), (*estimates, *forecasts), strict=True):
+            if whole is not None:
+                whole[chunk] = part
+        if record.gain is not None:
+            rows = self._rows.take(chunk)
+            weighted = rows.design * rows.dense_multipliers()[:, None] ** 2
+            record.gain[chunk] = np.where(
+                weighted[:, None] == 0, 0.0, estimates.unit_cov * weighted[:, None]
+            ).sum(axis=2)
+            record.gain[chunk][np.isnan(estimates.mean)] = np.nan
+
+
+def split(chunk: slice, width: int, remembered: int = 0) -> Iterator[slice]:
+    """Cut a run of rows into parts whose stacks of triangles stay small."""
+    triangle_bytes = 8 * (width + 1) ** 2
+    size = max(
+        _STACK_BYTES // triangle_bytes, min(max(remembered, 32), _LARGEST_STACK_BYTES // triangle_bytes), 1
+    )
+    for part in pieces(chunk.stop - chunk.start, size):
+        yield slice(chunk.start + part.start, chunk.start + part.stop)
+
+
+def _noise(rows: Rows) -> Array | float:
+    return 1.0 if rows.noise is None else rows.noise
+
+
+def _take(fields: tuple[Array | float | None, ...], selection: slice) -> list[Array]:
+    return [field[selection] if isinstance(field, np.ndarray) else field for field in fields]  # type: ignore[misc]

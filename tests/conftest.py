@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of public data with published answers, which is not part of this repository."""
+    folder = os.environ.get("BAYESLSQ_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("BAYESLSQ_REFERENCE_DATA does not name the folder of published reference data")
+    return Path(folder)
+
+
+_skipped = []
+
+
+def pytest_runtest_logreport(report):
+    if report.skipped:
+        _skipped.append(report.nodeid)
+
+
+pytest_collectreport = pytest_runtest_logreport
+
+
+def pytest_sessionfinish(session):
+    if _skipped and os.environ.get("BAYESLSQ_FORBID_SKIPS"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -127,7 +127,7 @@ def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, opti
             )
         if column in names or f"log({column})" in names:
             raise ModelError(
-                f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. Leave "
-                f"`x` and `y` out, and pass columns={{'{'x' if column == x else 'y'}': {column!r}}} instead."
+                f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. "
+                f"Leave `x` and `y` out, and pass columns={{'{'x' if column == x else 'y'}': {column!r}}} instead."
             )
     return Model(Equation(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)

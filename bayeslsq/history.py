@@ -35,7 +35,7 @@ class Path:
         self._names, self._index, self._kept = names, rows.index, rows.kept
         if rows.kept is not None and initial is not None:
             latest = rows.kept.cumsum()
-            pairs = zip(initial[:3], estimates[:3], strict=True)
+            pairs: Any = zip(initial[:3], estimates[:3], strict=True)
             estimates = Estimates(
                 *(rest if rest is None else np.concatenate([first, rest])[latest] for first, rest in pairs)
             )

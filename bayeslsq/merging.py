@@ -20,8 +20,8 @@ def merge(*posteriors: Posterior) -> Posterior:
     for posterior in posteriors:
         if not isinstance(posterior.model.dynamics, Static):
             raise UnsupportedError(
-                f"A fit with {type(posterior.model.dynamics).__name__} depends on the order of its rows, so it "
-                "cannot be merged. Pass the later rows to `update` instead."
+                f"A fit with {type(posterior.model.dynamics).__name__} depends on the order of its rows, "
+                "so it cannot be merged. Pass the later rows to `update` instead."
             )
     # A formula that has met no data has no encoding yet, and nothing to add.
     settled = [posterior for posterior in posteriors if posterior.model.names] or [posteriors[0]]

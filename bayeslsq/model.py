@@ -266,7 +266,9 @@ class Model:
 
 
 def _checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
-    checked = dict(priors) if isinstance(priors, Mapping) else {} if priors is None else {OTHERS: priors}
+    checked: dict[Any, Any] = (
+        dict(priors) if isinstance(priors, Mapping) else {} if priors is None else {OTHERS: priors}
+    )
     for key, prior in checked.items():
         if not all(isinstance(name, str) for name in (key if isinstance(key, tuple) else (key,))):
             raise ModelError(f"A key of `priors` must be a name or a tuple of names, not {key!r}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from bayeslsq.inference.mixture import Mixture
 from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import rotations
 from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.refinement import needs_refinement, refine
 from bayeslsq.labels import labelled
 from bayeslsq.prediction import Prediction
 from bayeslsq.summary import summarise
@@ -81,9 +82,10 @@ class Posterior:
             self._meet(data, y, noise_cov)  # This names the row, if one is to blame.
             if not np.abs(digest.triangle).max() < 1e140:
                 raise DataError("The weighted data are too large to square. State them in larger units.")
-        return Posterior(
-            model, digest._replace(dropped=digest.dropped + rows.dropped) if rows.dropped else digest
-        )
+        if rows.kept is not None:
+            digest = digest._replace(dropped=digest.dropped + rows.dropped)
+        posterior = Posterior(model, digest)
+        return posterior._refined(rows) if static and not self.n else posterior
 
     def track(
         self, data: Any, y: ArrayLike | None = None, *, gain: bool = False, cov: bool = False
@@ -110,7 +112,9 @@ class Posterior:
         start, rows = self._meet(data, y)
         return smooth(start, rows, cov)
 
-    def predict(self, new: Any, *, noise_sd: ArrayLike | None = None) -> Prediction:
+    def predict(
+        self, new: Any, *, noise_sd: ArrayLike | None = None, x_sd: Mapping[str, ArrayLike] | None = None
+    ) -> Prediction:
         """Return the distributions of the curve, and of a new reading, at each row of `new`.
 
         Parameters
@@ -119,8 +123,11 @@ class Posterior:
             The inputs, or x for a basis function or a design matrix.
         noise_sd : float or array_like, optional
             The known sd of the new readings, in place of the model's noise and on the same scale.
+        x_sd : mapping, optional
+            The sd of each input that is itself uncertain. It widens both distributions by the curve's
+            slope there, to first order, as the GUM propagates it.
         """
-        return Prediction(self, self._model.reader.read_new(new), noise_sd)
+        return Prediction(self, new, noise_sd, x_sd)
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
         """Return independent joint draws, with a column for each of `parameters`."""
@@ -170,7 +177,7 @@ class Posterior:
             after.cov is None,
         ):
             raise UnsupportedError(
-                "That change of noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data)."
+                "That noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data)."
             )
         return Posterior(model, self._digest)
 
@@ -255,7 +262,7 @@ class Posterior:
         if improper := self._model.joint_prior.improper:
             raise ImproperError(
                 f"There is no evidence, because the prior of {listing(improper)} is improper and could be "
-                "multiplied by any constant. Give every parameter a proper prior, or compare by leave-one-out."
+                "scaled by any constant. Give every parameter a proper prior, or compare by leave-one-out."
             )
         self._identified()
         return solution.log_evidence()
@@ -318,6 +325,18 @@ class Posterior:
         model, rows = self._model.rows(data, y, noise_cov, trusting)
         return (Posterior(model, self._digest) if self._digest else model.prior), rows.independent()
 
+    def _refined(self, rows: Rows) -> Posterior:
+        """Correct a plain least-squares fit for rounding, while all its rows are still at hand."""
+        prior = self._model.joint_prior
+        if prior.pseudo_count or not prior.is_closed_form or self.n < prior.width:
+            return self
+        solution = self.solution
+        assert isinstance(solution, ClosedForm)
+        if len(solution.nulls) or not needs_refinement(solution.fit, self.n):
+            return self
+        refined = refine(solution.fit, rows.design, rows.target, rows.multipliers())
+        return Posterior(self._model, self.digest._replace(refined=refined))
+
     def _step(self, data: Any, y: Any) -> Posterior | None:
         """Absorb one plain row of a stream with the least overhead, or return None."""
         model, digest = self._model, self._digest
@@ -328,7 +347,7 @@ class Posterior:
         row = reader.design.single_row(data, y, reader.aliases)
         if row is None:
             return None
-        old, rows, count, log_scale, dropped, _ = digest
+        old, rows, count, log_scale, dropped, _, _ = digest
         triangle = np.empty_like(old)
         if not compiled(rotations.step)(old, row[0], row[1], triangle):
             return None

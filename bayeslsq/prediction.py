@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayeslsq.design.reader import NewRows
-from bayeslsq.errors import DataError, NotIdentifiedError
+from bayeslsq.errors import DataError, NotIdentifiedError, listing
 from bayeslsq.inference.marginals import Exponentiated, Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_determined
@@ -24,14 +25,13 @@ if TYPE_CHECKING:
 class Prediction:
     """What a posterior expects at each of some new rows. A log response is given in its own units."""
 
-    def __init__(self, posterior: Posterior, rows: NewRows, noise_sd: Any = None) -> None:
-        self._posterior = posterior
-        # The distributions are made on first use, by when the caller may have refilled its arrays.
-        self._rows = rows._replace(
-            design=np.array(rows.design), offset=np.array(rows.offset), noise=_copied(rows.noise)
-        )
-        self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, len(rows.design), "noise_sd")
+    def __init__(self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None) -> None:
+        self._posterior, rows = posterior, posterior.model.reader.read_new(new)
         _require_determined(posterior, rows.design)
+        self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, len(rows.design), "noise_sd")
+        self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
+        # The distributions are made on first use, by when the caller may have refilled its arrays.
+        self._rows = NewRows(*map(_copied, rows[:3]), rows.index, {})
 
     @cached_property
     def curve(self) -> Marginal:
@@ -54,7 +54,7 @@ class Prediction:
         if self._rows.noise is None:
             column = f"add the column {noise.sd_column!r} to the new rows, or " if noise.sd_column else ""
             raise DataError(
-                f"Each reading of this model has a noise of its own, so a new one needs its sd: {column}call "
+                f"Each reading has a noise of its own here, so a new one needs its sd: {column}call "
                 "predict(new, noise_sd=...). The curve needs neither."
             )
         return self._marginal(posterior, self._rows.noise * carry, 0.0)
@@ -75,9 +75,41 @@ class Prediction:
         return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
 
     def _marginal(self, posterior: Posterior, noise: Any, extra: Any) -> Marginal:
-        linear = posterior.solution.combine(self._rows.design, self._rows.offset, noise, extra)
+        linear = posterior.solution.combine(
+            self._rows.design, self._rows.offset, noise, np.hypot(extra, self._blur)
+        )
         rate = posterior.model.reader.design.log_rate
         return Exponentiated(linear, rate) if rate else linear
+
+
+def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
+    """Return the sd that uncertain inputs add to the left side."""
+    design, length = posterior.model.reader.design, len(rows.design)
+    numeric = [
+        name for name in design.inputs if rows.columns[name].dtype == float and rows.columns[name].ndim == 1
+    ]
+    if not isinstance(x_sd, Mapping) or not x_sd.keys() <= set(numeric):
+        raise DataError(
+            f"`x_sd` must map the names of numeric inputs to their sds, but is {x_sd!r}. This model's numeric "
+            f"inputs are: {listing(numeric) or 'none'}."
+        )
+    variance = np.zeros(length)
+    for name, given in x_sd.items():
+        x, sd = rows.columns[name], _checked_sd(given, length, "x_sd")
+        step = np.maximum(sd / 1024, 1e-12 * np.abs(x)) + 1e-300
+        with np.errstate(all="ignore"):
+            (low, low_offset), (high, high_offset) = (
+                design.predictors({**rows.columns, name: moved}, length) for moved in (x - step, x + step)
+            )
+            rise = (high - low) @ posterior.solution.mean + (
+                0 if low_offset is None else high_offset - low_offset
+            )
+            variance += np.where(sd > 0, rise / ((x + step) - (x - step)) * sd, 0.0) ** 2
+    if not np.isfinite(variance).all():
+        raise DataError(
+            "The curve has no slope at one of these inputs, so `x_sd` cannot be carried through it."
+        )
+    return np.sqrt(variance)
 
 
 def _copied(values: Any) -> Any:

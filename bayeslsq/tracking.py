@@ -39,7 +39,7 @@ class Record(NamedTuple):
 
 
 class Tracker:
-    """Fills a `Record` for `rows`. The state at the start of each chunk is cheap, so chunks run in threads."""
+    """Fills a `Record`. The state at the start of each chunk is cheap to find, so chunks run in threads."""
 
     def __init__(self, dynamics: Dynamics, prior: JointPrior, rows: Rows, gain: bool, cov: bool) -> None:
         self._dynamics, self._prior, self._rows, self._roots = dynamics, prior, rows, gain or cov

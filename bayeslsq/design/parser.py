@@ -98,7 +98,8 @@ class _Parser:
         if name and self._symbol() == "(":
             if name not in FUNCTIONS:
                 raise ModelError(
-                    f"{name!r} is not one of the functions: {', '.join(FUNCTIONS)}.{suggestion(name, FUNCTIONS)}"
+                    f"{name!r} is not one of the functions: {', '.join(FUNCTIONS)}."
+                    f"{suggestion(name, FUNCTIONS)}"
                     " Write a product with '*', and a column name that holds brackets between backticks."
                 )
             return Call(name, self._bracketed())

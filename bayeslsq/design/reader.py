@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.design.base import Design, read_vector
+from bayeslsq.design.base import Columns, Design, read_vector
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
@@ -24,6 +24,7 @@ class NewRows(NamedTuple):
     offset: Any
     noise: Any
     index: Any  # type: ignore[assignment]
+    columns: Columns
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Reader:
             noise = None
         elif noise is None:
             noise = 1.0
-        return NewRows(design, 0.0 if offset is None else offset, noise, table.index)
+        return NewRows(design, 0.0 if offset is None else offset, noise, table.index, columns.values)
 
     def _column(self, table: Table, name: str) -> Array:
         if name in self.design.inputs or name in self.design.outputs:

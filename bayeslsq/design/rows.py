@@ -86,4 +86,5 @@ class Rows(NamedTuple):
 
     def take(self, selection: slice | Array) -> "Rows":
         """Return some of these rows, which must be uncorrelated."""
-        return Rows(*(field[selection] if np.ndim(field) else field for field in self[:-2]))
+        fields: tuple[Any, ...] = self[:-2]
+        return Rows._make([*(field[selection] if np.ndim(field) else field for field in fields), None, None])

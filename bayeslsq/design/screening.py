@@ -70,8 +70,9 @@ class Screened:
     def _refuse_computed(self, row: int, what: str, sources: Iterable[str]) -> NoReturn:
         inputs = ", ".join(f"{name} = {self.values[name][row]}" for name in sources)
         raise DataError(
-            f"{what} has no finite value in {self._row_name(row)}{f', where {inputs}' if inputs else ''}. Look for a "
-            "division by zero, or the log or root of a number at or below zero. Correct or remove that row."
+            f"{what} has no finite value in {self._row_name(row)}{f', where {inputs}' if inputs else ''}. "
+            "Look for a division by zero, or the log or root of a number at or below zero. "
+            "Correct or remove that row."
         )
 
     def _row_name(self, row: int) -> str:

@@ -136,7 +136,7 @@ def running_counts(digest: Digest, rows: Rows) -> Array:
 
 def kernel_rows(rows: Rows) -> tuple[Array, Array, Array]:
     """Return the design, target and multipliers in one layout, so that each kernel is compiled once."""
-    design, target = (np.require(array, requirements="CW") for array in (rows.design, rows.target))
+    design, target = (np.require(array, requirements=["C", "W"]) for array in (rows.design, rows.target))
     return design, target, rows.dense_multipliers()
 
 

@@ -45,7 +45,8 @@ class Drift(Dynamics):
         for name in self.step_sd:
             if name not in names:
                 raise ModelError(
-                    f"step_sd names {name!r}, but the coefficients are {listing(names)}.{suggestion(name, names)}"
+                    f"step_sd names {name!r}, but the coefficients are {listing(names)}."
+                    f"{suggestion(name, names)}"
                 )
         return np.array([self.step_sd.get(name, 0.0) for name in names])
 

@@ -37,8 +37,8 @@ def noise_estimate(
     if not isinstance(dof, np.ndarray):
         squares = prior_squares + (0.0 if noiseless else residual**2)
         return (math.sqrt(squares / dof) if dof > 0 else math.inf), dof
-    squares = prior_squares + np.where(noiseless, 0.0, residual**2)
-    return np.sqrt(np.divide(squares, dof, out=np.full_like(dof, np.inf), where=dof > 0)), dof
+    totals = prior_squares + np.where(noiseless, 0.0, residual**2)
+    return np.sqrt(np.divide(totals, dof, out=np.full_like(dof, np.inf), where=dof > 0)), dof
 
 
 def sd_factor(scale: Any, dof: Any) -> Any:
@@ -60,6 +60,7 @@ class ClosedForm:
 
     Attributes
     ----------
+    fit : LeastSquares
     mean : array, shape (p,)
     root : array, shape (p, p)
         The scale matrix is ``scale**2 * root @ root.T``.
@@ -70,13 +71,15 @@ class ClosedForm:
 
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
         self._prior, self._digest, self._combined = prior, digest, combined
-        self.mean, self.root, residual, magnitude, self.nulls = least_squares(combined, digest.count)
+        self.fit = fit = least_squares(combined, digest.count)
+        self.mean = fit.mean if digest.refined is None or prior.pseudo_count else digest.refined
+        self.root, self.nulls = fit.root, fit.nulls
         rank = prior.width - len(self.nulls)
-        self.scale, self.dof = noise_estimate(prior, residual, magnitude, digest.count, rank)
+        self.scale, self.dof = noise_estimate(prior, fit.residual, fit.magnitude, digest.count, rank)
 
     def sd(self) -> Array:
         """Return the sds of the coefficients."""
-        spread, factor = np.hypot.reduce(self.root, axis=1, initial=0.0), sd_factor(self.scale, self.dof)
+        spread, factor = self.fit.spread, sd_factor(self.scale, self.dof)
         return spread * factor if factor < math.inf else times(spread, factor)
 
     def cov(self) -> Array:
@@ -176,7 +179,9 @@ class InverseChi(Marginal):
         if self.dof == 0:
             return plain(np.where(np.less(q, 0.5), 0.0, np.inf))
         with np.errstate(divide="ignore"):
-            return plain(self.scale * np.sqrt(self.dof / 2 / gammainccinv(self.dof / 2, q)))
+            return plain(
+                self.scale * np.sqrt(self.dof / 2 / gammainccinv(self.dof / 2, np.asarray(q, float)))
+            )
 
     def _log_mean_ratio(self) -> float:
         half = self.dof / 2

@@ -26,6 +26,8 @@ class Digest(NamedTuple):
         Rows skipped for a missing value.
     memory : tuple or None
         What the dynamics must remember.
+    refined : array, shape (p,), or None
+        The least-squares coefficients to more digits than the triangle holds. Any change drops them.
     """
 
     triangle: Array
@@ -34,6 +36,7 @@ class Digest(NamedTuple):
     log_scale: float = 0.0
     dropped: int = 0
     memory: Any = None
+    refined: Array | None = None
 
     @classmethod
     def empty(cls, width: int) -> "Digest":

@@ -54,7 +54,7 @@ def covariance_matrix(values: Any, what: str) -> Array:
         raise ModelError(f"{what} is not symmetric. Give the whole covariance matrix, not a factor of it.")
     matrix = (matrix + matrix.T) / 2
     try:
-        definite = (np.linalg.cholesky(matrix).diagonal() > 3e-8 * sds).all()
+        definite = bool((np.linalg.cholesky(matrix).diagonal() > 3e-8 * sds).all())
     except np.linalg.LinAlgError:
         definite = False
     if not definite:

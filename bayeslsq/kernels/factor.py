@@ -7,11 +7,13 @@ from scipy.linalg import lapack
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.gram import gram_matrix, safe_cholesky
 from bayeslsq.kernels.reflections import reflect_rows
 from bayeslsq.kernels.threads import parallel_map
 
 _COMPILED_FROM_ROWS = 32_768
 _COMPILED_UP_TO_WIDTH = 64
+_GRAM_FROM_WIDTH = 20
 # Pieces have a fixed length, so the result does not depend on the number of threads.
 _PIECE_ROWS = 65_536
 _LAPACK_BLOCK_ROWS = 4_096
@@ -31,6 +33,11 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
     rows, width = design.shape
     if rows == 0:
         return np.zeros((width + 1, width + 1))
+    if width >= _GRAM_FROM_WIDTH and rows >= max(4 * width, 512):
+        blocks = [slice(None)] if multipliers is None else pieces(rows, _LAPACK_BLOCK_ROWS)
+        gram = sum(gram_matrix(*_piece(design, target, multipliers, block)) for block in blocks)
+        if (triangle := safe_cholesky(np.asarray(gram))) is not None:
+            return triangle
     if multipliers is not None and multipliers.max() > _STIFF_RATIO * multipliers.min():
         # Reflections keep what light rows say only if the heavy rows come first.
         order = np.argsort(-multipliers, kind="stable")
@@ -40,7 +47,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
     if rows <= _LAPACK_BLOCK_ROWS:
         return _by_lapack(design, target, multipliers)
     parts = (
-        _by_lapack(design[piece], target[piece], None if multipliers is None else multipliers[piece])
+        _by_lapack(*_piece(design, target, multipliers, piece))
         for piece in pieces(rows, max(_LAPACK_BLOCK_ROWS, 16 * width))
     )
     return functools.reduce(merge, parts)
@@ -63,6 +70,12 @@ def reorder(triangles: Array, order: Array) -> Array:
 def pieces(length: int, size: int) -> list[slice]:
     """Cut ``range(length)`` into slices of at most `size`."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def _piece(
+    design: Array, target: Array, multipliers: Array | None, piece: slice
+) -> tuple[Array, Array, Array | None]:
+    return design[piece], target[piece], None if multipliers is None else multipliers[piece]
 
 
 def _by_lapack(design: Array, target: Array, multipliers: Array | None) -> Array:

@@ -1,5 +1,6 @@
 """Solve one triangle with LAPACK."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,39 +18,43 @@ class LeastSquares(NamedTuple):
     mean : array, shape (p,)
     root : array, shape (p, p)
         ``root @ root.T`` is the covariance when the noise has sd 1.
+    spread : array, shape (p,)
+        The sds then.
     residual : float
         The square root of the residual sum of squares.
     magnitude : float
         The size of the terms whose difference the residual is.
+    growth : float
+        The condition number once the columns are scaled to length one.
     nulls : array, shape (p - rank, p)
         Directions in which the coefficients are not determined.
     """
 
     mean: Array
     root: Array
+    spread: Array
     residual: float
     magnitude: float
+    growth: float
     nulls: Array
 
 
 def least_squares(triangle: Array, count: float) -> LeastSquares:
     """Solve a triangle made of `count` rows, whatever its rank."""
-    width = len(triangle) - 1
     norms = np.hypot.reduce(triangle, axis=0)
-    root, singular = lapack.dtrtri(triangle[:width, :width])
-    nulls = root[:0]
-    if singular or not lapack.dlange("M", root) < 1e150 or growth(root, norms) * rank_tolerance(count) >= 1:
+    lengths, square = norms[:-1], np.asfortranarray(triangle[:-1, :-1])
+    root, singular = lapack.dtrtri(square)
+    growth, nulls = math.inf, root[:0]
+    if not singular and lapack.dlange("M", root) < 1e150:
+        growth = max(lengths.dot(np.abs(root)).tolist())
+    if growth * rank_tolerance(count) >= 1:
         stack = triangle[None].copy()
         directions = prune(stack, np.array([count], dtype=float))
         dependent = pin(stack, directions)[0]
-        triangle, nulls = stack[0], directions[0, dependent]
-        root = lapack.dtrtri(triangle[:width, :width])[0]
+        triangle, square, nulls = stack[0], stack[0, :-1, :-1], directions[0, dependent]
+        root = lapack.dtrtri(square)[0]
         root[dependent] = 0.0
-    mean = lapack.dtrtrs(triangle[:width, :width], triangle[:width, width])[0]
-    magnitude = norms[width] + np.abs(mean).dot(norms[:width])
-    return LeastSquares(mean, root, abs(triangle[width, width]), magnitude, nulls)
-
-
-def growth(root: Array, norms: Array) -> float:
-    """Return the condition number of a triangle whose columns are scaled to length one."""
-    return float(max(norms[: len(root)].dot(np.abs(root)).tolist()))
+    mean = lapack.dtrtrs(square, triangle[:-1, -1])[0]
+    magnitude = norms.item(-1) + float(np.abs(mean).dot(lengths))
+    spread = np.hypot.reduce(root, axis=1, initial=0.0)
+    return LeastSquares(mean, root, spread, abs(triangle.item(-1)), magnitude, growth, nulls)

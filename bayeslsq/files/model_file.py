@@ -1,0 +1,50 @@
+"""Models stated in TOML files. Nothing in them is run as code."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bayeslsq.errors import FileError, ModelError, UnsupportedError
+from bayeslsq.files.records import Recipe, follow, recipe_from
+from bayeslsq.files.schema import ModelRecord, validated
+from bayeslsq.model import Model
+
+#: The most bytes that a model file may have: room for a covariance matrix of 200 rows, written in full.
+LARGEST_FILE = 1_000_000
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """Return the model that a TOML file states."""
+    recipe = read_recipe(path)
+    with _blaming(path):
+        return follow(recipe)
+
+
+def read_recipe(path: str | os.PathLike[str]) -> Recipe:
+    """Return the call that makes a file's model, for a caller that has keywords to add."""
+    name = os.fspath(path)
+    try:
+        with open(path, "rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise FileError(f"Cannot read the model file {name!r}: {error.strerror}.") from None
+    if len(content) > LARGEST_FILE:
+        raise FileError(
+            f"The model file {name!r} is over the limit of {LARGEST_FILE:,} bytes. State so large a model "
+            "in Python."
+        )
+    try:
+        table = tomllib.loads(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"The model file {name!r} is not TOML in UTF-8: {error}.") from None
+    with _blaming(path):
+        return recipe_from(validated(table, ModelRecord))
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, UnsupportedError) as error:
+        raise type(error)(f"{os.fspath(path)}: {error}") from None

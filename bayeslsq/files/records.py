@@ -1,0 +1,165 @@
+"""Turn the record of a model into a `Model`, and back."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict
+
+from bayeslsq import curves
+from bayeslsq.design.arrays import Basis, Matrix
+from bayeslsq.design.equation import Equation
+from bayeslsq.dynamics import Drift, Forgetting, Window
+from bayeslsq.errors import ModelError, UnsupportedError, listing
+from bayeslsq.files import schema
+from bayeslsq.files.schema import ModelRecord, PriorRecord
+from bayeslsq.inference import noise_priors
+from bayeslsq.inference.joint_prior import PriorKey
+from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.model import Model
+
+#: What each tagged record stands for. Its keys are the arguments of that class.
+CLASSES: dict[type[schema.Tagged], Any] = {
+    schema.FlatRecord: Flat,
+    schema.HalfNormalRecord: noise_priors.HalfNormal,
+    schema.HalfCauchyRecord: noise_priors.HalfCauchy,
+    schema.HalfStudentTRecord: noise_priors.HalfStudentT,
+    schema.ExponentialRecord: noise_priors.Exponential,
+    schema.LogNormalRecord: noise_priors.LogNormal,
+    schema.InverseGammaVarianceRecord: noise_priors.InverseGammaVariance,
+    schema.ForgettingRecord: Forgetting,
+    schema.WindowRecord: Window,
+    schema.DriftRecord: Drift,
+}
+CURVES: dict[str, Callable[..., Model]] = {
+    "exponential": curves.exponential,
+    "power_law": curves.power_law,
+    "logarithmic": curves.logarithmic,
+    "polynomial": curves.polynomial,
+}
+_RECORDS = {made: record for record, made in CLASSES.items()}
+_FORMS = ("equation", "formula", "curve", "names")
+_CURVE_KEYS = ("degree", "x", "y")
+
+#: A call that makes a model, whose keywords can still be changed.
+Recipe = functools.partial[Model]
+
+
+def recipe_from(record: ModelRecord) -> Recipe:
+    """Return the call that makes the model."""
+    options = {key: _value_from(value) for key, value in asdict(record).items() if value not in (None, {})}
+    forms = [form for form in _FORMS if form in options]
+    if len(forms) != 1:
+        found = f"has {listing(forms)}" if forms else "has none"
+        raise ModelError(f"A model needs exactly one of the keys {listing(_FORMS)}, and this one {found}.")
+    statement = options.pop(forms[0])
+    options["priors"] = _priors_from(record.priors)
+    if record.curve:
+        return Recipe(CURVES[record.curve], **options)
+    if record.formula is not None and "~" not in record.formula:
+        raise ModelError("A formula has a '~', as in 'y ~ x'. For 'y = a + b*x' use the key `equation`.")
+    return Recipe(Model, statement, **options)
+
+
+def follow(recipe: Recipe) -> Model:
+    """Make the model, once sure that its form takes the keywords that it has."""
+    make, given = recipe.func, recipe.keywords
+    is_log_curve = make in (curves.exponential, curves.power_law)
+    if make is Model and (misplaced := [key for key in _CURVE_KEYS if key in given]):
+        raise ModelError(
+            f"Only a ready-made curve takes {listing(misplaced)}. To name a column, use `columns`."
+        )
+    if (make is curves.polynomial) != ("degree" in given):
+        raise ModelError("A polynomial needs a `degree`, and no other curve takes one.")
+    if "log_noise_sd" in given and not is_log_curve:
+        raise ModelError("`log_noise_sd` is for the exponential and power_law curves. Use `noise_sd`.")
+    if "response_sd" in given and is_log_curve:
+        raise ModelError("For this curve, `noise_sd` is the sd of y itself. Use that, not `response_sd`.")
+    return recipe()
+
+
+def record_of(model: Model) -> ModelRecord:
+    """Return the record of a model. A curve becomes its equation, and a basis function its names."""
+    options = model.arguments()
+    design = options.pop("statement")
+    if isinstance(design, Matrix | Basis):
+        options["names"] = list(design.names)
+    elif isinstance(design, Equation):
+        options["equation"] = design.text
+    elif hasattr(design, "encoding"):
+        levels = {name: np.array(values, object).tolist() for name, values in (design.levels or {}).items()}
+        options |= {"formula": design.text, "levels": levels}
+    else:
+        raise UnsupportedError(f"The model {design.text!r} has no written form. Use pickle to keep it.")
+    options["priors"] = dict(_prior_entry(key, prior) for key, prior in model.priors.items())
+    return ModelRecord(**{key: _record_of(value) for key, value in options.items()})
+
+
+def _value_from(value: Any) -> Any:
+    return CLASSES[type(value)](**asdict(value)) if isinstance(value, schema.Tagged) else value
+
+
+def _record_of(value: Any) -> Any:
+    if record := _RECORDS.get(type(value)):
+        return record(**{key: _record_of(getattr(value, key)) for key in record.__struct_fields__})
+    if isinstance(value, noise_priors.Reciprocal):
+        return None
+    if isinstance(value, noise_priors.FlatSigma):
+        return schema.FlatRecord()
+    if isinstance(value, np.timedelta64):
+        import pandas as pd
+
+        return pd.Timedelta(value).isoformat()
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value.tolist()
+    return float(value) if hasattr(value, "__float__") and not isinstance(value, str) else value
+
+
+def _priors_from(entries: dict[str, Any]) -> dict[PriorKey, Prior]:
+    priors: dict[PriorKey, Prior] = {}
+    for label, entry in entries.items():
+        record = PriorRecord("flat") if entry == "flat" else entry
+        key = label if record.names is None else tuple(record.names)
+        try:
+            if key in priors or key == ():
+                raise ModelError("Its `names` must list coefficients that have no other prior.")
+            priors[key] = _prior_from(record)
+        except ModelError as error:
+            raise ModelError(f"The prior {label!r} is not valid. {error}") from None
+    return priors
+
+
+def _prior_from(record: PriorRecord) -> Prior:
+    keys = {key for key in ("mean", "sd", "var", "cov", "g") if getattr(record, key) is not None}
+    mean: Any = record.mean
+    normal: Normal | JointNormal
+    if record.kind == "flat" and not keys and not record.noise_scaled:
+        return Flat()
+    if record.kind == "g" and keys <= {"g"}:
+        return GPrior(record.g)
+    if record.kind == "normal" and keys in ({"mean", "sd"}, {"mean", "var"}):
+        normal = Normal(mean, sd=record.sd, var=record.var)
+    elif record.kind == "normal" and record.cov is not None and keys == {"mean", "cov"}:
+        normal = JointNormal(mean, record.cov)
+    else:
+        raise ModelError(
+            'Write { mean = ..., sd = ... }, { mean = ..., var = ... }, { mean = [...], cov = [...] }, '
+            '"flat" or { kind = "g" }.'
+        )
+    return NoiseScaled(normal) if record.noise_scaled else normal
+
+
+def _prior_entry(key: PriorKey, prior: Prior) -> tuple[str, PriorRecord]:
+    label, names = (key, None) if isinstance(key, str) else (repr(key), list(key))
+    match prior.prior if isinstance(prior, NoiseScaled) else prior:
+        case Normal(mean, sd):
+            record = PriorRecord(mean=mean, sd=sd)
+        case JointNormal(means, cov):
+            record = PriorRecord(mean=list(means), cov=[list(row) for row in cov])
+        case GPrior(g):
+            record = PriorRecord("g", g=g)
+        case _:
+            record = PriorRecord("flat")
+    record.names, record.noise_scaled = names, isinstance(prior, NoiseScaled)
+    return label, record

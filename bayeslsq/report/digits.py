@@ -1,0 +1,86 @@
+"""Write numbers to as many digits as their uncertainty supports: two of the uncertainty's own."""
+
+import math
+from decimal import ROUND_HALF_UP, Context, Decimal
+
+_MOST_DIGITS = 17
+_EXACT, _TWO_DIGITS = (Context(digits, ROUND_HALF_UP) for digits in (2 * _MOST_DIGITS, 2))
+
+
+def with_uncertainty(value: float, uncertainty: float, concise: bool = False) -> str:
+    """Return ``4.98 ± 0.43`` or, if `concise`, ``4.98(43)``."""
+    place = _last_place(value, uncertainty)
+    if place is None:
+        return f"{beside(value, uncertainty)} ± {significant(uncertainty, 2)}"
+    power = _power(max(abs(value), uncertainty), place)
+    centre, spread = (_fixed(number, place, power) for number in (value, uncertainty))
+    if concise:
+        return f"{centre}({spread.replace('.', '').lstrip('0')}){_suffix(power)}"
+    return f"({centre} ± {spread}){_suffix(power)}" if power else f"{centre} ± {spread}"
+
+
+def beside(value: float, uncertainty: float) -> str:
+    """Return `value` alone, rounded as it would be next to `uncertainty`."""
+    place = _last_place(value, uncertainty)
+    if place is None:
+        return significant(value, 6 if uncertainty == math.inf else 12 if uncertainty == 0 else 16)
+    power = _power(max(abs(value), uncertainty), place)
+    return _fixed(value, place, power) + _suffix(power)
+
+
+def span(lower: float, upper: float, uncertainty: float, skewed: bool = False) -> str:
+    """Return ``[4.13, 5.83]``.
+
+    An end far beyond the uncertainty keeps four digits. If `skewed`, one close to zero keeps two.
+    """
+    width = upper - lower if math.isfinite(upper - lower) else 0.0
+    ends = []
+    for end in (lower, upper):
+        resolution = max(uncertainty, min(abs(end), width) / 100)
+        ends.append(beside(end, min(resolution, abs(end)) if skewed and end else resolution))
+    return f"[{', '.join(ends)}]"
+
+
+def significant(value: float, digits: int = 6) -> str:
+    """Return at most `digits` significant digits, with an exponent that has no padding."""
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    if exponent and 0 < int(exponent) < 6:
+        return f"{float(mantissa + 'e' + exponent):.0f}"
+    return mantissa + _suffix(int(exponent or 0))
+
+
+def percent(prob: float) -> str:
+    """Return ``95 %``."""
+    return f"{100 * prob:.12g} %"
+
+
+def correlation(value: float) -> str:
+    """Return three decimals, or as many more as tell the value from one (GUM 7.2.6)."""
+    gap = max(1 - abs(value), 1e-11)
+    return _fixed(value, min(-3, math.floor(math.log10(gap)) - 1), 0)
+
+
+def _last_place(value: float, uncertainty: float) -> int | None:
+    """Return the power of ten of the last digit to show, or None if the uncertainty sets none."""
+    if not (math.isfinite(value) and 0 < uncertainty < math.inf):
+        return None
+    place = _TWO_DIGITS.create_decimal(str(uncertainty)).adjusted() - 1  # 0.0996 is 0.10, not 0.100.
+    return place if not value or Decimal(value).adjusted() - place < _MOST_DIGITS else None
+
+
+def _power(size: float, place: int) -> int:
+    """Return the power of ten to take out, which is zero where plain decimals are easy to read."""
+    leading = _rounded(size, place).adjusted()
+    return 0 if -4 <= leading < 6 or place <= 0 <= leading else leading
+
+
+def _fixed(value: float, place: int, power: int) -> str:
+    return f"{_rounded(value, place).scaleb(-power, _EXACT):zf}"
+
+
+def _rounded(value: float, place: int) -> Decimal:
+    return _EXACT.quantize(Decimal(str(value)), Decimal(f"1e{place}"))
+
+
+def _suffix(power: int) -> str:
+    return f"e{power}" if power else ""

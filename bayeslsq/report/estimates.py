@@ -1,0 +1,90 @@
+"""The numbers that are stated for each quantity."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, StudentT
+from bayeslsq.posterior import Posterior
+from bayeslsq.report.digits import beside, span, with_uncertainty
+from bayeslsq.studies.distributions import Simulated
+
+#: Beyond this relative uncertainty, the antilog of a quantity is too skewed for a ± to describe it.
+_MOST_RELATIVE = 0.25
+
+
+class Estimate(NamedTuple):
+    """One quantity. What does not apply is NaN, as is everything of a quantity that is not determined."""
+
+    mean: float = math.nan
+    sd: float = math.nan
+    median: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    standard_uncertainty: float = math.nan
+    dof: float = math.nan
+    coverage_factor: float = math.nan
+    #: The number before the ±: the mean of a linear quantity, and otherwise the median.
+    value: float = math.nan
+
+    def stated(self, concise: bool = False) -> str:
+        """Return the value, with its standard uncertainty if it has one."""
+        if math.isnan(self.lower):
+            return "not determined"
+        if not math.isnan(self.standard_uncertainty):
+            return with_uncertainty(self.value, self.standard_uncertainty, concise)
+        return beside(self.value, self._resolution) if math.isfinite(self.value) else "not determined"
+
+    def interval(self) -> str:
+        """Return the interval, to the digits of the value."""
+        return (
+            "" if math.isnan(self.lower) else span(self.lower, self.upper, self._resolution, self.is_median)
+        )
+
+    @property
+    def is_median(self) -> bool:
+        """Whether the value stated is a median that differs from the mean."""
+        return math.isfinite(self.value) and self.value != self.mean
+
+    @property
+    def _resolution(self) -> float:
+        if self.standard_uncertainty < math.inf:
+            return self.standard_uncertainty
+        return min(abs(self.value - self.lower), abs(self.upper - self.value)) / 2
+
+
+def estimates_of(marginal: Marginal, prob: float, hdi: bool) -> list[Estimate]:
+    """Return an estimate for each quantity in `marginal`."""
+    mean, sd = (math.nan,) * 2 if isinstance(marginal, Simulated) else (marginal.mean(), marginal.std())
+    value = median = marginal.median()
+    uncertainty = dof = factor = math.nan
+    if isinstance(marginal, Linear):
+        value, uncertainty = mean, standard_uncertainty(marginal)
+    elif isinstance(marginal, Exponentiated):
+        relative = marginal.rate * standard_uncertainty(marginal.logarithm)
+        uncertainty = median * relative if relative <= _MOST_RELATIVE else math.nan
+    if isinstance(marginal, StudentT):
+        dof = marginal.dof
+        factor = StudentT(0.0, 1.0, dof).ppf((1 + prob) / 2) if dof else math.nan
+    ends = marginal.hdi(prob) if hdi else marginal.interval(prob)
+    columns = np.broadcast_arrays(mean, sd, median, *ends, uncertainty, dof, factor, value)
+    return [Estimate(*row) for row in np.column_stack(columns).tolist()]
+
+
+def standard_uncertainty(marginal: Linear) -> float:
+    """Return the GUM's standard uncertainty: the scale of a Student-t, and otherwise the sd."""
+    return marginal.scale if isinstance(marginal, StudentT) else marginal.std()
+
+
+def parameter_estimates(post: Posterior, prob: float, hdi: bool) -> dict[str, Estimate]:
+    """Return an estimate for each parameter, even if some are not determined."""
+    names, solution = post.model.names, post.solution
+    found = estimates_of(solution.combine(np.eye(len(names))), prob, hdi)
+    is_open = dict(zip(names, solution.nulls.any(axis=0), strict=True))
+    estimates = {name: Estimate() if is_open[name] else found[at] for at, name in enumerate(names)}
+    antilogs = post.model.reader.design.antilogs
+    for name in post.parameters[len(names) :]:
+        unknown = name in antilogs and is_open[antilogs[name].coefficient]
+        estimates[name] = Estimate() if unknown else estimates_of(post[name], prob, hdi)[0]
+    return estimates

@@ -1,0 +1,150 @@
+"""One small document, written as plain text, Markdown, LaTeX or HTML. All text is escaped here."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from bayeslsq.report.text import aligned, one_line
+
+
+class Lines(NamedTuple):
+    """Sentences that belong together. `kind` is "title", "note" or "warning"."""
+
+    lines: Sequence[str]
+    kind: str = "note"
+
+
+class Grid(NamedTuple):
+    """A table whose first row is its heading. `numeric` says which columns hold numbers."""
+
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[bool]
+
+
+Block: TypeAlias = Lines | Grid
+
+_LATEX = {mark: "\\" + mark for mark in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    '"': r"\texttt{\char34}",
+    "-": "-{}",
+    "−": "$-$",
+    "±": r"$\pm$",
+    # After a line break, these would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+}
+_GREEK = re.compile(
+    r"GREEK (?:SMALL LETTER (?!OMICRON)([A-Z]+)"
+    r"|CAPITAL LETTER (GAMMA|DELTA|THETA|LAMDA|XI|PI|SIGMA|UPSILON|PHI|PSI|OMEGA))"
+)
+
+
+def as_text(blocks: Sequence[Block]) -> str:
+    """Write blocks for a terminal."""
+    return "\n\n".join(
+        aligned(*block) if isinstance(block, Grid) else "\n".join(map(one_line, block.lines))
+        for block in blocks
+    )
+
+
+def as_markdown(blocks: Sequence[Block]) -> str:
+    """Write blocks as Markdown with pipe tables."""
+    parts = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            rows = [[_markdown(cell) for cell in row] for row in block.rows]
+            rows.insert(1, ["--:" if numeric else ":--" for numeric in block.numeric])
+            parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        else:
+            text = " ".join(map(_markdown, block.lines)).strip()
+            parts.append({"title": "**{}**", "warning": "> {}"}.get(block.kind, "{}").format(text))
+    return "\n\n".join(parts) + "\n"
+
+
+def as_latex(blocks: Sequence[Block]) -> str:
+    """Write blocks as a LaTeX fragment that needs no package."""
+    parts = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            writers = [_latex_number if numeric else _latex for numeric in block.numeric]
+            rows = [map(_latex, block.rows[0])] + [
+                map(lambda write, cell: write(cell), writers, row) for row in block.rows[1:]
+            ]
+            heading, *body = (" & ".join(row) + r" \\" for row in rows)
+            columns = "".join("r" if numeric else "l" for numeric in block.numeric)
+            lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
+            parts.append("\n".join([*lines, r"\end{tabular}"]))
+        else:
+            text = "\n".join(map(_latex, block.lines))
+            parts.append(text if block.kind == "note" else rf"\textbf{{{text}}}")
+    return "\n\n".join(rf"\medskip\noindent {part}" for part in parts) + "\n"
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    """Write blocks as an HTML fragment with no style sheet."""
+    parts = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            heading, *body = (
+                "<tr>"
+                + "".join(map(_html_cell, ["td" if at else "th"] * len(row), row, block.numeric))
+                + "</tr>"
+                for at, row in enumerate(block.rows)
+            )
+            table = f"<table><thead>{heading}</thead><tbody>{''.join(body)}</tbody></table>"
+            parts.append(f'<div class="grid">{table}</div>')
+        else:
+            text = " ".join(map(html_text, block.lines))
+            text = text if block.kind == "note" else f"<strong>{text}</strong>"
+            parts.append(f'<p class="{block.kind}">{text}</p>')
+    # These classes keep a notebook's MathJax away from dollar signs.
+    return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
+
+
+def html_text(text: object) -> str:
+    """Return text that a browser shows as it is."""
+    return html.escape(one_line(text))
+
+
+def spreadsheet_safe(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = one_line(text)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _html_cell(tag: str, text: str, numeric: bool) -> str:
+    shown = html_text(text.replace("-", "−") if numeric and tag == "td" else text)
+    return f'<{tag} style="text-align:{"right" if numeric else "left"}">{shown}</{tag}>'
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", one_line(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(mark) or _latex_letter(mark) for mark in one_line(text))
+
+
+def _latex_letter(mark: str) -> str:
+    """Spell a Greek letter as a command, because pdfLaTeX cannot read it."""
+    greek = None if mark.isascii() else _GREEK.fullmatch(unicodedata.name(mark, ""))
+    if not greek:
+        return mark
+    name = greek[1].lower() if greek[1] else greek[2].capitalize()
+    return f"$\\{name.replace('amda', 'ambda')}$"
+
+
+def _latex_number(text: str) -> str:
+    if not re.fullmatch(r"(?:[-0-9.e±()\[\], ]|inf)+", text):
+        return _latex(text)
+    text = re.sub(r"e(-?\d+)", r" \\times 10^{\1}", text)
+    return "$" + text.replace("±", r"\pm").replace("inf", r"\infty") + "$"

@@ -1,0 +1,62 @@
+"""What all plots share: colours that colour-blind readers can tell apart, and labels shown as typed."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.model import Model
+from bayeslsq.report.text import one_line
+from bayeslsq.report.wording import units_of
+
+# The palette of Okabe and Ito.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, INK, GREY = "#CC79A7", "#56B4E9", "#222222", "#777777"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+
+
+def literal(text: object) -> str:
+    """Return text that Matplotlib draws as typed, never as mathematics."""
+    return one_line(text).replace("$", r"\$")
+
+
+def label(model: Model, name: str) -> str:
+    """Return an axis label for a column or a parameter, with its unit."""
+    text, unit = model.reader.aliases.get(name, name), units_of(model).get(name)
+    stated = unit is None or text.endswith((f"({unit})", f"[{unit}]"))
+    return literal(text if stated else f"{text} ({unit})")
+
+
+def axes(ax: Any = None) -> Any:
+    """Return `ax`, or the axes of a new figure."""
+    return panels(1)[0] if ax is None else ax
+
+
+def panels(count: int, columns: int = 1, **options: Any) -> Any:
+    """Return a flat array of `count` axes on a new figure. `options` go to ``pyplot.subplots``."""
+    from matplotlib import pyplot
+
+    rows = -(-count // columns)
+    size = (6.4 if columns < 3 else 9.0, 4.2 if count == 1 else 0.6 + 2.0 * rows)
+    _, grid = pyplot.subplots(
+        rows, columns, squeeze=False, layout="constrained", **{"figsize": size} | options
+    )
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return np.array([tidy(ax) for ax in grid.flat[:count]])
+
+
+def tidy(ax: Any) -> Any:
+    """Give new axes the look of these plots."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_prop_cycle(color=PALETTE)
+    return ax
+
+
+def legend(ax: Any, **options: Any) -> None:
+    """Add a legend. Unlike Matplotlib's own, it keeps a label that starts with an underscore."""
+    artists = [artist for artist in ax.get_children() if isinstance(artist.get_label(), str)]
+    shown = [artist for artist in artists if not re.fullmatch(r"(_child\d+|_nolegend_)?", artist.get_label())]
+    # An invisible first character gets such a label past Matplotlib's filter.
+    labels = [re.sub("^_", "\u200b_", artist.get_label()) for artist in shown]
+    ax.legend(shown, labels, **{"frameon": False, "fontsize": "small"} | options)

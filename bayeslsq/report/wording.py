@@ -1,0 +1,142 @@
+"""A model in words: its units, priors, noise and assumptions."""
+
+import math
+import re
+from dataclasses import fields
+from typing import Any
+
+from bayeslsq.design.equation import Equation
+from bayeslsq.design.expression import quoted, to_text
+from bayeslsq.dynamics import Drift, Forgetting, Window
+from bayeslsq.inference.noise_priors import FlatSigma, Reciprocal
+from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled
+from bayeslsq.model import Model
+from bayeslsq.report.digits import significant
+
+
+def units_of(model: Model) -> dict[str, str]:
+    """Return the stated units, and those of an intercept, a plain slope and sigma, which follow from them."""
+    design, units = model.reader.design, dict(model.units)
+    response = units.get(design.response)
+    if not response or design.log_rate:
+        return ({"sigma": response} if response and model.reader.noise.on_response else {}) | units
+    factors = map(to_text, design.factors) if isinstance(design, Equation) else map(quoted, design.names)
+    by_factor = {
+        quoted(name): f"{_bracketed(response)}/{_bracketed(units[name])}"
+        for name in design.inputs
+        if name in units
+    }
+    by_factor["1" if isinstance(design, Equation) else "Intercept"] = response
+    pairs = zip(design.names, factors, strict=True)
+    return {"sigma": response} | {name: by_factor[text] for name, text in pairs if text in by_factor} | units
+
+
+def priors_of(model: Model) -> dict[str, str]:
+    """Return a short label for the prior of each coefficient, and of sigma if it is unknown."""
+    labels = {}
+    for positions, prior in model.joint_prior.blocks:
+        labels |= {model.names[position]: _prior_label(prior, at) for at, position in enumerate(positions)}
+    sigma = model.reader.noise.sigma
+    if isinstance(sigma, Reciprocal | FlatSigma):
+        labels["sigma"] = "1/sigma" if isinstance(sigma, Reciprocal) else "flat"
+    elif not isinstance(sigma, float):
+        labels["sigma"] = _call(sigma)
+    return labels
+
+
+def rows_of(rows: int, effective: float, dropped: int) -> str:
+    """Return how much data a fit rests on."""
+    text = f"{rows:,} row{'s' * (rows != 1)}"
+    if effective != rows:
+        text += f", worth {effective:,.{0 if effective.is_integer() else 1}f} readings"
+    return text + (f" ({dropped:,} more dropped for a missing value)." if dropped else ".")
+
+
+def noise_of(model: Model) -> str:
+    """Return a sentence on the size of the noise."""
+    noise, design = model.reader.noise, model.reader.design
+    on = f" of the logarithm of {design.response}" if design.log_rate and not noise.on_response else ""
+    if noise.cov is not None:
+        return f"The noise{on} has a known covariance matrix."
+    if noise.sd_column:
+        size = f"is known for each row, from the column {noise.sd_column}"
+    elif isinstance(noise.sigma, float):
+        size = f"is known: {significant(noise.sigma)} {units_of(model).get('sigma', '')}".rstrip()
+    else:
+        size = "is unknown: sigma"
+    return f"The noise sd{on} {size}{f', at a weight ({noise.weights}) of 1' if noise.weights else ''}."
+
+
+def dynamics_of(model: Model) -> str:
+    """Return a sentence on how the parameters change, or nothing if they do not."""
+    match dynamics := model.dynamics:
+        case Forgetting() if dynamics.factor:
+            rule = f"each new row multiplies the weight of the earlier ones by {dynamics.factor:.12g}"
+        case Forgetting():
+            rule = f"a row's weight halves every {_length(dynamics.half_life, dynamics.time)}"
+        case Window():
+            rule = f"only the last {_length(dynamics.size, dynamics.time)} count"
+        case Drift():
+            steps = zip(model.names, dynamics.step_sds(model.names) if model.names else (), strict=True)
+            sds = ", ".join(f"{significant(sd)} for {name}" for name, sd in steps if sd)
+            rule = f"between rows they take a random step of sd {sds or 0}"
+        case _:
+            return ""
+    return f"The estimates are those at the last row: {rule}."
+
+
+def assumptions_of(model: Model) -> list[str]:
+    """Return all that the results take for granted, a sentence or two at a time."""
+    design, noise, prior = model.reader.design, model.reader.noise, model.joint_prior
+    independent = "" if noise.cov is not None else ", and independent from row to row"
+    lines = ["The equation has the right form, and its inputs are known without error."]
+    if design.log_rate:
+        carried = " Its sd is carried to that scale row by row." if noise.on_response else ""
+        lines.append(
+            f"The noise multiplies {design.response}: it is normal on the log scale{independent}.{carried}"
+        )
+    else:
+        lines.append(f"The noise adds to {design.response}. It is normal with mean zero{independent}.")
+    lines.append(noise_of(model) + (" It is never rescaled to suit the scatter." if noise.is_known else ""))
+    if noise.counts:
+        lines.append(f"Each row stands for as many equal readings as the column {noise.counts} says.")
+    if len(prior.flat) == prior.width:
+        lines.append("Nothing is assumed of the coefficients: their priors are flat, as in least squares.")
+    else:
+        lines.append("The priors in the table of results say what was known before, apart from these data.")
+    lines.append(dynamics_of(model) or "The parameters are the same for every row.")
+    return lines
+
+
+def _prior_label(prior: Any, at: int) -> str:
+    match prior:
+        case Flat():
+            return "flat"
+        case GPrior():
+            return f"g-prior, g = {significant(prior.g) if prior.g else 'n'}"
+        case NoiseScaled():
+            return f"{_prior_label(prior.prior, at)} × sigma"
+        case JointNormal():
+            return f"{_normal_label(prior.mean[at], math.sqrt(prior.cov[at][at]))}, joint"
+    return _normal_label(prior.mean, prior.sd)
+
+
+def _normal_label(mean: float, sd: float) -> str:
+    """Keep a prior as it was typed, without the zeros that rounding by its sd would add."""
+    digits = min(15, 4 + int(math.log10(max(abs(mean) / sd, 1.0))))
+    return f"{significant(mean, digits)} ± {significant(sd, 3)}"
+
+
+def _call(prior: Any) -> str:
+    values = (f"{field.name}={significant(getattr(prior, field.name))}" for field in fields(prior))
+    return f"{type(prior).__name__}({', '.join(values)})"
+
+
+def _length(span: Any, time: str | None) -> str:
+    if isinstance(span, int | float):
+        return f"{significant(span)} {f'units of {time}' if time else 'rows'}"
+    return f"{significant(span.astype('int64') / 1e9)} seconds of {time}"
+
+
+def _bracketed(unit: str) -> str:
+    return f"({unit})" if re.search(r"[/*·\s]", unit) else unit

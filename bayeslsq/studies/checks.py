@@ -1,0 +1,202 @@
+"""Checks of a fit against its own assumptions.
+
+Each is a test at one small level, whatever the number of rows. All are made against the fit of the data
+alone, so that a wrong prior does not pass for wrong error bars, nor the reverse.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.design.table import Table
+from bayeslsq.dynamics import Drift, Forgetting, Static
+from bayeslsq.dynamics.base import digest_of
+from bayeslsq.inference.closed_form import InverseChi
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import merge, pieces
+from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.kernels.solution import LeastSquares, least_squares
+from bayeslsq.posterior import Posterior
+
+#: The chance that one check fails when the model is right.
+LEVEL = 0.005
+_SCORES = np.linspace(-4.5, 4.5, 37)
+_ROWS_AT_ONCE = 65_536
+
+
+class Check(NamedTuple):
+    """The outcome of one check. `message` says what was found and, after a failure, what to do."""
+
+    name: str
+    passed: bool
+    message: str
+
+
+def run_checks(post: Posterior, data: Any = None) -> list[Check]:
+    """Make every check that the model and the number of rows allow. An outlying row needs `data`."""
+    digest = post.digest
+    fit = least_squares(digest.triangle, digest.count)
+    dof = digest.count - len(fit.mean) + len(fit.nulls)
+    with np.errstate(all="ignore"):
+        checks = [
+            _error_bars(post, fit, dof),
+            _coefficient_priors(post, fit, dof),
+            _noise_prior(post, fit, dof),
+            None if data is None else _outlier(post, data),
+        ]
+    return [check for check in checks if check]
+
+
+def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+    from scipy.special import chdtrc
+
+    prior, dynamics = post.model.joint_prior, post.model.dynamics
+    drifts = isinstance(dynamics, Drift)
+    dof += prior.pseudo_count * drifts  # Under Drift the triangle holds the prior's rows too.
+    if not isinstance(prior.sigma, float) or dof < 1:
+        return None
+    # Discounted squares vary less than a chi-square does, so under Forgetting this errs towards silence.
+    ratio = fit.residual / prior.sigma / math.sqrt(dof)
+    found = f"The scatter is {ratio:.{3 if ratio > 1.1 else 4}g} times what the stated noise explains"
+    if chdtrc(dof, dof * ratio**2) >= LEVEL:
+        return Check("error bars", True, f"{found}, which is no more than chance allows.")
+    remedy = (
+        "Check the noise sd, the priors and the size of the steps."
+        if drifts
+        else "Check the noise sd and the model's form, or leave the noise sd out to estimate it."
+    )
+    lag = " The parameters may also move faster than they are tracked." * isinstance(dynamics, Forgetting)
+    return Check(
+        "error bars",
+        False,
+        f"The error bars are too small. {found}, so the uncertainties are too small too. {remedy}{lag}",
+    )
+
+
+def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+    """Test how far the priors' rows raise the sum of squares: a chi-square at each sigma."""
+    from scipy.special import chdtrc, ndtr
+
+    prior, digest = post.model.joint_prior, post.digest
+    known = isinstance(prior.sigma, float)
+    if len(prior.flat) == prior.width or isinstance(post.model.dynamics, Drift):
+        return None
+    tested = prior.width - len(prior.flat) - len(fit.nulls) + len(post.solution.nulls)
+    if tested < 1 or not (known or _has_scatter(fit, dof, digest.count)):
+        return None
+    scaled = prior.triangle_for(digest)
+    absolute = 0.0 if known else prior.absolute.triangle(prior.width)
+
+    def p_value(sigma: float) -> float:
+        both = least_squares(merge(digest.triangle, scaled + sigma * absolute), digest.count)
+        return float(chdtrc(tested, max(both.residual**2 - fit.residual**2, 0.0) / sigma**2))
+
+    sigma = prior.sigma if isinstance(prior.sigma, float) else fit.residual / math.sqrt(dof)
+    passed = p_value(sigma) >= LEVEL
+    if not passed and not known:  # Allow for all that the scatter leaves open about sigma.
+        values = [p_value(node) for node in InverseChi(sigma, dof).ppf(ndtr(_SCORES))]
+        passed = bool(np.average(values, weights=np.exp(-(_SCORES**2) / 2)) >= LEVEL)
+    if passed:
+        return Check("priors", True, "The data agree with the priors on the coefficients.")
+    return Check(
+        "priors",
+        False,
+        f"The prior and the data conflict{_worst_prior(post, fit, sigma)}. The result is a compromise that "
+        "neither supports. Check the prior's units, and whether its spread is an sd or a variance.",
+    )
+
+
+def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
+    prior, gaps = post.model.joint_prior, []
+    for normal, unit in ((prior.absolute, 1.0), (prior.relative, sigma)):
+        for at, mean, root in zip(*normal[:3], strict=True):
+            if not fit.nulls[:, at].any():
+                spread = math.hypot(unit * np.linalg.norm(root), sigma * np.linalg.norm(fit.root[at]))
+                gaps.append((abs(fit.mean[at] - mean) / spread, at, mean))
+    score, at, mean = max(gaps, default=(0.0, 0, 0.0))
+    if score < 2:
+        return ""
+    return (
+        f": the data alone put {prior.names[at]} at {fit.mean[at]:.6g}, which is {score:.1f} combined sds "
+        f"from the prior's {mean:.6g}"
+    )
+
+
+def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+    """Test whether the values of sigma that the posterior holds could have left this scatter."""
+    from scipy.special import chdtrc, ndtr
+
+    prior = post.model.joint_prior.sigma
+    if isinstance(prior, float) or not prior.is_proper or not _has_scatter(fit, dof, post.effective_n):
+        return None
+    sigma = post["sigma"]
+    above = chdtrc(dof, (fit.residual / sigma.ppf(ndtr(_SCORES))) ** 2)
+    if LEVEL / 2 <= np.average(above, weights=np.exp(-(_SCORES**2) / 2)) <= 1 - LEVEL / 2:
+        return Check("noise prior", True, "The scatter agrees with the prior on sigma.")
+    return Check(
+        "noise prior",
+        False,
+        f"The priors and the data conflict over sigma: the scatter alone gives "
+        f"{fit.residual / dof**0.5:.3g}, but the priors move it to {sigma.median():.3g}. Check their units.",
+    )
+
+
+def _outlier(post: Posterior, data: Any) -> Check | None:
+    """Test the largest studentised residual, allowing for the number of rows (Bonferroni)."""
+    from scipy.special import ndtr, stdtr
+
+    model, rows = post.model.rows(data)
+    static, sigma = isinstance(model.dynamics, Static), model.joint_prior.sigma
+    residuals, dof, squares = _residuals(rows.independent()) if static else _innovations(post, data)
+    tested = np.isfinite(residuals)
+    if not tested.any() or dof < (2 if isinstance(sigma, float) else 3):
+        return None
+    worst = int(np.where(tested, np.abs(residuals), 0.0).argmax())
+    size, others = abs(residuals[worst]), np.sqrt(max(squares - residuals[worst] ** 2, 0.0) / (dof - 1))
+    # If all the error bars are too small, that is no fault of one row.
+    score = size / max(others, sigma if isinstance(sigma, float) else 1e-8 * size)
+    chance = 2 * (ndtr(-score) if isinstance(sigma, float) else stdtr(dof - 1, -score))
+    if not chance * max(tested.sum(), dof) < LEVEL:
+        return Check("outliers", True, "No row lies further from the others than chance allows.")
+    position = int(np.flatnonzero(rows.kept)[worst]) if static and rows.kept is not None else worst
+    row = Table(model.reader.design.arrange(data, None), {}).row_name(position)
+    distance = f"{score:.1f}" if score < 1000 else "over 1,000"
+    return Check(
+        "outliers",
+        False,
+        f"There is an outlier in {row}: it lies {distance} sds from what the "
+        f"{'other' if static else 'earlier'} rows predict. Check that reading.",
+    )
+
+
+def _residuals(rows: Rows) -> tuple[Array, float, float]:
+    """Return residuals scaled to an sd of sigma (NaN if untestable), their dof and the sum of squares."""
+    digest = digest_of(rows)
+    fit = least_squares(digest.triangle, digest.count)
+    dof = digest.count - len(fit.mean) + len(fit.nulls)
+    if not _has_scatter(fit, dof, digest.count):
+        return np.empty(0), 0.0, 0.0
+    noise = 1.0 if rows.noise is None else rows.noise
+    parts = (rows.design[piece] @ fit.root for piece in pieces(len(rows.target), _ROWS_AT_ONCE))
+    freedom = 1 - np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts]) / noise**2
+    residuals = (rows.target - rows.design @ fit.mean) / noise / np.sqrt(freedom)
+    return np.where((freedom > 1e-6) & (rows.dense_counts() > 0), residuals, np.nan), dof, fit.residual**2
+
+
+def _innovations(post: Posterior, data: Any) -> tuple[Array, float, float]:
+    """Return the same of parameters that move, from each row's forecast by the rows before it."""
+    model = post.model
+    if not model.reader.noise.is_known:
+        sigma = post["sigma"].median()
+        if not 1e-100 < sigma < math.inf:
+            return np.empty(0), 0.0, 0.0
+        model = model.replace(**{"response_sd" if model.reader.noise.on_response else "noise_sd": sigma})
+    residuals = model.prior.track(data).recursive_residuals.to_numpy()
+    finite = residuals[np.isfinite(residuals)]
+    return residuals, len(finite), float(finite @ finite)
+
+
+def _has_scatter(fit: LeastSquares, dof: float, count: float) -> bool:
+    return dof >= 1 and not is_rounding(fit.residual, fit.magnitude, count)

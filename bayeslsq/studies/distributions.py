@@ -1,0 +1,77 @@
+"""Distributions that are known by a table: of a density, or of draws."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.errors import UnsupportedError
+from bayeslsq.inference.marginals import Marginal, Values, plain, probability
+from bayeslsq.kernels import Array
+
+
+class Tabulated(Marginal):
+    """A distribution whose density is known, up to a factor, at closely spaced points."""
+
+    def __init__(self, points: Array, density: Array) -> None:
+        masses = np.diff(points) * (density[1:] + density[:-1]) / 2
+        self._points, self._density, self._masses = points, density / masses.sum(), masses / masses.sum()
+        self._below = np.append(0.0, self._masses.cumsum())
+
+    def mean(self) -> Values:
+        return float(self._masses @ (self._points[1:] + self._points[:-1]) / 2)
+
+    def std(self) -> Values:
+        return math.sqrt(self._masses @ ((self._points[1:] + self._points[:-1]) / 2 - self.mean()) ** 2)
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        with np.errstate(divide="ignore"):
+            return plain(np.log(np.interp(np.asarray(x, dtype=float), self._points, self._density, 0, 0)))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        return plain(np.interp(np.asarray(x, dtype=float), self._points, self._below))
+
+    def ppf(self, q: ArrayLike) -> Values:
+        return plain(np.interp(np.asarray(q, dtype=float), self._below, self._points))
+
+
+class Simulated(Marginal):
+    """A distribution known by independent draws. It has quantiles, but no mean and no sd.
+
+    Attributes
+    ----------
+    draws : array
+        In rising order.
+    """
+
+    def __init__(self, draws: Array) -> None:
+        self.draws = np.sort(draws)
+
+    def mean(self) -> Values:
+        raise UnsupportedError(
+            "This quantity is known by draws, which cannot show that it has a mean or an sd: a ratio has "
+            "neither. Use median() and interval()."
+        )
+
+    def std(self) -> Values:
+        return self.mean()
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        """Return the log of a density estimated from the draws nearest to `x`."""
+        count, position = len(self.draws), np.searchsorted(self.draws, np.asarray(x, dtype=float))
+        reach = 1 + (np.minimum(position, count - position) ** 0.7).astype(int)
+        low, high = (np.clip(position + step, 0, count - 1) for step in (-reach, reach))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            density = np.log((high - low) / count / (self.draws[high] - self.draws[low]))
+        return plain(np.where((position > 0) & (position < count), density, -np.inf))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        return plain(np.searchsorted(self.draws, np.asarray(x, dtype=float), "right") / len(self.draws))
+
+    def ppf(self, q: ArrayLike) -> Values:
+        return plain(np.quantile(self.draws, np.asarray(q, dtype=float), method="inverted_cdf"))
+
+    def hdi(self, prob: float = 0.95) -> tuple[Values, Values]:
+        inside = math.ceil(probability(prob) * len(self.draws)) - 1
+        start = int((self.draws[inside:] - self.draws[: len(self.draws) - inside]).argmin())
+        return float(self.draws[start]), float(self.draws[start + inside])

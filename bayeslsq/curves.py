@@ -120,7 +120,7 @@ def _log_curve(
 
 
 def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, options: dict[str, Any]) -> Model:
-    for column in (x, y):
+    for argument, column in (("x", x), ("y", y)):
         if not isinstance(column, str) or not column or "`" in column:
             raise ModelError(
                 f"`x` and `y` name columns, and {column!r} is no such name. Pass the data to `fit`."
@@ -128,6 +128,6 @@ def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, opti
         if column in names or f"log({column})" in names:
             raise ModelError(
                 f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. "
-                f"Leave `x` and `y` out, and pass columns={{'{'x' if column == x else 'y'}': {column!r}}} instead."
+                f"Leave `x` and `y` out, and pass columns={{{argument!r}: {column!r}}} instead."
             )
     return Model(Equation(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)

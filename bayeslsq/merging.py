@@ -24,11 +24,12 @@ def merge(*posteriors: Posterior) -> Posterior:
                 "so it cannot be merged. Pass the later rows to `update` instead."
             )
     # A formula that has met no data has no encoding yet, and nothing to add.
-    settled = [posterior for posterior in posteriors if posterior.model.names] or [posteriors[0]]
-    if len(settled) == 1:
-        return settled[0]
+    settled = [posterior for posterior in posteriors if posterior.model.names]
+    if not settled:
+        return posteriors[0]
     model = functools.reduce(_common_model, (posterior.model for posterior in settled))
-    return Posterior(model, functools.reduce(joined, (posterior.digest for posterior in settled)))
+    digest = functools.reduce(joined, (posterior.digest for posterior in settled))
+    return Posterior(model, digest._replace(dropped=sum(posterior.dropped for posterior in posteriors)))
 
 
 def _common_model(first: Model, second: Model) -> Model:

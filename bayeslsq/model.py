@@ -20,6 +20,7 @@ from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import CORRELATED_DYNAMICS, Dynamics, Static
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, Prior
@@ -167,7 +168,7 @@ class Model:
     @cached_property
     def prior(self) -> Posterior:
         """The posterior before any data, from which a stream starts."""
-        return Posterior(self, self._dynamics.start(self.joint_prior) if self.names else None)
+        return Posterior(self, self._dynamics.start(self.joint_prior) if self.names else Digest.empty(0))
 
     def fit(self, data: Any, y: ArrayLike | None = None) -> Posterior:
         """Return the posterior given `data`. This is the same as ``model.prior.update(data)``.

@@ -49,7 +49,7 @@ class Posterior:
 
     __slots__ = ("_digest", "_model", "_solution")
 
-    def __init__(self, model: Model, digest: Digest | None) -> None:
+    def __init__(self, model: Model, digest: Digest) -> None:
         self._model, self._digest = model, digest
         self._solution: ClosedForm | Mixture | None = None
 
@@ -75,7 +75,7 @@ class Posterior:
             return update_from_dask(self, data, y, noise_cov)
         static = isinstance(self._model.dynamics, Static)
         start, rows = self._meet(data, y, noise_cov, trusting=static)
-        model, digest = start._model, start.digest
+        model, digest = start._model, start._digest
         if len(rows.target):
             digest = model.dynamics.absorb(digest, rows, model.joint_prior)
         if not np.vdot(digest.triangle, digest.triangle) <= LARGEST**2:
@@ -85,7 +85,7 @@ class Posterior:
         if rows.kept is not None:
             digest = digest._replace(dropped=digest.dropped + rows.dropped)
         posterior = Posterior(model, digest)
-        return posterior._refined(rows) if static and not self.n else posterior
+        return posterior._refined(rows) if static and digest.rows and not self.n else posterior
 
     def track(
         self, data: Any, y: ArrayLike | None = None, *, gain: bool = False, cov: bool = False
@@ -217,17 +217,17 @@ class Posterior:
     @property
     def n(self) -> int:
         """The number of rows absorbed."""
-        return self._digest.rows if self._digest else 0
+        return self._digest.rows
 
     @property
     def effective_n(self) -> float:
         """The number of readings that the posterior rests on, after repeats, forgetting or a window."""
-        return self._digest.count if self._digest else 0.0
+        return self._digest.count
 
     @property
     def dropped(self) -> int:
         """The number of rows skipped for a missing value."""
-        return self._digest.dropped if self._digest else 0
+        return self._digest.dropped
 
     @property
     def mean(self) -> pd.Series:
@@ -278,7 +278,7 @@ class Posterior:
     @property
     def digest(self) -> Digest:
         """All that is kept of the data."""
-        if self._digest is None:
+        if not self._model.names:
             raise DataError(
                 "This formula learns its columns from the first data, and has had none. Fit some rows, or "
                 "declare its categories with `levels`."
@@ -323,7 +323,8 @@ class Posterior:
         if noise_cov is not None and not isinstance(self._model.dynamics, Static):
             raise UnsupportedError(CORRELATED_DYNAMICS)
         model, rows = self._model.rows(data, y, noise_cov, trusting)
-        return (Posterior(model, self._digest) if self._digest else model.prior), rows.independent()
+        digest = self._digest if self._model.names else model.prior._digest._replace(dropped=self.dropped)
+        return Posterior(model, digest), rows.independent()
 
     def _refined(self, rows: Rows) -> Posterior:
         """Correct a plain least-squares fit for rounding, while all its rows are still at hand."""
@@ -341,7 +342,7 @@ class Posterior:
         """Absorb one plain row of a stream with the least overhead, or return None."""
         model, digest = self._model, self._digest
         # The very first row goes the long way, so that a fit of one row never waits for the compiler.
-        if digest is None or not digest.rows or not model.takes_plain_rows:
+        if not digest.rows or not model.takes_plain_rows:
             return None
         reader = model._reader
         row = reader.design.single_row(data, y, reader.aliases)

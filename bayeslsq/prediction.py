@@ -54,8 +54,8 @@ class Prediction:
         if self._rows.noise is None:
             column = f"add the column {noise.sd_column!r} to the new rows, or " if noise.sd_column else ""
             raise DataError(
-                f"Each reading has a noise of its own here, so a new one needs its sd: {column}call "
-                "predict(new, noise_sd=...). The curve needs neither."
+                f"Each reading has a noise of its own here, so a new one needs its sd: "
+                f"{column}call predict(new, noise_sd=...). The curve needs neither."
             )
         return self._marginal(posterior, self._rows.noise * carry, 0.0)
 
@@ -90,8 +90,8 @@ def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
     ]
     if not isinstance(x_sd, Mapping) or not x_sd.keys() <= set(numeric):
         raise DataError(
-            f"`x_sd` must map the names of numeric inputs to their sds, but is {x_sd!r}. This model's numeric "
-            f"inputs are: {listing(numeric) or 'none'}."
+            f"`x_sd` must map the names of numeric inputs to their sds, but is {x_sd!r}. "
+            f"This model's numeric inputs are: {listing(numeric) or 'none'}."
         )
     variance = np.zeros(length)
     for name, given in x_sd.items():

@@ -1,6 +1,7 @@
 """How large the noise is in each row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,12 @@ class Noise:
         """Whether the size of the noise is given, not inferred."""
         return isinstance(self.sigma, float)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the noise reads."""
         return tuple(filter(None, (self.sd_column, self.weights, self.counts)))
 
-    @property
+    @cached_property
     def is_uniform(self) -> bool:
         """Whether every row is one independent reading of sd sigma."""
         return not self.columns and self.cov is None and not self.on_response

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, UnsupportedError
 from bayeslsq.inference.priors import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
+
+_MISSING_REMEDY = " Correct it, or pass missing='drop' to the model to skip such rows."
 
 
 class NewRows(NamedTuple):
@@ -41,25 +44,38 @@ class Reader:
     @property
     def names(self) -> tuple[str, ...]:
         """The model's names for the columns that a fit reads."""
-        own = self.design.inputs + self.design.outputs + self.noise.columns
-        return tuple(dict.fromkeys(own + ((self.time,) if self.time else ())))
+        return tuple(dict.fromkeys(self._value_names + ((self.time,) if self.time else ())))
 
-    def read(
-        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
-    ) -> tuple["Reader", Rows]:
-        """Return the reader as these data settle it, and their rows.
+    @cached_property
+    def _value_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.design.inputs + self.design.outputs + self.noise.columns))
+
+    @property
+    def _clock(self) -> str:
+        """Where the times are kept. The design may read the same column too, as plain numbers."""
+        return f"{self.time} (as time)" if self.time in self._value_names else str(self.time)
+
+    def screened(self, data: Any, y: Any = None, trusting: bool = False) -> Screened:
+        """Return the columns that a fit reads, with bad rows refused or dropped.
 
         With `trusting`, a user's own design matrix is not searched for bad values, which would cost
         half as much as the fit. They then show in the triangle, and the caller must look there.
         """
         table = Table(self.design.arrange(data, y), self.aliases)
-        columns = Screened(table, {name: self._column(table, name) for name in self.names})
-        trusting = trusting and self.design.is_verbatim and self.noise.is_uniform and not self.drops_missing
-        if not trusting:
-            columns.screen(
-                self.drops_missing, " Correct it, or pass missing='drop' to the model to skip such rows."
-            )
-        reader = self._settled(table, columns)
+        values = {name: self._column(table, name) for name in self._value_names}
+        if self.time:
+            values[self._clock] = table.times(self.time)
+        columns = Screened(table, values)
+        if not (trusting and self.design.is_verbatim and self.noise.is_uniform and not self.drops_missing):
+            columns.screen(self.drops_missing, _MISSING_REMEDY)
+        return columns
+
+    def read(
+        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
+    ) -> tuple["Reader", Rows]:
+        """Return the reader as these data settle it, and their rows."""
+        columns = self.screened(data, y, trusting)
+        table, reader = columns.table, self._settled(columns)
         design, offset, observed, target = reader._evaluate(columns)
         rate, log_slope = reader.design.log_rate, None
         noise, counts = self._row_noise(columns), self._counts(columns)
@@ -68,7 +84,7 @@ class Reader:
             if self.noise.on_response:
                 noise = (1.0 if noise is None else noise) / (rate * observed)
         root = self._noise_root(noise_cov, columns)
-        times = columns.values[self.time] if self.time else None
+        times = columns.values[self._clock] if self.time else None
         rows = Rows(
             design, target, offset, observed, noise, counts, log_slope, root, times, columns.kept, table.index
         )
@@ -92,12 +108,10 @@ class Reader:
         return NewRows(design, 0.0 if offset is None else offset, noise, table.index, columns.values)
 
     def _column(self, table: Table, name: str) -> Array:
-        if name in self.design.inputs or name in self.design.outputs:
-            return self.design.read(table, name)
-        return table.times(name) if name == self.time else read_vector(table, name)
+        return read_vector(table, name) if name in self.noise.columns else self.design.read(table, name)
 
-    def _settled(self, table: Table, columns: Screened) -> "Reader":
-        design, units = self.design.settled(columns.values), self._merged_units(table)
+    def _settled(self, columns: Screened) -> "Reader":
+        design, units = self.design.settled(columns.values), self._merged_units(columns.table)
         if design is self.design and units is self.units:
             return self
         return dataclasses.replace(self, design=design, units=units)

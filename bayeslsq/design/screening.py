@@ -27,7 +27,7 @@ class Screened:
                 name: np.repeat(column, self.length) if not column.ndim else column
                 for name, column in values.items()
             }
-        self._table, self.values = table, values
+        self.table, self.values = table, values
         self.kept: Array | None = None
 
     def screen(self, drop: bool, remedy: str) -> None:
@@ -76,7 +76,7 @@ class Screened:
         )
 
     def _row_name(self, row: int) -> str:
-        return self._table.row_name(row if self.kept is None else int(np.flatnonzero(self.kept)[row]))
+        return self.table.row_name(row if self.kept is None else int(np.flatnonzero(self.kept)[row]))
 
 
 def _is_clean(values: Array) -> bool:

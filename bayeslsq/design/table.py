@@ -114,7 +114,7 @@ def as_array(column: Any, name: str) -> Array:
     """Return a column as a NumPy array, with dates of any kind as ``datetime64`` in UTC."""
     try:
         if getattr(getattr(column, "dtype", None), "tz", None) is not None:
-            column = column.values
+            column = column.to_numpy(dtype="datetime64[ns]")  # This converts to UTC.
         values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
     except ValueError:
         raise DataError(

@@ -17,7 +17,7 @@ _GRAM_FROM_WIDTH = 20
 # Pieces have a fixed length, so the result does not depend on the number of threads.
 _PIECE_ROWS = 65_536
 _LAPACK_BLOCK_ROWS = 4_096
-_STIFF_RATIO = 1e3
+STIFF_RATIO = 1e3
 _NO_MULTIPLIERS = np.empty(0)
 
 
@@ -38,7 +38,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
         gram = sum(gram_matrix(*_piece(design, target, multipliers, block)) for block in blocks)
         if (triangle := safe_cholesky(np.asarray(gram))) is not None:
             return triangle
-    if multipliers is not None and multipliers.max() > _STIFF_RATIO * multipliers.min():
+    if multipliers is not None and multipliers.max() > STIFF_RATIO * multipliers.min():
         # Reflections keep what light rows say only if the heavy rows come first.
         order = np.argsort(-multipliers, kind="stable")
         design, target, multipliers = design[order], target[order], multipliers[order]

@@ -26,12 +26,12 @@ def reflect_rows(design: Array, target: Array, multipliers: Array, block_rows: i
             for k in range(width + 1):
                 for i in range(length):
                     block[k, i] *= factors[i]
-        _reflect_block(triangle, block, length)
+        reflect_block(triangle, block, length)
     return triangle
 
 
 @inlined
-def _reflect_block(triangle: Array, block: Array, length: int) -> None:
+def reflect_block(triangle: Array, block: Array, length: int) -> None:
     """Absorb the first `length` rows of `block`, which holds one data column in each of its rows."""
     size = len(triangle)
     for j in range(size):

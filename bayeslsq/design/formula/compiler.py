@@ -1,0 +1,244 @@
+"""Check the factors of a formula against a list of what is allowed, and turn them into functions.
+
+Python's parser reads each factor, but nothing is handed to `eval`.
+"""
+
+import ast
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from bayeslsq.design import expression
+from bayeslsq.design.formula.labels import as_coded, coded, level_key
+from bayeslsq.design.formula.terms import TOO_DEEP, Terms
+from bayeslsq.design.formula.transforms import TRANSFORMS, Transform
+from bayeslsq.design.parser import DEEPEST_NESTING
+from bayeslsq.errors import ModelError, suggestion
+
+_UNARY: dict[str, Callable[..., Any]] = {name: pair[0] for name, pair in expression.FUNCTIONS.items()} | {
+    name: getattr(np, name)
+    for name in ("arcsin", "arccos", "arctan", "ceil", "exp2", "floor", "sign", "square")
+}
+_BINARY = {"maximum": np.maximum, "minimum": np.minimum, "power": np.power}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.BitAnd: lambda left, right: np.abs(np.sign(left * right)),
+    ast.BitOr: lambda left, right: np.sign(np.abs(left) + np.abs(right)),
+}
+_COMPARISONS = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_FUNCTIONS = ("I", "C", "Q", "offset", *TRANSFORMS, *_UNARY, *_BINARY)
+
+
+class Value(NamedTuple):
+    """An expression: a function of the columns and of the transforms' constants, and which it uses."""
+
+    evaluate: Callable[[Mapping[str, Any], Mapping[str, Any]], Any]
+    columns: tuple[str, ...] = ()
+    needs: frozenset[str] = frozenset()
+
+
+class Compiler:
+    """Turns syntax trees into values, and notes what they use.
+
+    Attributes
+    ----------
+    numbers, labels : set of str
+        The columns that are used in arithmetic, and those that are used as labels.
+    transforms : dict
+        Each transform and its argument, by label.
+    """
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self.numbers: set[str] = set()
+        self.labels: set[str] = set()
+        self.transforms: dict[str, tuple[Transform, Value]] = {}
+
+    def tree(self, source: str) -> ast.expr:
+        """Parse one factor."""
+        root = ast.parse(source, mode="eval").body
+        layer: list[ast.AST] = [root]
+        for _ in range(DEEPEST_NESTING + 2):
+            if not (layer := [child for node in layer for child in ast.iter_child_nodes(node)]):
+                return root
+        raise ModelError(TOO_DEEP)
+
+    def label(self, node: ast.expr) -> str:
+        """Return a tree as text."""
+        return self._terms.label(ast.unparse(node))
+
+    def column(self, node: ast.expr) -> str | None:
+        """Return the column that `node` names, if that is all that it is."""
+        match node:
+            case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
+                return name
+            case ast.Name(name) if name != "pi":
+                return self._terms.column(name)
+            case ast.Attribute(base, name) if (head := self.column(base)) and head not in ("np", "numpy"):
+                return f"{head}.{self._terms.column(name)}"
+        return None
+
+    def value(self, node: ast.expr) -> Value:
+        """Return arithmetic on columns as a function."""
+        if (name := self.column(node)) is not None:
+            self.numbers.add(name)
+            return lookup(name)
+        function = function_name(node)
+        match node:
+            case ast.Constant(int(number) | float(number)):
+                return self._constant(node, np.float64(number) if abs(number) < 1e308 else np.inf)
+            case ast.Name("pi") | ast.Attribute(ast.Name("np" | "numpy"), "pi"):
+                return self._constant(node, np.float64(math.pi))
+            case ast.BinOp(left, symbol, right) if type(symbol) in _OPERATORS:
+                return self._applied(node, _OPERATORS[type(symbol)], left, right)
+            case ast.UnaryOp(symbol, operand) if type(symbol) in _OPERATORS:
+                return self._applied(node, _OPERATORS[type(symbol)], operand)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(text))]):
+                source, level = self.source(left), level_key(text)
+                return source._replace(
+                    evaluate=lambda *scope: (
+                        1.0 * (_equals(source.evaluate(*scope), level) == isinstance(test, ast.Eq))
+                    )
+                )
+            case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
+                return self._applied(node, functools.partial(_compare, _COMPARISONS[type(test)]), left, right)
+            case ast.Call(_, [argument], []) if function == "I":
+                return self.value(argument)
+            case ast.Call(_, [argument], []) if function in _UNARY:
+                return self._applied(node, _UNARY[function], argument)
+            case ast.Call(_, [first, second], []) if function in _BINARY:
+                return self._applied(node, _BINARY[function], first, second)
+            case ast.Call(_, [_, *_]) if function in TRANSFORMS:
+                transform, value = self.transform(node)
+                if transform.fields is None:
+                    return value
+        self.refuse(node)
+
+    def source(self, node: ast.expr) -> Value:
+        """Return what is to be read as labels."""
+        if (name := self.column(node)) is not None:
+            self.labels.add(name)
+            return lookup(name)
+        value = self.value(node)
+        if not isinstance(node, ast.Compare):
+            return value
+        truths = np.array([False, True])
+        return value._replace(
+            evaluate=lambda *scope: coded(np.nan_to_num(value.evaluate(*scope), nan=-1), truths)
+        )
+
+    def transform(self, node: ast.Call) -> tuple[Transform, Value]:
+        """Return a call of one of `TRANSFORMS`, and its result."""
+        label, argument = self.label(node), self.value(node.args[0])
+        if not argument.columns:
+            self.refuse(node, "it reads no column")
+        transform = self.called(node, functools.partial(TRANSFORMS[function_name(node)], label), skip=1)
+        self.transforms[label] = transform, argument
+        return transform, Value(
+            lambda columns, known: transform.apply(argument.evaluate(columns, known), known.get(label, {})),
+            argument.columns,
+            argument.needs | {label} if transform.shapes else argument.needs,
+        )
+
+    def called(self, node: ast.Call, function: Callable[..., Any], skip: int = 0) -> Any:
+        """Call one of our own functions with the literal arguments of `node`."""
+        arguments = [self.literal(argument) for argument in node.args[skip:]]
+        keywords = {str(keyword.arg): self.literal(keyword.value) for keyword in node.keywords}
+        try:
+            return function(*arguments, **keywords)
+        except TypeError as error:
+            self.refuse(node, f"its arguments do not fit ({str(error).partition(') ')[2] or error})")
+
+    def literal(self, node: ast.expr) -> Any:
+        """Return an option: text, a number, arithmetic on numbers, or a list of those."""
+        match node:
+            case ast.Constant(str() | int() | None as constant):
+                return constant
+            case ast.List(items) | ast.Tuple(items):
+                return [self.literal(item) for item in items]
+        value = self.value(node)
+        if value.columns:
+            self.refuse(node, "an option must be written out, as a number, a quoted string or a list")
+        return float(value.evaluate({}, {}))
+
+    def refuse(self, node: ast.expr, reason: str = "") -> NoReturn:
+        """Raise an error about part of a factor."""
+        function = function_name(node)
+        if not reason and isinstance(node, ast.Call) and function not in _FUNCTIONS:
+            name = self.label(node.func)
+            reason = (
+                f"the functions are {', '.join(_FUNCTIONS)}.{suggestion(name, _FUNCTIONS)} Put backticks "
+                "around a column name that holds brackets"
+            )
+        elif not reason:
+            reason = (
+                "inside a function use numbers, columns, arithmetic, comparisons and functions of them. "
+                "C, offset, poly and splines must stand alone, and each function needs its own arguments"
+            )
+        self._terms.refuse(f"{self.label(node)[:80]!r} is not allowed, because {reason}")
+
+    def _applied(self, node: ast.expr, function: Callable[..., Any], *operands: ast.expr) -> Value:
+        parts = [self.value(operand) for operand in operands]
+        first, last = parts[0].evaluate, parts[-1].evaluate
+        value = Value(
+            (lambda columns, known: function(first(columns, known)))
+            if len(parts) == 1
+            else (lambda columns, known: function(first(columns, known), last(columns, known))),
+            parts[0].columns + parts[-1].columns * (len(parts) - 1),
+            parts[0].needs | parts[-1].needs,
+        )
+        if value.columns:
+            return value
+        with np.errstate(all="ignore"):
+            return self._constant(node, value.evaluate({}, {}))
+
+    def _constant(self, node: ast.expr, number: Any) -> Value:
+        if not np.isfinite(number):
+            self.refuse(node, "it is not a finite number")
+        return Value(lambda columns, known: number)
+
+
+def lookup(name: str) -> Value:
+    """Return a column as a value."""
+    return Value(lambda columns, known: columns[name], (name,))
+
+
+def function_name(node: ast.expr) -> str:
+    """Return the function that `node` calls, without NumPy's prefix, or "" for anything else."""
+    match node:
+        case ast.Call(ast.Name(name)):
+            return name
+        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), name)) if name in _UNARY or name in _BINARY:
+            return name
+    return ""
+
+
+def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    # Otherwise a value that does not exist, such as the log of a negative number, would pass as False.
+    return np.where(np.isnan(left) | np.isnan(right), np.nan, test(left, right))[()]
+
+
+def _equals(values: Any, level: str) -> Any:
+    if not np.ndim(values):
+        return level_key(values) == level
+    column = as_coded(values)
+    return np.array([level_key(label) == level for label in column.labels], dtype=bool)[column.positions()]

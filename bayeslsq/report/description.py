@@ -16,7 +16,7 @@ from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, probability
 from bayeslsq.inference.noise_priors import Reciprocal
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import markup, wording
-from bayeslsq.report.digits import beside, correlation, percent, significant
+from bayeslsq.report.digits import beside, correlation, degrees, percent, significant
 from bayeslsq.report.estimates import Estimate, estimates_of, parameter_estimates
 from bayeslsq.report.markup import Block, Grid, Lines
 from bayeslsq.studies.checks import run_checks
@@ -196,9 +196,8 @@ class Description:
             )
             lines.append(f"{symbol} is the standard uncertainty: {meaning}")
             factor = max(np.nan_to_num([row[1].coverage_factor for row in self._rows()]))
-            count = "infinite" if dof == math.inf else significant(dof, 3 if dof < 1e3 else 12)
             if factor:
-                lines.append(f"Degrees of freedom: {count}. Coverage factor: k = {factor:.2f}.")
+                lines.append(f"Degrees of freedom: {degrees(dof)}. Coverage factor: k = {factor:.2f}.")
             prior = post.model.joint_prior
             if solution.scale and isinstance(prior.sigma, Reciprocal) and not prior.pseudo_count:
                 lines.append(f"The classical residual sd is {significant(solution.scale, 3)}.")
@@ -211,7 +210,7 @@ class Description:
         if (test := self._chi_square()) and test["statistic"] is not None:
             lines.append(
                 f"Chi-square: {significant(test['statistic'], 3 if test['dof'] < 100 else 7)} on "
-                f"{significant(test['dof'], 12)} degrees of freedom (p = {significant(test['p_value'], 2)})."
+                f"{degrees(test['dof'])} degrees of freedom (p = {significant(test['p_value'], 2)})."
             )
         return lines
 

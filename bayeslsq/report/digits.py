@@ -54,6 +54,11 @@ def percent(prob: float) -> str:
     return f"{100 * prob:.12g} %"
 
 
+def degrees(dof: float) -> str:
+    """Return a number of degrees of freedom."""
+    return "infinite" if dof == math.inf else f"{dof:,.1f}".removesuffix(".0")
+
+
 def correlation(value: float) -> str:
     """Return three decimals, or as many more as tell the value from one (GUM 7.2.6)."""
     gap = max(1 - abs(value), 1e-11)

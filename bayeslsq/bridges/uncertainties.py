@@ -1,0 +1,46 @@
+"""Hand a posterior to the `uncertainties` package."""
+
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.errors import ImproperError, import_extra
+from bayeslsq.inference.closed_form import ClosedForm
+from bayeslsq.kernels import Array
+from bayeslsq.posterior import Posterior
+
+
+def to_uncertainties(post: Posterior) -> dict[str, Any]:
+    """Return each coefficient as a number of the `uncertainties` package, with the correlations kept.
+
+    Each carries its standard uncertainty, which for a Student-t is the scale and not the posterior sd.
+    That package has no degrees of freedom: take them from ``post.summary()``. A parameter fitted as its
+    logarithm is included, propagated to first order.
+    """
+    package, functions = (
+        import_extra(name, "uncertainties") for name in ("uncertainties", "uncertainties.umath")
+    )
+    names, mean = post.model.names, post.mean.to_numpy()
+    root = _root(post)
+    if not np.isfinite(root).all():
+        raise ImproperError(
+            "The rows are too few to give every coefficient a finite standard uncertainty. Add rows, or "
+            "state `noise_sd`."
+        )
+    sources = [package.ufloat(0.0, 1.0) for _ in names]
+    values = {
+        name: sum((weight * source for weight, source in zip(row, sources, strict=True) if weight), centre)
+        for name, centre, row in zip(names, mean.tolist(), root.tolist(), strict=True)
+    }
+    antilogs = post.model.reader.design.antilogs
+    return values | {name: functions.exp(rate * values[log]) for name, (log, rate) in antilogs.items()}
+
+
+def _root(post: Posterior) -> Array:
+    """Return a root of the covariance. It keeps the digits that a correlation close to one would lose."""
+    solution = post.solution
+    with np.errstate(invalid="ignore"):
+        if isinstance(solution, ClosedForm):
+            return solution.root * solution.scale
+        variances, directions = np.linalg.eigh(post.corr.to_numpy())
+        return np.asarray(solution.sd()[:, None] * directions * np.sqrt(np.maximum(variances, 0.0)))

@@ -1,0 +1,36 @@
+"""The names that a model's parameters and response go by in PyMC and ArviZ."""
+
+from typing import NamedTuple
+
+from bayeslsq.design.expression import LOG_RATES
+from bayeslsq.model import Model
+
+#: The dimension along which the data lie.
+ROW = "row"
+
+
+class Names(NamedTuple):
+    """The variable of each parameter, of the response, and of the left side, which may be its logarithm."""
+
+    parameters: dict[str, str]
+    response: str
+    left_side: str
+
+
+def variable_names(model: Model) -> Names:
+    """Return the model's own names, changed only where PyMC or xarray would refuse them."""
+    design, parameters = model.reader.design, model.prior.parameters
+    taken = {"chain", "draw", "sample", ROW}
+
+    def claim(name: str) -> str:
+        name = name.replace("/", "÷")  # A slash would start a path in a file or a tree of groups.
+        if name.endswith((":", "__")):  # PyMC keeps these endings for submodels and transformed variables.
+            name += "."
+        while name in taken:
+            name += "'"
+        taken.add(name)
+        return name
+
+    variables, response = {name: claim(name) for name in parameters}, claim(design.response)
+    function = next((name for name, rate in LOG_RATES.items() if rate == design.log_rate), None)
+    return Names(variables, response, claim(f"{function}({design.response})") if function else response)

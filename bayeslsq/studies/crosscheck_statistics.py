@@ -1,0 +1,107 @@
+"""Set statistics of draws beside their exact values, in Monte Carlo standard errors.
+
+Heavy tails make a sample's own spread too small most of the time and far too large now and then. So
+each standard error uses the larger of the exact spread and the sample's.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from bayeslsq.bridges.arviz_library import effective_size
+from bayeslsq.inference.marginals import Marginal
+from bayeslsq.kernels import Array
+from bayeslsq.posterior import Posterior
+
+_QUANTILES = {"5%": 0.05, "median": 0.5, "95%": 0.95}
+# Rounding decides the digits of a correlation that is closer to one than this.
+_LARGEST_CORRELATION = 1 - 1e-10
+
+
+class Comparison(NamedTuple):
+    """One statistic. `z` is the gap in standard errors, on a scale where that is close to normal."""
+
+    parameter: str
+    statistic: str
+    exact: float
+    sampled: float
+    mcse: float
+    z: float
+
+
+class _Standardized(NamedTuple):
+    """Draws of mean zero and sd one, with what the error of a correlation depends on."""
+
+    values: Array
+    kurtosis: float
+    size: float
+
+
+def compare_draws(posterior: Posterior, draws: Mapping[str, Array]) -> list[Comparison]:
+    """Compare each statistic whose Monte Carlo error has a finite variance."""
+    comparisons, standardized = [], {}
+    for name, values in draws.items():
+        exact, sd, mean_size = posterior[name], values.std(), _size(values)
+        if exact.tail > 2 and np.isfinite(exact.std()):
+            mcse = max(exact.std(), sd) / np.sqrt(mean_size)
+            gap = values.mean() - exact.mean()
+            comparisons.append(Comparison(name, "mean", exact.mean(), values.mean(), mcse, gap / mcse))
+        if exact.tail > 4 and np.isfinite(exact.std()):
+            unit = (values - values.mean()) / sd
+            kurtosis, size = max(_kurtosis(exact), (unit**4).mean()), _size(unit**2)
+            relative = np.sqrt((kurtosis - 1) / size) / 2
+            gap = np.log(sd / exact.std())
+            comparisons.append(
+                Comparison(name, "sd", exact.std(), sd, relative * exact.std(), gap / relative)
+            )
+            if name in posterior.model.names:
+                standardized[name] = _Standardized(unit.ravel(), kurtosis, min(size, mean_size))
+        comparisons.extend(_quantiles(name, exact, values))
+    return [*comparisons, *_correlations(posterior, standardized)]
+
+
+def _size(values: Array) -> float:
+    """Return the effective sample size for the mean of some draws, but never more than there are."""
+    # ArviZ takes draws that span less than 1e-15, in whatever units, for a constant.
+    unit = (values - values.mean()) / values.std()
+    return float(np.fmin(effective_size(unit[..., None], "mean")[0], values.size))
+
+
+def _kurtosis(exact: Marginal) -> float:
+    from scipy.special import ndtr
+
+    scores = np.linspace(-7, 7, 57)
+    weights = np.exp(-(scores**2) / 2)
+    return float(((exact.ppf(ndtr(scores)) - exact.mean()) / exact.std()) ** 4 @ weights / weights.sum())
+
+
+def _quantiles(name: str, exact: Marginal, values: Array) -> Iterator[Comparison]:
+    """Ask how many draws fall below each exact quantile, which needs no moment and no density estimate."""
+    for statistic, q in _QUANTILES.items():
+        quantile, sampled = exact.ppf(q), np.quantile(values, q, method="inverted_cdf")
+        if not np.isfinite(quantile) or not exact.pdf(quantile):  # An exponential has left a float's range.
+            continue
+        size, below = _size((values <= sampled) * 1.0), (values <= quantile).mean()
+        # The signed root of the binomial deviance stays close to normal when few draws are expected.
+        deviance = 2 * size * max(rel_entr(below, q) + rel_entr(1 - below, 1 - q), 0.0)
+        mcse = np.sqrt(q * (1 - q) / size) / exact.pdf(quantile)
+        yield Comparison(name, statistic, quantile, sampled, mcse, np.sign(q - below) * np.sqrt(deviance))
+
+
+def _correlations(posterior: Posterior, draws: Mapping[str, _Standardized]) -> Iterator[Comparison]:
+    names, matrix = list(draws), posterior.corr.loc[list(draws), list(draws)].to_numpy()
+    for row, first in enumerate(draws.values()):
+        for column in range(row + 1, len(names)):
+            second, exact = draws[names[column]], matrix[row, column]
+            product = first.values * second.values
+            pair = np.clip([exact, product.mean()], -_LARGEST_CORRELATION, _LARGEST_CORRELATION)
+            influence = product - product.mean() * (first.values**2 + second.values**2) / 2
+            # On Fisher's scale, the variance for one draw of an elliptical law is a third of its kurtosis.
+            variance = max(influence.var() / (1 - pair[1] ** 2) ** 2, first.kurtosis / 3, second.kurtosis / 3)
+            error = np.sqrt(variance / min(first.size, second.size))
+            z = np.diff(np.arctanh(pair))[0] / error
+            yield Comparison(
+                names[row], f"corr with {names[column]}", exact, product.mean(), error * (1 - pair[0] ** 2), z
+            )

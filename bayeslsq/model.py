@@ -242,7 +242,7 @@ class Model:
     def _check(self) -> None:
         reader = self._reader
         design, noise = reader.design, reader.noise
-        for name in reader.aliases.keys() - set(reader.names):
+        for name in reader.aliases.keys() - {*reader.names, *design.parts}:
             raise ModelError(
                 f"`columns` names {name!r}, but the model reads {listing(reader.names)}."
                 f"{suggestion(name, reader.names)} Write it as {{name in the model: heading in the data}}."

@@ -24,8 +24,8 @@ from bayeslsq.history import History, Path, smooth, track
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.goodness import ChiSquare, chi_square
-from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed
-from bayeslsq.inference.mixture import Mixture
+from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed, draw_count
+from bayeslsq.inference.mixture import Mixture, solve
 from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import rotations
 from bayeslsq.kernels.compiler import compiled
@@ -131,9 +131,7 @@ class Posterior:
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
         """Return independent joint draws, with a column for each of `parameters`."""
-        if not hasattr(draws, "__index__") or draws < 1:
-            raise BayesLsqError(f"`draws` must be a whole number above zero, not {draws!r}.")
-        coefficients, sigma = self._identified().sample(int(draws), np.random.default_rng(rng))
+        coefficients, sigma = self._identified().sample(draw_count(draws), np.random.default_rng(rng))
         names, antilogs = self._model.names, self._model.reader.design.antilogs.values()
         with np.errstate(over="ignore"):
             extra = [np.exp(rate * coefficients[:, names.index(name)]) for name, rate in antilogs]
@@ -290,8 +288,7 @@ class Posterior:
         """The joint distribution as plain arrays, solved on first use."""
         if self._solution is None:
             digest, prior = self.digest, self._model.joint_prior
-            kind = ClosedForm if prior.is_closed_form else Mixture
-            self._solution = kind(prior, digest, self._model.dynamics.combined(digest, prior))
+            self._solution = solve(prior, digest, self._model.dynamics.combined(digest, prior))
         return self._solution
 
     def __reduce__(self) -> tuple[Any, ...]:

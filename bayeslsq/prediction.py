@@ -54,7 +54,7 @@ class Prediction:
         if self._rows.noise is None:
             column = f"add the column {noise.sd_column!r} to the new rows, or " if noise.sd_column else ""
             raise DataError(
-                f"Each reading has a noise of its own here, so a new one needs its sd: "
+                f"Each reading has its own noise here, so a new one needs its sd: "
                 f"{column}call predict(new, noise_sd=...). The curve needs neither."
             )
         return self._marginal(posterior, self._rows.noise * carry, 0.0)

@@ -1,5 +1,6 @@
 """However the rows arrive, the posterior is the same."""
 
+import itertools
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -22,7 +23,7 @@ def results(post):
 
 def random_chunks(data, rng):
     cuts = [0, *np.sort(rng.integers(0, len(data), 4)), len(data)]
-    return [data.iloc[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [data.iloc[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
 @pytest.mark.parametrize("combination", COMBINATIONS, ids="/".join)

@@ -51,7 +51,7 @@ class _ArrayDesign(Design):
                 raise DataError("`x` and `y` have different indexes. Align them, or pass plain arrays.")
             return _Pair({"x": data, "y": y}, indexed[-1].index if indexed and np.ndim(y) else None)
         if isinstance(data, Mapping) or hasattr(data, "columns"):
-            return data if "x" in getattr(data, "columns", data) else self._from_table(data)
+            return self._from_table(data)
         return {"x": data}
 
     def _from_table(self, table: Any) -> Any:
@@ -62,11 +62,13 @@ class _ArrayDesign(Design):
 
 
 class _Pair(dict[str, Any]):
-    """``x`` and ``y``, with the index that they came with."""
+    """``x`` and ``y``, with the index and the units that they came with."""
 
-    def __init__(self, columns: Mapping[str, Any], index: Any) -> None:
+    def __init__(
+        self, columns: Mapping[str, Any], index: Any, units: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(columns)
-        self.index = index
+        self.index, self.units = index, units or {}
 
 
 class Matrix(_ArrayDesign):
@@ -77,19 +79,23 @@ class Matrix(_ArrayDesign):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)
         self.text = f"y = X @ [{', '.join(self.names)}]"
+        self.parts = self.names
         self._row_shape = (len(self.names),)
 
     def _from_table(self, table: Any) -> Any:
         """Let a table that has the coefficients' names as its columns stand for ``x``."""
         view = Table(table, {})
-        return _Pair({name: view.column(name) for name in view.names} | {"x": table}, view.index)
+        if "x" in view and ("x" not in self.names or np.ndim(view.column("x")) == 2):
+            return table
+        others = {name: view.column(name) for name in view.names if name != "y" or "y" not in self.names}
+        return _Pair(others | {"x": table}, view.index, view.units)
 
     def read(self, table: Table, name: str) -> Array:
         if name != "x":
             return read_vector(table, name)
         given, width = table.column(name), len(self.names)
         if isinstance(given, Mapping) or hasattr(given, "columns"):
-            named = Table(given, {})
+            named = Table(given, table.aliases)
             # Labels that match only in part are more likely a slip than a wish to go by position.
             if isinstance(given, Mapping) or any(name in named for name in self.names):
                 return np.column_stack([read_vector(named, name) for name in self.names])

@@ -50,6 +50,8 @@ class Design(ABC):
     log_rate: float | None = None
     antilogs: Mapping[str, Antilog] = MappingProxyType({})
     groups: Mapping[str, Sequence[str]] = MappingProxyType({})
+    #: The names of the columns within an input that is itself a table.
+    parts: tuple[str, ...] = ()
     #: Whether the design matrix is the user's own array, so that a bad value in it is sure to show.
     is_verbatim = False
 

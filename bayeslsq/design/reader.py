@@ -118,7 +118,7 @@ class Reader:
 
     def _merged_units(self, table: Table) -> Mapping[str, str]:
         units = self.units
-        for name in self.names if table.units else ():
+        for name in self.names + self.design.parts if table.units else ():
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
             if unit and name not in units:
                 units = {**units, name: unit}

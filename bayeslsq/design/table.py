@@ -28,12 +28,16 @@ class Table:
     """
 
     def __init__(self, data: Any, aliases: Mapping[str, str]) -> None:
-        self._aliases, self.index = aliases, None
+        self.aliases, self.index = aliases, None
         self.names: Any
         self.units: Mapping[str, str] = {}
         pandas = sys.modules.get("pandas")
         if isinstance(data, Mapping):
-            self.names, self.index = data, getattr(data, "index", None)
+            self.names, self.index, self.units = (
+                data,
+                getattr(data, "index", None),
+                getattr(data, "units", {}),
+            )
         elif pandas and isinstance(data, pandas.DataFrame):
             self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
         elif pandas and isinstance(data, pandas.Series):
@@ -46,11 +50,11 @@ class Table:
         self._data = data
 
     def __contains__(self, name: str) -> bool:
-        return self._aliases.get(name, name) in self.names or name in self.names
+        return self.aliases.get(name, name) in self.names or name in self.names
 
     def column(self, name: str) -> Any:
         """Return a column as the table holds it."""
-        label = self._aliases.get(name, name)
+        label = self.aliases.get(name, name)
         if label not in self.names and name in self.names:
             label = name
         if label not in self.names:
@@ -125,7 +129,7 @@ def as_array(column: Any, name: str) -> Array:
 
         kind = pd.api.types.infer_dtype(values.ravel())
         if kind in ("datetime", "datetime64", "date"):
-            return pd.to_datetime(values.ravel(), utc=True).values.reshape(values.shape)
+            return pd.to_datetime(values.ravel(), utc=True).tz_localize(None).values.reshape(values.shape)
         if kind in ("timedelta", "timedelta64"):
             return pd.to_timedelta(values.ravel()).values.reshape(values.shape)
     return values

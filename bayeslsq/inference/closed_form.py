@@ -121,21 +121,24 @@ class ClosedForm:
         return self.mean + sigma[:, None] * unit, sigma
 
     def log_evidence(self) -> float:
-        """Return the log marginal likelihood. Every prior must be proper."""
+        """Return the log marginal likelihood, which an improper prior leaves off by a constant."""
         prior, digest, diagonal = self._prior, self._digest, np.abs(self._combined.diagonal())
-        occam = np.log(np.abs(prior.triangle_for(digest).diagonal()[:-1]) / diagonal[:-1]).sum()
-        shared, squares = digest.log_scale + occam - digest.count / 2 * math.log(math.pi), diagonal[-1] ** 2
+        occam = prior.log_volume(digest) - np.log(diagonal[:-1]).sum()
+        shared, squares = digest.log_scale + occam, diagonal[-1] ** 2
+        count = digest.count - len(prior.flat)
         if isinstance(prior.sigma, float):
-            variance = prior.sigma**2
-            return float(shared - digest.count / 2 * math.log(2 * variance) - squares / (2 * variance))
+            return float(
+                shared - count * math.log(math.sqrt(2 * math.pi) * prior.sigma) - squares / 2 / prior.sigma**2
+            )
+        if not 0 < self.scale < math.inf:
+            raise ImproperError(NO_PROPER_POSTERIOR)
         assert prior.sigma.conjugate is not None
         prior_dof, prior_squares = prior.sigma.conjugate
+        if prior_squares:
+            shared += prior_dof / 2 * math.log(prior_squares) - math.lgamma(prior_dof / 2)
+        total = math.log(prior_squares + squares)
         return float(
-            shared
-            + math.lgamma((prior_dof + digest.count) / 2)
-            - math.lgamma(prior_dof / 2)
-            - prior_dof / 2 * math.log1p(squares / prior_squares)
-            - digest.count / 2 * math.log(prior_squares + squares)
+            shared - count / 2 * math.log(math.pi) + math.lgamma(self.dof / 2) - self.dof / 2 * total
         )
 
 

@@ -12,7 +12,7 @@ from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import reorder, triangularise
+from bayeslsq.kernels.factor import reorder
 
 PriorKey: TypeAlias = str | tuple[str, ...]
 #: The key of the prior for every coefficient that has none of its own.
@@ -107,16 +107,21 @@ class JointPrior:
             triangle += self.sigma * self.absolute.triangle(self.width)
         return triangle
 
+    def log_volume(self, digest: Digest) -> float:
+        """Return the log determinant of the priors that are written as rows."""
+        diagonal = np.abs(self.triangle_for(digest).diagonal()[:-1])
+        return float(np.log(diagonal[diagonal > 0]).sum())
+
     def triangle_for(self, digest: Digest) -> Array:
         """Return `triangle`, or for a g-prior the rows that it makes of the data's design."""
         if self.zellner is None:
             return self.triangle
-        covered, prior = self.zellner
+        covered, prior = sorted(self.zellner.positions), self.zellner.prior
         assert isinstance(prior, GPrior)
-        ordered = reorder(digest.triangle, np.array([*self.flat, *covered]))
-        rows = np.zeros((len(covered), self.width))
-        rows[:, covered] = ordered[len(self.flat) : -1, len(self.flat) : -1]
-        return triangularise(rows / np.sqrt(prior.g or digest.count or 1.0), np.zeros(len(covered)))
+        ordered, rest = reorder(digest.triangle, np.array(self.flat + covered)), slice(len(self.flat), -1)
+        triangle = np.zeros_like(ordered)
+        triangle[np.ix_(covered, covered)] = ordered[rest, rest] / np.sqrt(prior.g or digest.count or 1.0)
+        return triangle
 
 
 _NORMAL = Normal | JointNormal

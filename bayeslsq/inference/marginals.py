@@ -27,6 +27,13 @@ def probability(prob: float) -> float:
     return float(prob)
 
 
+def draw_count(draws: Any) -> int:
+    """Check a number of draws."""
+    if not hasattr(draws, "__index__") or draws < 1:
+        raise BayesLsqError(f"The number of draws must be a whole number above zero, not {draws!r}.")
+    return int(draws)
+
+
 def plain(values: ArrayLike) -> Values:
     """Return a lone number as a float, and anything else as an array."""
     array = np.asarray(values)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.errors import ImproperError
-from bayeslsq.inference.closed_form import InverseChi
+from bayeslsq.inference.closed_form import ClosedForm, InverseChi
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Linear, Marginal, StudentT, times
@@ -138,10 +138,15 @@ class Mixture:
         return base + (loading @ components + sigma * (free @ unit)).T, sigma
 
     def log_evidence(self) -> float:
-        """Return the log marginal likelihood. Every prior must be proper."""
+        """Return the log marginal likelihood, which an improper prior leaves off by a constant."""
         if not self.rule.step:
             raise ImproperError(NO_PROPER_POSTERIOR)
-        digest, rows = self._digest, np.abs(self._prior.triangle_for(self._digest).diagonal()[:-1])
+        digest = self._digest
         integral = self.density.log_value(self.rule.anchor) + self.rule.log_total
-        volume = np.log(rows[rows > 0]).sum() + self.spectrum.log_volume[0]
+        volume = self._prior.log_volume(digest) + self.spectrum.log_volume[0]
         return float(digest.log_scale - digest.count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
+
+
+def solve(prior: JointPrior, digest: Digest, combined: Array) -> ClosedForm | Mixture:
+    """Return the posterior, in closed form if it has one. The parameters are those of `ClosedForm`."""
+    return (ClosedForm if prior.is_closed_form else Mixture)(prior, digest, combined)

@@ -166,3 +166,17 @@ class GPrior:
 
 
 Prior: TypeAlias = Flat | Normal | JointNormal | NoiseScaled | GPrior
+
+
+def widened(prior: Any, factor: float, count: float) -> Any:
+    """Return a prior with every sd multiplied by `factor`. `count` is the default g of a g-prior."""
+    match prior:
+        case Normal():
+            return Normal(prior.mean, sd=prior.sd * factor)
+        case JointNormal():
+            return JointNormal(prior.mean, np.array(prior.cov) * factor**2)
+        case NoiseScaled():
+            return NoiseScaled(widened(prior.prior, factor, count))
+        case GPrior():
+            return GPrior((prior.g or count) * factor**2)
+    return prior

@@ -1,0 +1,34 @@
+"""Make sure that a table is the one that a posterior was fitted to."""
+
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.errors import DataError
+from bayeslsq.kernels.solution import least_squares
+from bayeslsq.posterior import Posterior
+
+
+def own_rows(posterior: Posterior, data: Any) -> Rows:
+    """Return the rows of `data`, which must give this posterior and so be all that it has absorbed."""
+    model, rows = posterior.model.rows(data)
+    if len(rows.target) != posterior.n or not posterior.n:
+        raise DataError(
+            f"The posterior has absorbed {posterior.n} rows, but these data have {len(rows.target)}. "
+            "Pass exactly the rows that it was fitted to."
+        )
+    digests = (
+        posterior.digest,
+        model.dynamics.absorb(model.prior.digest, rows.independent(), model.joint_prior),
+    )
+    kept, found = (digest.triangle.T @ digest.triangle for digest in digests)
+    norms = np.sqrt(np.maximum(kept.diagonal(), found.diagonal()))
+    # A large offset would hide a change in those products, but not one in the residuals.
+    one, other = (least_squares(digest.triangle, digest.count) for digest in digests)
+    moved = abs(one.residual - other.residual) > 1e-6 * one.residual + 1e-12 * one.magnitude
+    if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
+        raise DataError(
+            "These data differ from those that the posterior was fitted to. Pass the same rows, or fit these."
+        )
+    return rows

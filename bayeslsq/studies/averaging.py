@@ -1,0 +1,91 @@
+"""Predictions mixed over several models."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.inference.marginals import Marginal, Values, plain
+from bayeslsq.kernels import Array
+from bayeslsq.prediction import Prediction
+
+
+class Blend(Marginal):
+    """A weighted mix of marginals of one shape."""
+
+    def __init__(self, parts: Sequence[Marginal], weights: Array) -> None:
+        self._parts, self._weights, self.shape = parts, weights, parts[0].shape
+        self.tail = np.min([np.broadcast_to(part.tail, self.shape) for part in parts], axis=0)
+
+    def mean(self) -> Values:
+        return self._mixed([part.mean() for part in self._parts])
+
+    def std(self) -> Values:
+        mean = self.mean()
+        with np.errstate(invalid="ignore"):
+            variance = self._mixed([part.var() + (part.mean() - mean) ** 2 for part in self._parts])
+        return plain(np.where(np.isinf(mean), np.inf, np.sqrt(variance)))
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        terms = [
+            np.log(weight) + part.logpdf(x) for part, weight in zip(self._parts, self._weights, strict=True)
+        ]
+        return plain(np.logaddexp.reduce(terms))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        return self._mixed([part.cdf(x) for part in self._parts])
+
+    def ppf(self, q: ArrayLike) -> Values:
+        quantiles = np.array([part.ppf(q) for part in self._parts])
+        low, high = quantiles.min(axis=0), quantiles.max(axis=0)
+        for _ in range(64):
+            middle = low / 2 + high / 2
+            below = self.cdf(middle) < q
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return plain(high)
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        draws = np.array([part._draw(shape, generator) for part in self._parts])
+        chosen = generator.choice(len(draws), (1, *shape), p=self._weights)
+        return np.take_along_axis(draws, chosen, axis=0)[0]
+
+    def _mixed(self, values: list[Any]) -> Values:
+        return plain(np.tensordot(self._weights, values, axes=1))
+
+
+class AveragedPrediction(Prediction):
+    """The predictions of several models at the same rows, mixed by weight."""
+
+    def __init__(self, predictions: Sequence[Prediction], weights: Array) -> None:
+        self._predictions, self._weights = predictions, weights
+        # A summary shows readings only if every model knows their noise.
+        template = min(predictions, key=lambda prediction: prediction._rows.noise is not None)
+        self._rows, self._noise_sd = template._rows, template._noise_sd
+
+    @cached_property
+    def curve(self) -> Marginal:
+        """The distribution of the response without noise."""
+        return Blend([prediction.curve for prediction in self._predictions], self._weights)
+
+    @cached_property
+    def observation(self) -> Marginal:
+        """The distribution of one new reading."""
+        return Blend([prediction.observation for prediction in self._predictions], self._weights)
+
+
+def stacking_weights(pointwise: Array, counts: Array) -> Array:
+    """Return the weights whose mix has the best leave-one-out score. `pointwise` is (models, rows)."""
+    from scipy.optimize import minimize
+
+    densities, shares = np.exp(pointwise - pointwise.max(axis=0)), counts / counts.sum()
+
+    # Subtracting the total weight stands in for the constraint: at the optimum that total is one.
+    def loss(weights: Array) -> tuple[float, Array]:
+        mixed = weights @ densities + 1e-12
+        return weights.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
+
+    start = np.full(len(densities), 1 / len(densities))
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), tol=1e-14)
+    return np.asarray(found.x / found.x.sum())

@@ -1,0 +1,124 @@
+"""Tests for a change in the parameters, after Brown, Durbin and Evans (1975)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslsq.dynamics import Static
+from bayeslsq.errors import DataError, UnsupportedError
+from bayeslsq.history import History
+from bayeslsq.inference.marginals import probability
+from bayeslsq.kernels import Array
+from bayeslsq.labels import labelled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_EXACT_UP_TO = 10_000
+
+
+@dataclass(frozen=True, repr=False)
+class ChangeTest:
+    """A statistic that stays within its bounds for as long as the parameters are constant.
+
+    Attributes
+    ----------
+    name : str
+    table : pandas.DataFrame
+        `statistic`, `lower` and `upper`, for each row that has a recursive residual.
+    """
+
+    name: str
+    table: pd.DataFrame
+
+    @property
+    def changed(self) -> bool:
+        """Whether the statistic ever leaves its bounds."""
+        return bool(self._outside.any())
+
+    @property
+    def first_crossing(self) -> Any:
+        """The index of the first row outside the bounds, or None. It need not be where the change is."""
+        return self._outside.idxmax() if self.changed else None
+
+    @property
+    def _outside(self) -> pd.Series:
+        return ~self.table["statistic"].between(self.table["lower"], self.table["upper"])
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: " + (
+            f"leaves its bounds at {self.first_crossing}>" if self.changed else "no change>"
+        )
+
+
+def cusum(history: History, prob: float = 0.95) -> ChangeTest:
+    """Test for a change in the coefficients, by the running sum of the recursive residuals.
+
+    The sum is in units of the noise: the known sd, or else the residuals' own. With constant parameters
+    it stays within the bounds with probability `prob`, or a little more in a short history.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import ndtr
+
+    residuals, index = _residuals(history)
+    sigma, count, outside = history.posterior.model.reader.noise.sigma, len(residuals), 1 - probability(prob)
+    height = brentq(lambda a: ndtr(-3 * a) + math.exp(-4 * a**2) * ndtr(a) - outside / 2, 0, 10)
+    bound = height * (count + 2 * np.arange(1, count + 1)) / math.sqrt(count)
+    statistic = residuals.cumsum() / (sigma if isinstance(sigma, float) else residuals.std(ddof=1))
+    return _result("CUSUM", statistic, 0.0, bound, index)
+
+
+def cusum_of_squares(history: History, prob: float = 0.95) -> ChangeTest:
+    """Test for a change in the noise or the coefficients, by the running share of the squared residuals.
+
+    With constant parameters it stays within the bounds with probability `prob`.
+    """
+    residuals, index = _residuals(history)
+    count, outside, squares = len(residuals), (1 - probability(prob)) / 2, (residuals**2).cumsum()
+    # Durbin's distribution is for pairs of residuals, so an odd count takes the mean of its neighbours.
+    width = np.mean([_durbin_bound(pairs - 1, outside) for pairs in {count // 2, -(-count // 2)}])
+    return _result("CUSUM of squares", squares / squares[-1], np.arange(1, count + 1) / count, width, index)
+
+
+def _residuals(history: History) -> tuple[Array, Any]:
+    if not isinstance(history, History):
+        raise UnsupportedError("A change test takes a history, as in cusum(model.prior.track(data)).")
+    model = history.posterior.model
+    if not isinstance(model.dynamics, Static) or model.reader.noise.counts:
+        raise UnsupportedError(
+            "These bounds hold for single readings of constant parameters. Track the rows without "
+            "`dynamics` and without `counts`."
+        )
+    residuals = history.recursive_residuals.dropna()
+    if len(residuals) < 4 or history.posterior.solution.sigma.mean() == 0:
+        raise DataError(
+            "A change test needs some noise, and at least 4 rows after those that determine the fit."
+        )
+    return residuals.to_numpy(), residuals.index
+
+
+def _result(name: str, statistic: Array, centre: Any, width: Any, index: Any) -> ChangeTest:
+    values = np.column_stack([statistic, centre - width, centre + width])
+    return ChangeTest(name, labelled(values, index, ("statistic", "lower", "upper")))
+
+
+def _durbin_bound(points: int, chance: float) -> float:
+    """Return c such that one of `points` sorted uniforms exceeds its mean by c with the given chance."""
+    from scipy.optimize import brentq
+    from scipy.special import gammaln
+
+    if points > _EXACT_UP_TO:
+        return math.sqrt(-math.log(chance) / (2 * points)) - 2 / (3 * points)
+    orders, gap = np.arange(1, points + 1), 1 / (points + 1)
+    log_ways = gammaln(points + 1) - gammaln(orders + 1) - gammaln(points + 1 - orders)
+
+    def excess(bound: float) -> float:
+        edges = np.maximum(orders * gap - bound, 1e-300)
+        terms = log_ways + orders * np.log(edges) + (points - orders - 1) * np.log1p(-edges)
+        return float((bound + gap) * np.exp(terms).sum() - chance)
+
+    return float(brentq(excess, 0, 1))

@@ -1,0 +1,172 @@
+"""Rank models of the same data, and average their predictions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Static
+from bayeslsq.errors import BayesLsqError, DataError, ImproperError, UnsupportedError, listing
+from bayeslsq.kernels import Array
+from bayeslsq.labels import labelled
+from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
+from bayeslsq.provenance import own_rows
+from bayeslsq.studies.averaging import AveragedPrediction, stacking_weights
+from bayeslsq.studies.leave_one_out import LeaveOneOut, score_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = (
+    "log_evidence",
+    "bayes_factor",
+    "probability",
+    "elpd",
+    "elpd_se",
+    "elpd_diff",
+    "diff_se",
+    "weight",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Models side by side, best first.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        `bayes_factor`, `elpd_diff` and `diff_se` are against the best model. `probability` assumes
+        that the models were equally likely beforehand. `weight` is what `predict` uses: that
+        probability or, with no evidence, the stacking weight.
+    note : str
+        Why a part of the table is empty, if one is.
+    posteriors : dict
+    """
+
+    table: pd.DataFrame
+    note: str
+    posteriors: dict[str, Posterior]
+
+    @property
+    def best(self) -> str:
+        """The name of the model with the most evidence or, with none, the highest elpd."""
+        return str(self.table.index[0])
+
+    def predict(self, new: Any, **options: Any) -> AveragedPrediction:
+        """Return the models' predictions, mixed by `weight`. The arguments are those of `Posterior.predict`."""
+        # Left in, a model of no weight could still make the mean or the sd infinite.
+        weights = self.table["weight"][self.table["weight"] > 1e-12]
+        predictions = [self.posteriors[name].predict(new, **options) for name in weights.index]
+        return AveragedPrediction(predictions, weights.to_numpy() / weights.sum())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the comparison as strict JSON data, with None for a value that is not finite."""
+        models = {
+            name: {column: value if math.isfinite(value) else None for column, value in row.items()}
+            for name, row in self.table.to_dict("index").items()
+        }
+        return {"best": self.best, "note": self.note, "models": models}
+
+    def __repr__(self) -> str:
+        from bayeslsq.report.text import terminal_safe, terminal_table
+
+        shown = self.table.dropna(axis=1, how="all").map(lambda value: float(f"{value:.5g}"))
+        return f"{terminal_table(shown)}\n\n{terminal_safe(self.note)}".strip()
+
+
+def compare(models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior], data: Any) -> Comparison:
+    """Compare models by their evidence and by exact leave-one-out.
+
+    Both are densities of the response in its own units, so a model of ``log(y)`` competes fairly with
+    one of ``y``.
+
+    Parameters
+    ----------
+    models : mapping or sequence
+        Models to fit, or posteriors already fitted to `data`, by name.
+    data : mapping or table
+        The rows, or a table for each model under its name.
+    """
+    named = _named(models)
+    separate = isinstance(data, Mapping) and data.keys() == named.keys()
+    posteriors, rows = {}, {}
+    for name, entry in named.items():
+        table = data[name] if separate else data
+        posteriors[name] = entry.fit(table) if isinstance(entry, Model) else entry
+        if not isinstance(posteriors[name].model.dynamics, Static):
+            raise UnsupportedError(
+                f"{name!r} has dynamics. Compare the sums of each history's log_score instead."
+            )
+        rows[name] = own_rows(posteriors[name], table)
+    _require_same_readings(rows)
+
+    notes, names = [], list(named)
+    improper = [name for name, posterior in posteriors.items() if posterior.model.joint_prior.improper]
+    evidence = np.array(
+        [math.nan if improper else posterior.log_evidence for posterior in posteriors.values()]
+    )
+    if improper:
+        notes.append(
+            f"Ranked by leave-one-out. There is no evidence for {listing(improper)}: a flat prior, or the "
+            "default 1/sigma, is improper. Give every parameter a proper prior to get Bayes factors."
+        )
+    try:
+        scores = [score_rows(posteriors[name], rows[name]) for name in names]
+    except ImproperError as error:
+        if improper:
+            raise
+        scores = []
+        notes.append(f"There is no leave-one-out. {error}")
+    order, values = _rank(evidence, scores, rows[names[0]].dense_counts())
+    table = labelled(values[order], tuple(names[position] for position in order), _COLUMNS)
+    return Comparison(table, " ".join(notes), posteriors)
+
+
+def _named(models: Any) -> dict[str, Model | Posterior]:
+    entries = list(
+        models.values() if isinstance(models, Mapping) else models if isinstance(models, Sequence) else ()
+    )
+    if len(entries) < 2 or not all(isinstance(entry, Model | Posterior) for entry in entries):
+        raise BayesLsqError(
+            "compare takes two or more models or posteriors: compare({'line': ..., 'curve': ...}, data)."
+        )
+    if isinstance(models, Mapping):
+        return dict(models)
+    texts = [(entry if isinstance(entry, Model) else entry.model).reader.design.text for entry in entries]
+    if len(set(texts)) < len(texts):
+        texts = [f"{number}: {text}" for number, text in enumerate(texts, 1)]
+    return dict(zip(texts, entries, strict=True))
+
+
+def _require_same_readings(rows: Mapping[str, Rows]) -> None:
+    (first_name, first), *others = rows.items()
+    for name, other in others:
+        pairs = (first.observed, other.observed), (first.dense_counts(), other.dense_counts())
+        if not all(np.array_equal(*pair) for pair in pairs):
+            raise DataError(
+                f"{first_name!r} and {name!r} are fits of different data: their responses, counts or dropped "
+                "rows differ. Fit both to the same rows, with y or log(y) alone on the left side."
+            )
+
+
+def _rank(evidence: Array, scores: list[LeaveOneOut], counts: Array) -> tuple[Array, Array]:
+    """Return the models' order, best first, and the values of `_COLUMNS`."""
+    has_evidence = not np.isnan(evidence).any()
+    order = np.argsort(
+        -(evidence if has_evidence else np.array([score.elpd for score in scores])), kind="stable"
+    )
+    factors, predictive = np.exp(evidence - evidence[order[0]]), np.full((len(evidence), 4), np.nan)
+    for row, score in zip(predictive, scores, strict=False):
+        best = scores[order[0]]
+        row[:] = score.elpd, score.se, score.elpd - best.elpd, score.se_of_difference(best)
+    weights = probabilities = factors / factors.sum()
+    if not has_evidence:
+        weights = stacking_weights(np.array([score.pointwise for score in scores]), counts)
+    return order, np.column_stack([evidence, factors, probabilities, predictive, weights])

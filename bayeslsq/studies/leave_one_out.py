@@ -1,0 +1,118 @@
+"""Exact leave-one-out cross-validation, from one fit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Static
+from bayeslsq.errors import UnsupportedError
+from bayeslsq.kernels import Array
+from bayeslsq.labels import labelled
+from bayeslsq.posterior import Posterior
+from bayeslsq.provenance import own_rows
+from bayeslsq.studies.left_out import score_left_out
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class LeaveOneOut:
+    """How well each reading is predicted by all the others.
+
+    Attributes
+    ----------
+    elpd : float
+        The expected log predictive density: the sum of the pointwise values. Higher is better.
+    se : float
+        Its standard error.
+    p_loo : float
+        The effective number of parameters: how much better the readings score when not left out.
+    """
+
+    elpd: float
+    se: float
+    p_loo: float
+    _values: Array
+    _counts: Array
+    _index: Any
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """For each row, its `elpd`, `leverage` and `pit`. A row with a count stands for one of its repeats."""
+        return labelled(self._values.T.copy(), self._index, ("elpd", "leverage", "pit"))
+
+    @property
+    def pointwise(self) -> pd.Series:
+        """The log density of each reading given the others, in the response's own units."""
+        return self.table["elpd"]
+
+    @property
+    def leverage(self) -> pd.Series:
+        """How far each fitted value moves when its own reading moves by one."""
+        return self.table["leverage"]
+
+    @property
+    def pit(self) -> pd.Series:
+        """The chance, given the others, of a value below each reading. Uniform if the model is right."""
+        return self.table["pit"]
+
+    def se_of_difference(self, other: LeaveOneOut) -> float:
+        """Return the standard error of ``self.elpd - other.elpd``, for two models of the same rows."""
+        return _se_of_sum(self._values[0] - other._values[0], self._counts)
+
+    def to_arviz(self) -> Any:
+        """Return this result as the ``ELPDData`` that ``arviz.compare`` takes."""
+        from bayeslsq.bridges.arviz_loo import elpd_data
+
+        return elpd_data(self.elpd, self.se, self.p_loo, self._values[0] * self._counts)
+
+    def __repr__(self) -> str:
+        return f"<LeaveOneOut: elpd {self.elpd:.6g} ± {self.se:.3g}, p_loo {self.p_loo:.3g}>"
+
+
+def loo(posterior: Posterior, data: Any) -> LeaveOneOut:
+    """Score each reading under the posterior of all the others, exactly and in time linear in the rows.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    data : mapping or table
+        The rows that it was fitted to.
+    """
+    if not isinstance(posterior, Posterior):
+        raise UnsupportedError("loo takes a posterior and its data, as in loo(model.fit(data), data).")
+    if not isinstance(posterior.model.dynamics, Static):
+        raise UnsupportedError(
+            "With dynamics the rows are in order, so leaving one out would predict the past from the future. "
+            "Use the one-step scores instead: model.prior.track(data).log_score."
+        )
+    return score_rows(posterior, own_rows(posterior, data))
+
+
+def score_rows(posterior: Posterior, rows: Rows) -> LeaveOneOut:
+    """Return `loo` for rows that are known to be the posterior's own."""
+    index: Any = rows.index
+    if rows.kept is not None:
+        index = np.flatnonzero(rows.kept) if index is None else index[rows.kept]
+    left_out, fitted, leverage, pit = score_left_out(
+        posterior.model.joint_prior, posterior.digest, posterior.solution, rows
+    )
+    counts = rows.dense_counts()
+    p_loo = float(counts @ (fitted - left_out))
+    if rows.log_slope is not None:
+        left_out += rows.log_slope
+    values = np.array([left_out, leverage, pit])
+    return LeaveOneOut(
+        float(counts @ left_out), _se_of_sum(left_out, counts), p_loo, values, counts.copy(), index
+    )
+
+
+def _se_of_sum(values: Array, counts: Array) -> float:
+    return math.sqrt(counts @ (values - counts @ values / counts.sum()) ** 2)

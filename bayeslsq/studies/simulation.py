@@ -1,0 +1,108 @@
+"""Make up data from a model's priors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Drift, Static
+from bayeslsq.dynamics.base import digest_of
+from bayeslsq.errors import DataError, ImproperError, NotIdentifiedError, UnsupportedError, listing
+from bayeslsq.inference.marginals import Seed, draw_count
+from bayeslsq.inference.mixture import solve
+from bayeslsq.kernels import Array
+from bayeslsq.labels import labelled
+from bayeslsq.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Simulation(NamedTuple):
+    """Draws from the prior, and the data that each would give.
+
+    Attributes
+    ----------
+    parameters : pandas.DataFrame
+        One row for each draw: the coefficients, and sigma if it is unknown. Under `Drift`, at the last row.
+    responses : array, shape (draws, rows)
+        In the response's own units.
+    """
+
+    parameters: pd.DataFrame
+    responses: Array
+
+
+def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Simulation:
+    """Draw from the prior predictive distribution, to see whether the priors expect sensible data.
+
+    Parameters
+    ----------
+    model : Model
+        Every prior must be proper.
+    data : mapping or table
+        The inputs, and any per-row sds or weights. A formula that learns from its data needs the
+        response too, but only the inputs matter.
+    draws : int
+    rng : int or numpy.random.Generator, optional
+    """
+    model, rows = planned_rows(model, data)
+    parameters, targets = draw_targets(model, rows, draws, np.random.default_rng(rng))
+    return Simulation(parameters, as_response(model, rows, targets))
+
+
+def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
+    """Return the settled model, and rows that lack only their response."""
+    model = model if model.names else model.rows(data)[0]
+    noise = model.reader.noise
+    if improper := model.joint_prior.improper:
+        raise ImproperError(
+            f"Nothing can be drawn from the improper prior of {listing(improper)}. Give proper priors."
+        )
+    if not isinstance(model.dynamics, Static | Drift) or noise.counts or noise.on_response:
+        raise UnsupportedError(
+            "Forgetting, Window, `counts` and `response_sd` say how to weigh given readings, not how readings "
+            "arise, so they cannot be simulated. Leave them out, as with model.replace(...)."
+        )
+    new = model.reader.read_new(data)
+    blank = np.zeros(len(new.design))
+    rows = Rows(new.design, blank, new.offset, blank)
+    if noise.cov is not None and len(noise.cov) == len(blank):
+        return model, rows._replace(noise_root=np.linalg.cholesky(noise.cov))
+    if new.noise is None or not np.isfinite(new.noise).all():
+        raise DataError(
+            "Simulation needs the noise of every row: its sd, a weight above zero, or its part of noise_cov."
+        )
+    return model, rows._replace(noise=blank + new.noise)
+
+
+def draw_targets(
+    model: Model, rows: Rows, draws: int, generator: np.random.Generator
+) -> tuple[pd.DataFrame, Array]:
+    """Return draws of the parameters, and of the rows' targets."""
+    prior, names = model.joint_prior, model.names
+    solution = solve(prior, model.prior.digest, prior.triangle_for(digest_of(rows.independent())))
+    if len(solution.nulls):
+        raise NotIdentifiedError(names)
+    coefficients, sigma = solution.sample(draw_count(draws), generator)
+    unit = generator.standard_normal((len(sigma), len(rows.target)))
+    noise = unit * rows.noise if rows.noise_root is None else unit @ rows.noise_root.T
+    targets = coefficients @ rows.design.T + sigma[:, None] * noise
+    for position, step in enumerate(
+        model.dynamics.step_sds(names) if isinstance(model.dynamics, Drift) else ()
+    ):
+        walk = generator.normal(0, step, unit[:, 1:].shape).cumsum(axis=1)
+        targets[:, 1:] += walk * rows.design[1:, position]
+        coefficients[:, position] += walk[:, -1:].sum(axis=1)
+    if model.reader.noise.is_known:
+        return labelled(coefficients, None, names), targets
+    return labelled(np.column_stack([coefficients, sigma]), None, (*names, "sigma")), targets
+
+
+def as_response(model: Model, rows: Rows, targets: Array) -> Array:
+    """Return targets in the response's own units."""
+    rate, left = model.reader.design.log_rate, targets + rows.offset
+    with np.errstate(over="ignore"):
+        return np.asarray(np.exp(rate * left) if rate else left)

@@ -1,0 +1,104 @@
+"""Every way of stating a model, and every kind of table, gives the same posterior."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from known import LINE, line
+from pytest import approx
+
+import bayeslsq as bl
+
+X, Y = np.array(LINE["x"]), np.array(LINE["y"])
+DESIGN, NAMES = np.column_stack([np.ones(5), X]), ["a", "b"]
+FLAT = dict.fromkeys(NAMES, bl.Flat())
+
+FORMS = {
+    "pandas": lambda: line().fit(pd.DataFrame(LINE)),
+    "polars": lambda: line().fit(pl.DataFrame(LINE)),
+    "arrow": lambda: line().fit(pa.table(LINE)),
+    "structured array": lambda: line().fit(pd.DataFrame(LINE).to_records()),
+    "pandas rows": lambda: line().fit(row for _, row in pd.DataFrame(LINE).iterrows()),
+    "renamed": lambda: line(columns={"x": "Time (s)"}).fit({"Time (s)": X, "y": Y}),
+    "odd names": lambda: bl.Model("yield = a + b*`t (µs)`", FLAT).fit({"t (µs)": X, "yield": Y}),
+    "rearranged": lambda: bl.Model("2*y - x = -(x - 2*(b*x + a))", FLAT).fit(LINE),
+    "polynomial": lambda: bl.polynomial(1, x="pi").fit({"pi": X, "y": Y}),
+    "logarithmic": lambda: bl.logarithmic().fit({"x": np.exp(X), "y": Y}),
+    "exponential": lambda: bl.exponential().fit({"x": X, "y": np.exp(Y)}),
+    "power law": lambda: bl.power_law().fit({"x": np.exp(X), "y": np.exp(Y)}),
+    "basis": lambda: bl.Model.from_basis(lambda x: [1, x], NAMES).fit(X, Y),
+    "basis of columns": lambda: bl.Model.from_basis(lambda x: [1, x], NAMES, vectorized=True).fit(X, Y),
+    "basis of a matrix": lambda: bl.Model.from_basis(
+        lambda x: np.vander(x, 2, True), NAMES, vectorized=True
+    ).fit(X, Y),
+    "basis of vectors": lambda: (
+        bl.Model.from_basis(lambda x: x, NAMES).fit(DESIGN[:4], Y[:4]).update([1, 5], 10.1)
+    ),
+    "matrix": lambda: bl.Model(NAMES).fit(DESIGN, Y),
+    "matrix as a pair": lambda: bl.Model(NAMES).fit((DESIGN, Y)),
+    "matrix by columns": lambda: bl.Model(NAMES).fit(np.asfortranarray(DESIGN, np.float32), Y[:, None]),
+    "matrix by name": lambda: bl.Model(NAMES).fit(pd.DataFrame({"b": X, "a": 1}), Y),
+    "matrix in a table": lambda: bl.Model(["one", "x"]).fit(pd.DataFrame({**LINE, "one": 1})),
+    "matrix rows": lambda: bl.Model(NAMES).fit(DESIGN[:3], Y[:3]).update([1, 4], 7.8).update(DESIGN[4], Y[4]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_line(form):
+    post = FORMS[form]()
+    assert [*post.mean, post.n] == approx([0.05, 1.99, 5])
+    assert post.summary()["scale"].values[:2] == approx([0.19807406, 0.05972158])
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_dates_are_unix_seconds(table):
+    dates = [datetime.datetime.fromtimestamp(x, datetime.UTC) for x in X]
+    assert line().fit(table({"x": dates, "y": Y})).mean.values == approx([0.05, 1.99])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("-x**2", -(X**2)),
+        ("2^-x", 2.0**-X),
+        ("x**2**0.5", X ** (2**0.5)),
+        ("1/x/2*3 - x - 1", 1.5 / X - X - 1),
+        ("sin(pi*x/7) × sqrt(abs(−x))", np.sin(np.pi * X / 7) * np.sqrt(X)),
+        ("1.5e-1*log10(x)", 0.15 * np.log10(X)),
+    ],
+)
+def test_arithmetic_follows_the_usual_rules_in_batches_and_single_rows(text, expected):
+    model = bl.Model(f"y = c + {text}", {"c": bl.Flat()}, noise_sd=1)
+    rows = iter([{"x": x, "y": y} for x, y in zip(X, Y, strict=True)])
+    assert [*model.fit(LINE).mean, *model.fit(rows).mean] == approx([(Y - expected).mean()] * 2)
+    assert model.fit(LINE).predict({"x": X}).curve.mean() == approx(expected + (Y - expected).mean())
+
+
+def test_error_bars_on_y_are_carried_to_the_log_scale():
+    carried = bl.exponential(noise_sd=0.2).fit(LINE)
+    by_hand = bl.exponential(log_noise_sd="u").fit({**LINE, "u": 0.2 / Y})
+    assert carried.summary().values == approx(by_hand.summary().values)
+    decades = bl.Model(
+        "log10(y) = log10(a) + b*x", {"log10(a)": bl.Flat(), "b": bl.Flat()}, response_sd=0.2
+    ).fit(LINE)
+    assert decades["a"].interval() == approx(carried["a"].interval())
+    new = {"x": [2.5]}
+    assert decades.predict(new).summary().values == approx(carried.predict(new).summary().values)
+    prediction = carried.predict(new)
+    assert prediction.observation.var() - prediction.curve.var() == approx([0.04], rel=0.02)
+
+
+def test_a_new_reading_takes_its_own_sd_or_weight():
+    known, weighted = (
+        line(noise_sd="u").fit({**LINE, "u": 0.1}),
+        line(noise_sd=0.1, weights="w").fit({**LINE, "w": 1}),
+    )
+    predictions = [
+        known.predict({"x": 3, "u": 0.5}),
+        known.predict({"x": 3}, noise_sd=0.5),
+        weighted.predict({"x": 3, "w": 0.04}),
+    ]
+    assert [prediction.observation.var()[0] for prediction in predictions] == approx([0.25 + 0.01 / 5] * 3)

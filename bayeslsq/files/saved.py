@@ -36,7 +36,7 @@ class Source(Record, frozen=True):
 
     name: str
     rows: Count
-    sha256: str
+    fingerprint: str
 
 
 class Document(Record):
@@ -100,7 +100,7 @@ def write_fit(fit: SavedFit, path: str | os.PathLike[str]) -> None:
         written_by=f"bayeslsq {__version__}",
         model=record_of(model),
         coefficients=list(model.names),
-        state=state_of(fit.posterior.digest),
+        state=state_of(fit.posterior),
         encoding=getattr(design, "encoding", None),
         sources=tuple(fit.sources),
     )

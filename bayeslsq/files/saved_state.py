@@ -12,6 +12,7 @@ from bayeslsq.files.schema import Record
 from bayeslsq.inference.digest import Digest
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Nanoseconds = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -49,8 +50,11 @@ class State(Record):
     window: WindowState | None = None
 
 
-def state_of(digest: Digest) -> State:
-    """Return the record of a digest."""
+def state_of(posterior: Posterior) -> State:
+    """Return the record of a posterior's digest. A formula that has met no usable row has an empty one."""
+    digest = (
+        posterior.digest if posterior.model.names else Digest.empty(0)._replace(dropped=posterior.dropped)
+    )
     triangle = [row[position:].tolist() for position, row in enumerate(digest.triangle)]
     state = State(
         int(digest.rows), int(digest.dropped), float(digest.count), float(digest.log_scale), triangle
@@ -67,7 +71,7 @@ def state_of(digest: Digest) -> State:
 
 def digest_from(state: State, model: Model) -> Digest:
     """Return the digest, once sure that it has the shapes that compiled loops will take on trust."""
-    width, blank = len(model.names), model.prior.digest.memory
+    width, blank = len(model.names), model.prior.digest.memory if model.names else None
     _require([len(row) for row in state.triangle] == list(range(width + 1, 0, -1)), "triangle")
     triangle = np.zeros((width + 1, width + 1))
     for position, row in enumerate(state.triangle):

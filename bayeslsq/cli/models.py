@@ -1,0 +1,77 @@
+"""What the argument MODEL stands for."""
+
+import os
+import re
+from typing import Any
+
+from bayeslsq.cli.spelling import read_call, split
+from bayeslsq.errors import FileError, ModelError, suggestion
+from bayeslsq.files.model_file import read_recipe
+from bayeslsq.files.records import CURVES, Recipe, follow
+from bayeslsq.files.saved import SavedFit, read_fit
+from bayeslsq.model import Model
+
+_NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
+
+
+def is_saved_fit(text: str) -> bool:
+    """Whether MODEL names a saved fit. No TOML file starts with a brace."""
+    if not os.path.isfile(text):
+        return text.lower().endswith(".json")
+    with open(text, "rb") as file:
+        return file.read(1) == b"{"
+
+
+def starting_point(text: str, changes: dict[str, Any]) -> SavedFit:
+    """Return a saved fit, or the prior of a model."""
+    if not is_saved_fit(text):
+        return SavedFit(model_from(text, changes).prior)
+    if changes:
+        raise ModelError(
+            f"{text!r} is a saved fit, so its model cannot change. Leave out the model's options."
+        )
+    return read_fit(text)
+
+
+def model_from(text: str, changes: dict[str, Any]) -> Model:
+    """Return the model of a TOML file, a curve, a formula or an equation, with the options laid over it."""
+    recipe = _recipe(text)
+    keywords = recipe.keywords
+    if changes.keys() & _NOISE_KEYS:
+        for key in _NOISE_KEYS:
+            keywords.pop(key, None)
+    for key, value in changes.items():
+        if key == "priors":
+            value = {_prior_key(name): prior for name, prior in value.items()}
+        keywords[key] = keywords.get(key, {}) | value if isinstance(value, dict) else value
+    return follow(recipe)
+
+
+def _prior_key(text: str) -> str | tuple[str, ...]:
+    names = [name.removeprefix("`").removesuffix("`") for name in split(text, ",")]
+    return names[0] if len(names) == 1 else tuple(names)
+
+
+def _recipe(text: str) -> Recipe:
+    curve = re.fullmatch(r"(\w+)(\(.*\))?", text.strip(), re.DOTALL)
+    if curve and curve[1] in CURVES and "~" not in text:
+        return read_call(text, {curve[1]: _polynomial if curve[1] == "polynomial" else _curve(curve[1])})
+    if is_saved_fit(text) and os.path.exists(text):
+        raise ModelError(f"{text!r} is a saved fit, not a model. To add rows to it, use `bayeslsq update`.")
+    if text.lower().endswith(".toml") or os.path.exists(text):
+        return read_recipe(text)
+    if "~" in text or "=" in text:
+        return Recipe(Model, text)
+    raise FileError(
+        f"There is no model file {text[:100]!r}.{suggestion(text, CURVES)} MODEL is a TOML file, a formula "
+        "such as 'y ~ x', an equation such as 'y = a + b*x' with --prior options, or one of the curves "
+        "exponential, power_law, logarithmic and 'polynomial(2)'."
+    )
+
+
+def _curve(name: str) -> Any:
+    return lambda x="x", y="y": Recipe(CURVES[name], x=x, y=y)
+
+
+def _polynomial(degree: int, x: str = "x", y: str = "y") -> Recipe:
+    return Recipe(CURVES["polynomial"], degree=degree, x=x, y=y)

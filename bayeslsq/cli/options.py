@@ -1,0 +1,144 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import click
+
+from bayeslsq.cli.spelling import pairs, read_call, read_noise, single, split
+
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _bundle(argument: str, options: dict[str, tuple[str, dict[str, Any]]]) -> Decorator:
+    """Return a decorator that adds options, and passes on those that were given as one dict."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def bundled(**values: Any) -> Any:
+            given = {name: value for name in options if (value := values.pop(name)) not in (None, {})}
+            return command(**values, **{argument: given})
+
+        decorated: Any = bundled
+        for name, (flag, settings) in reversed(options.items()):
+            decorated = click.option(flag, name, **settings)(decorated)
+        return decorated
+
+    return decorate
+
+
+def _one(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> tuple[str, dict[str, Any]]:
+    return flag, {"metavar": metavar, "help": help, "callback": single(read)}
+
+
+def _many(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> tuple[str, dict[str, Any]]:
+    return flag, {
+        "metavar": metavar,
+        "help": f"{help} Repeatable.",
+        "callback": pairs(read),
+        "multiple": True,
+    }
+
+
+def _choice(flag: str, choices: list[str], help: str) -> tuple[str, dict[str, Any]]:
+    return flag, {"type": click.Choice(choices), "help": help}
+
+
+#: Gives a command `changes`: arguments of `Model`.
+model_options = _bundle(
+    "changes",
+    {
+        "priors": _many(
+            "--prior", "NAME=PRIOR", "A prior, such as 'R=Normal(4, sd=3)' or b=flat.", read_call
+        ),
+        "noise_sd": _one(
+            "--noise-sd", "SD", "A number, a column, or a prior such as 'HalfNormal(0.5)'.", read_noise
+        ),
+        "log_noise_sd": _one(
+            "--log-noise-sd", "SD", "For exponential and power_law: sd of log(y).", read_noise
+        ),
+        "response_sd": _one("--response-sd", "SD", "For an equation in log(y): the sd of y.", read_noise),
+        "weights": _one("--weights", "COLUMN", "Relative precisions."),
+        "counts": _one("--counts", "COLUMN", "How many times each row was seen."),
+        "dynamics": _one(
+            "--dynamics", "RULE", "'Forgetting(0.98)', 'Window(250)' or 'Drift(step_sd=0.01)'.", read_call
+        ),
+        "columns": _many("--column", "NAME=HEADING", "The column that holds a name."),
+        "units": _many("--unit", "NAME=UNIT", "The label of a column or parameter."),
+        "levels": _many(
+            "--levels", "NAME=A,B,...", "A category's levels, baseline first.", lambda text: split(text, ",")
+        ),
+        "missing": _choice("--missing", ["error", "drop"], "What becomes of a row with an empty cell."),
+    },
+)
+
+#: Gives a command `reading`: options of `read`.
+read_options = _bundle(
+    "reading",
+    {
+        "decimal": _choice("--decimal", [".", ","], "The decimal mark, if the file leaves it open."),
+        "date_order": _choice("--date-order", ["dmy", "mdy", "ymd"], "Likewise for dates."),
+        "encoding": _one("--encoding", "NAME", "The text encoding, such as cp1252."),
+        "sheet": _one("--sheet", "NAME", "The sheet of a workbook, by name or number."),
+        "header": _one("--header", "A,B,...", "The headings of data that have none."),
+    },
+)
+
+
+def examples(commands: str) -> str:
+    """Return the end of a command's help. The backspace keeps click from rewrapping it."""
+    return "\b\nExamples:\n" + textwrap.indent(inspect.cleandoc(commands), "  ")
+
+
+def formats(*others: str) -> Decorator:
+    """Return a decorator that gives a command `form`: "text", "json" or one of `others`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        choices = click.Choice(["text", "json", *others])
+
+        @click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
+        @click.option(
+            "--format", "form", type=choices, metavar="FORMAT", help=f"One of {', '.join(choices.choices)}."
+        )
+        @functools.wraps(command)
+        def chosen(as_json: bool, form: str | None, **values: Any) -> Any:
+            if as_json and form not in (None, "json"):
+                raise click.UsageError("Give --json or --format, but not both.")
+            return command(form="json" if as_json else form or "text", **values)
+
+        return chosen
+
+    return decorate
+
+
+prob = click.option(
+    "--prob",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    metavar="P",
+    help="The probability that each interval holds (0.95).",
+)
+save = click.option("--save", metavar="FIT.json", help="Save the fit to this file.")
+force = click.option("--force", is_flag=True, help="Count rows again that are already in the fit.")
+
+#: Gives a command `wording`: options of `describe`.
+wording_options = _bundle(
+    "wording",
+    {
+        "derived": (
+            "--derive",
+            {
+                "metavar": "EXPRESSION",
+                "multiple": True,
+                "help": "Also state a quantity such as 1/R. Repeatable.",
+            },
+        ),
+        "hdi": ("--hdi", {"is_flag": True, "help": "Use intervals of highest density, not of equal tails."}),
+        "concise": ("--concise", {"is_flag": True, "help": "Write 4.98(43) for 4.98 ± 0.43."}),
+    },
+)
+#: The formats of a description, beyond text and JSON.
+description_formats = formats("markdown", "latex", "csv", "html")

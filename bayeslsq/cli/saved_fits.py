@@ -1,0 +1,106 @@
+"""The commands `update`, `merge` and `show`, which work on saved fits."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import bayeslsq as bl
+from bayeslsq.cli import options
+from bayeslsq.cli.fingerprints import Ledger
+from bayeslsq.cli.output import print_description, rows_text, tell
+from bayeslsq.cli.paths import check_outputs, expand, locked, save_fit
+from bayeslsq.cli.tables import absorb
+from bayeslsq.files.saved import SavedFit, read_fit, write_fit
+
+
+@click.command(
+    short_help="Add rows to a saved fit, in place.",
+    epilog=options.examples("""
+        bayeslsq update fit.json tuesday.csv
+        bayeslsq update fit.json "incoming/*.csv" --json
+        """),
+)
+@click.argument("path", metavar="FIT.json")
+@click.argument("data", nargs=-1)
+@options.force
+@options.description_formats
+@options.prob
+@options.wording_options
+@options.read_options
+def update(
+    path: str,
+    data: Sequence[str],
+    force: bool,
+    form: str,
+    prob: float,
+    wording: dict[str, Any],
+    reading: dict[str, Any],
+) -> None:
+    """Add the rows of DATA to a saved fit, and print the result.
+
+    It is safe in a scheduled job. Two updates at once take turns, rows that are already in the fit are
+    refused, and after any error the file is as it was.
+    """
+    if not os.path.isfile(path):
+        raise bl.FileError(f"There is no saved fit {path!r}. Start one with `bayeslsq fit ... --save`.")
+    paths = expand(data)
+    with locked(path):
+        before, sources = read_fit(path)
+        ledger = Ledger(sources, strict=not force)
+        posterior, _ = absorb(before, paths, reading, ledger)
+        description = bl.describe(posterior, prob=prob, **wording)  # A bad option must fail before the write.
+        write_fit(SavedFit(posterior, ledger.sources), path)
+    tell(f"Added {rows_text(posterior.n - before.n)} to {path}.")
+    print_description(description, form)
+
+
+@click.command(
+    short_help="Combine saved fits of separate data.",
+    epilog=options.examples("""
+        bayeslsq merge north.json south.json --save both.json
+        bayeslsq merge "parts/*.json" --json
+        """),
+)
+@click.argument("fits", metavar="FIT.json...", nargs=-1, required=True)
+@options.save
+@options.force
+@options.description_formats
+@options.prob
+@options.wording_options
+def merge(
+    fits: Sequence[str], save: str | None, force: bool, form: str, prob: float, wording: dict[str, Any]
+) -> None:
+    """Combine saved fits of one model and of separate rows. The prior counts once."""
+    paths = expand(fits)
+    check_outputs(paths, {"--save": save})
+    parts = [read_fit(path) for path in paths]
+    posterior = bl.merge(*(part.posterior for part in parts))
+    holders: dict[str, str] = {}
+    for path, part in zip(paths, parts, strict=True):
+        for source in () if force else part.sources:
+            if holders.setdefault(source.fingerprint, path) != path:
+                raise bl.DataError(
+                    f"{holders[source.fingerprint]!r} and {path!r} both hold the rows of "
+                    f"{source.name}. Leave one out or, to count those rows twice, add --force."
+                )
+    description = bl.describe(posterior, prob=prob, **wording)
+    save_fit(SavedFit(posterior, [source for part in parts for source in part.sources]), save)
+    print_description(description, form)
+
+
+@click.command(
+    short_help="Print a saved fit.",
+    epilog=options.examples("""
+        bayeslsq show fit.json --derive 1/R
+        bayeslsq show fit.json --format latex --concise
+        """),
+)
+@click.argument("path", metavar="FIT.json")
+@options.description_formats
+@options.prob
+@options.wording_options
+def show(path: str, form: str, prob: float, wording: dict[str, Any]) -> None:
+    """Print the results of a saved fit."""
+    print_description(bl.describe(bl.load(path), prob=prob, **wording), form)

@@ -1,0 +1,221 @@
+"""Turn raw cells into numbers, dates or labels, in the same way for every block of a file."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, NoReturn
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslsq.errors import DataError
+from bayeslsq.files.reading import dates, numerals
+from bayeslsq.files.reading.headings import Found
+from bayeslsq.files.reading.numerals import MISSING, matching
+from bayeslsq.files.reading.request import AmbiguityError, Kind, Request, option, quoted
+
+#: Taken off both ends of every cell. Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
+PADDING = " \t\r\n\0\x1a\u00a0\u3000\u200b\ufeff"
+_TRUTHS = {"true": "True", "false": "False"}
+_MOST_LABELS_WATCHED = 10_000
+_QUANTITY = rf"{numerals.DECORATED}|{dates.DATE}|{dates.CLOCK}"
+_is_ordinal = re.compile(r"\d+(?:st|nd|rd|th)").fullmatch
+
+
+class Block(NamedTuple):
+    """Some rows: their line numbers, and an array for each column."""
+
+    lines: Sequence[int]
+    cells: list[pa.Array]
+
+
+class Conventions:
+    """What a file has shown of its decimal mark, for the sake of columns that show nothing themselves."""
+
+    def __init__(self, separator: str | None = None, sample: Iterable[str] = ()) -> None:
+        self.separator = separator
+        self.in_sample = set(numerals.marks_shown(sample))
+        self.in_columns: set[str] = set()
+
+    def mark(self, seen: str, cells: pa.Array) -> str | None:
+        """Return the decimal mark of cells such as 1,234 whose own mark is `seen`, or None if in doubt."""
+        if self.in_columns:
+            return min(self.in_columns) if len(self.in_columns) == 1 else None
+        if self.in_sample == {seen}:
+            return seen
+        # A column that is not read may hold versions or times, so it alone never makes 1,234 a thousand.
+        if seen == ",":
+            return "." if self.separator == "," and self.in_sample == {"."} else None
+        beside_hundreds = self.separator == "\t" and pc.any(matching(cells, r"-?[1-9]\d\d")).as_py()
+        return None if self.in_sample or self.separator == ";" or beside_hundreds else "."
+
+
+class Column:
+    """A column of a file, and what its cells have settled so far.
+
+    Attributes
+    ----------
+    is_plain : bool
+        Whether its last cells were numbers that need no cleaning, so that the parser may convert the next.
+    """
+
+    def __init__(self, found: Found, request: Request, conventions: Conventions) -> None:
+        self.name, self.kind = found.wanted.name, found.wanted.kind
+        self.position, self.heading, self.unit = found.position, found.heading, found.unit
+        self.is_plain = False
+        self._conventions, self._mark = conventions, request.options.decimal
+        self._orders = [request.options.date_order] if request.options.date_order else None
+        self._is_for_model = request.wanted is not None
+        self._parse: Callable[[pa.Array, Sequence[int]], pa.Array] | None = None
+        self._seen: Counter[str] = Counter()
+
+    def convert(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        """Return floats, moments, durations or labels. A missing value is null."""
+        if not pa.types.is_string(cells.type):
+            return cells
+        cells = pc.utf8_trim(cells, PADDING)
+        if self.kind is Kind.LABELS:
+            return self._labels(cells, lines)
+        values = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+        if self.kind is Kind.EITHER and not self._parse and self._names_categories(values):
+            return self._labels(cells, lines)
+        if values.null_count == len(values) and not self._parse:
+            return pa.nulls(len(values))
+        self._parse = self._parse or self._parser(values.drop_null()[:100])
+        return self._parse(values, lines)
+
+    def _names_categories(self, values: pa.Array) -> bool:
+        """Tell labels from numbers among which an instrument or a person has left some words."""
+        if not self._seen and pc.all(matching(values[:1000], numerals.NUMBER)).as_py():
+            return False
+        if self._seen and len(self._seen) >= _MOST_LABELS_WATCHED:
+            return True
+        distinct, counts = values.drop_null().value_counts().flatten()
+        was_labels, watched = bool(self._seen), slice(_MOST_LABELS_WATCHED)
+        self._seen.update(dict(zip(distinct[watched].to_pylist(), counts[watched].to_pylist(), strict=True)))
+        pattern = _QUANTITY if self._is_for_model else _QUANTITY.replace(numerals.DECORATED, numerals.NUMBER)
+        quantities = pa.array(list(self._seen), pa.string())
+        quantities = quantities.filter(matching(quantities, pattern)).to_pylist()
+        amounts = [self._seen[text] for text in quantities if not _is_ordinal(text)]
+        if 2 * len(amounts) < len(self._seen) and 2 * sum(amounts) < self._seen.total():
+            return True
+        if was_labels:
+            raise DataError(
+                f"The column {self.heading!r} starts with text, such as {quoted(next(iter(self._seen)))}, and "
+                f"goes on with numbers. Correct those cells.{self._category_hint()}"
+            )
+        return False
+
+    def _labels(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        encoded = pc.if_else(pc.equal(cells, ""), None, cells).dictionary_encode()
+        labels = [
+            _TRUTHS.get(label.lower()) or unicodedata.normalize("NFC", label)
+            for label in encoded.dictionary.to_pylist()
+        ]
+        cells = pa.array(labels, pa.string()).take(encoded.indices)
+        if any("\ufffd" in label for label in labels):
+            remedy = f"Name the file's encoding, as in {option('encoding', 'cp1252')}."
+            self._refuse(cells, lines, pc.match_substring(cells, "\ufffd"), "cannot be decoded", remedy)
+        if self.kind is Kind.EITHER and self._is_for_model:
+            self._refuse_slips(cells, lines)
+        return cells
+
+    def _refuse_slips(self, cells: pa.Array, lines: Sequence[int]) -> None:
+        """Refuse "North" beside "north", unless the model has declared the column a category."""
+        usual: dict[str, str] = {}
+        for text, _ in self._seen.most_common():
+            label = _TRUTHS.get(text.lower()) or unicodedata.normalize("NFC", text)
+            other = usual.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+            if other != label:
+                remedy = (
+                    f"Spell them alike or, if they are two categories, write C({self.name}) in the formula."
+                )
+                slips = pc.equal(cells, label if pc.any(pc.equal(cells, label)).as_py() else other)
+                self._refuse(cells, lines, slips, f"is nearly the same as {quoted(other)}", remedy)
+
+    def _parser(self, sample: pa.Array) -> Callable[[pa.Array, Sequence[int]], pa.Array]:
+        parsers = {
+            numerals.NUMBER: self._numbers,
+            dates.DATE: self._dates,
+            dates.CLOCK: self._durations,
+            "(?i:true|false)": self._truths,
+        }
+        return parsers[max(parsers, key=lambda pattern: matching(sample, pattern).true_count)]
+
+    def _numbers(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        self._mark = self._mark or self._settled_mark(cells, lines)
+        values = numerals.plain_numbers(cells, self._mark or ".")
+        self.is_plain = values is not None and self._mark == "."
+        if values is None:
+            values = numerals.spelled_numbers(cells, self._mark or ".")
+        return self._complete(values, cells, lines, "a number")
+
+    def _settled_mark(self, cells: pa.Array, lines: Sequence[int]) -> str | None:
+        if mark := numerals.own_mark(cells):
+            self._conventions.in_columns.add(mark)
+            return mark
+        seen = [mark for mark in ".," if pc.any(pc.match_substring(cells, mark)).as_py()]
+        if not seen or not (doubtful := matching(cells, numerals.TWO_WAY)).true_count:
+            return None
+        if len(seen) == 1 and (mark := self._conventions.mark(seen[0], cells)):
+            return mark
+        remedy = f"Say which is the decimal mark, with {option('decimal', ',')} or {option('decimal', '.')}."
+        self._refuse(cells, lines, doubtful, "may be in units or in thousands", remedy, AmbiguityError)
+
+    def _dates(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        if (values := dates.iso_dates(cells)) is not None:
+            return values
+        readings = dates.readings(cells, self._orders)
+        values, *others = readings.values()
+        self._complete(values, cells, lines, "a date" + (f" in {min(readings)} order" if not others else ""))
+        self._orders = list(readings)
+        for other in others:
+            if not values.equals(other):
+                choices = " or ".join(option("date_order", order) for order in readings)
+                doubtful = pc.not_equal(values, other).fill_null(False)
+                remedy = f"Give the order of day, month and year, with {choices}."
+                self._refuse(cells, lines, doubtful, "may be more than one date", remedy, AmbiguityError)
+        return values
+
+    def _durations(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        return self._complete(dates.durations(cells), cells, lines, "a time such as 13:05:30")
+
+    def _truths(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        values = pc.index_in(pc.utf8_lower(cells), pa.array(["false", "true"])).cast(pa.float64())
+        return self._complete(values, cells, lines, "true or false")
+
+    def _complete(self, values: pa.Array, cells: pa.Array, lines: Sequence[int], what: str) -> pa.Array:
+        """Return the values, once sure that every cell has given one."""
+        if values.null_count == cells.null_count:
+            return values
+        bad = pc.and_(values.is_null(), cells.is_valid())
+        remedy = f"Correct it, or empty the cell to mark the value as missing.{self._category_hint()}"
+        if what == "a number" and self._mark and matching(cells.filter(bad)[:1], numerals.NUMBER).true_count:
+            what += f" with {self._mark!r} as its decimal mark"
+            remedy = f"Correct it, or pass {option('decimal', ',' if self._mark == '.' else '.')}."
+        self._refuse(cells, lines, bad, f"is not {what}", remedy)
+
+    def _category_hint(self) -> str:
+        is_open = self.kind is Kind.EITHER and self._is_for_model
+        return f" If the column names categories, write C({self.name}) in the formula." if is_open else ""
+
+    def _refuse(
+        self,
+        cells: pa.Array,
+        lines: Sequence[int],
+        bad: pa.Array,
+        fault: str,
+        remedy: str,
+        error: type[DataError] = DataError,
+    ) -> NoReturn:
+        row = pc.index(bad, True).as_py()
+        cell = quoted(cells[row].as_py())
+        raise error(f"In line {lines[row]}, column {self.heading!r} holds {cell}, which {fault}. {remedy}")
+
+
+class Opened(NamedTuple):
+    """A table whose columns have been found, and whose rows are yet to be read."""
+
+    columns: list[Column]
+    blocks: Iterator[Block]

@@ -1,0 +1,93 @@
+"""Dates and times as people write them. A time with no zone is taken as it stands, as if in UTC."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslsq.files.reading.numerals import matching
+
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}"
+_YEAR_LAST = r"\d\d?[./-]\d\d?[./-]\d\d(?:\d\d)?"
+_DAY = (
+    rf"\d{{4}}[./-]\d\d?[./-]\d\d?|\d{{4}}-(?:0\d|1[012])|{_YEAR_LAST}"
+    rf"|\d\d?\.?[ -]{_MONTH}\.?[ -]\d\d(?:\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}}"
+)
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
+_ZONE = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
+# Python's re and Arrow's RE2 both read these patterns.
+DATE = rf"(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>{_TIME}) ?(?P<zone>{_ZONE})?)?"
+CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|\d\d?:[0-5]\d(?::[0-5]\d)? ?[AaPp][Mm]"
+
+_SELF_EVIDENT = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y-%m")
+_BY_ORDER = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+_MOMENT = pa.timestamp("us")
+
+
+def iso_dates(cells: pa.Array) -> pa.Array | None:
+    """Return the cells as moments if all are in ISO 8601 form, and else None. This is the fast case."""
+    for kind in (_MOMENT, pa.timestamp("us", "UTC")):
+        try:
+            cells[:10].cast(kind)  # A cast that fails is slow, so try a few first.
+            return cells.cast(kind).cast(_MOMENT)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def readings(cells: pa.Array, orders: list[str] | None) -> dict[str, pa.Array]:
+    """Return the cells as moments under each order of day, month and year that reads the most of them.
+
+    A cell that is no date in that order is null. `orders` is None if any order may be meant.
+    """
+    parts = pc.extract_regex(cells, f"^{DATE}$")
+    day, time, zone = (pc.struct_field(parts, name) for name in ("day", "time", "zone"))
+    if orders is None:
+        # Only those who put the day first write 31.01.2024.
+        orders = ["dmy"] if pc.any(matching(day, r"\d\d?\.\d\d?\.\d{4}")).as_py() else list(_BY_ORDER)
+    days = day.dictionary_encode()
+    dashed = pc.replace_substring_regex(days.dictionary, "[ ,./-]+", "-").to_pandas()
+    dashed = dashed.str.replace("Sept-", "Sep-")
+    evident = _parsed(dashed, _SELF_EVIDENT)
+    by_order = {order: evident.fillna(_parsed(dashed, _BY_ORDER[order])) for order in orders}
+    most = max(midnights.count() for midnights in by_order.values())
+    since_midnight = pc.if_else(pc.equal(time, ""), pa.scalar(0, pa.duration("us")), durations(time))
+    since_midnight = pc.subtract(since_midnight, _offsets(zone))
+    return {
+        order: pc.add(pa.array(midnights, _MOMENT).take(days.indices), since_midnight)
+        for order, midnights in by_order.items()
+        if midnights.count() == most
+    }
+
+
+def durations(cells: pa.Array) -> pa.Array:
+    """Return hours, minutes and perhaps seconds as lengths of time, with null for any other cell."""
+    cells = pc.if_else(matching(cells, CLOCK), pc.replace_substring(cells, ",", "."), None)
+    parts = pc.extract_regex(
+        cells, r"(?P<hours>\d{1,9}):(?P<minutes>\d+):?(?P<seconds>[\d.]*) ?(?P<half>\w?)"
+    )
+    hours, minutes, seconds = (
+        pc.utf8_lpad(pc.struct_field(parts, place), 1, "0").cast(pa.float64()) for place in range(3)
+    )
+    half = pc.utf8_lower(pc.struct_field(parts, "half"))
+    morning = pc.if_else(pc.equal(hours, 12), 0.0, pc.if_else(pc.less(hours, 12), hours, None))
+    hours = pc.if_else(pc.equal(half, ""), hours, pc.add(morning, pc.if_else(pc.equal(half, "p"), 12, 0)))
+    seconds = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), 60), seconds)
+    return pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64()).cast(pa.duration("us"))
+
+
+def _parsed(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:
+    midnights = pd.Series(pd.NaT, days.index, "datetime64[us]")
+    for form in formats:
+        if midnights.hasnans:
+            midnights = midnights.fillna(pd.to_datetime(days, format=form, errors="coerce").dt.as_unit("us"))
+    return midnights
+
+
+def _offsets(zones: pa.Array) -> pa.Array:
+    """Return how far each zone is ahead of UTC."""
+    zones = zones.dictionary_encode()
+    noons = [
+        f"2000-01-01 12:00{zone if zone[1:2].isdigit() else ''}" for zone in zones.dictionary.to_pylist()
+    ]
+    in_utc = pd.to_datetime(noons, format="ISO8601", utc=True, errors="coerce")
+    return pa.array(pd.Timestamp("2000-01-01 12:00Z") - in_utc, pa.duration("us")).take(zones.indices)

@@ -1,0 +1,143 @@
+"""The two ways to cut lines into cells: at a separator, or at the gaps between aligned columns.
+
+Each has a careful way that gives rows, and a fast way for a block in which every line is a full row.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from bayeslsq.errors import DataError
+from bayeslsq.files.reading.columns import PADDING, Column
+from bayeslsq.files.reading.layout import Row, is_value
+from bayeslsq.files.reading.numerals import MISSING
+from bayeslsq.files.reading.request import quoted
+from bayeslsq.kernels.threads import thread_count
+
+_WORD = re.compile(r'"[^"]*"|(?:#\s*)?\S+(?:(?<![)\]]) [(\[][^\s()\[\]]+[)\]])?')
+_PHRASE = re.compile(r'"[^"]*"|\S+(?: \S+)*')
+
+
+class Separated:
+    """Cells with one character between them, and quotes around those that hold it."""
+
+    def __init__(self, separator: str) -> None:
+        self.separator = separator
+
+    def learn(self, header: str, width: int) -> None:
+        """Nothing depends on the header."""
+
+    def rows(self, lines: Sequence[str], first: int) -> Iterator[Row]:
+        """Yield the rows. A last row whose quote is still open is left out, and has no cells."""
+        reader, start = csv.reader([*lines, "\n"], delimiter=self.separator, skipinitialspace=True), 0
+        try:
+            for cells in reader:
+                if start == len(lines):
+                    return
+                if reader.line_num > start + 1:
+                    self._refuse_swallowed(lines[start + 1 : reader.line_num], first + start)
+                is_open = reader.line_num > len(lines)
+                yield Row(first + start, [] if is_open else [cell.strip(PADDING) for cell in cells] or [""])
+                start = reader.line_num
+        except csv.Error as error:
+            raise DataError(
+                f"Line {first + start} cannot be read: {error}. Look for an open quote."
+            ) from None
+
+    def _refuse_swallowed(self, lines: Sequence[str], line: int) -> None:
+        """Refuse a quoted cell that has taken in whole rows, as one ditto mark does up to the next."""
+        for text in lines:
+            inside = text.partition('"')[0].split(self.separator)
+            if len(inside) > 1 and 2 * sum(bool(is_value(cell.strip())) for cell in inside) >= len(inside):
+                raise DataError(
+                    f"A quote opens in line {line} and takes in the row {quoted(text.strip())}. Close or remove it."
+                )
+
+    def regular(self, text: bytes, width: int, columns: Sequence[Column]) -> list[pa.Array] | None:
+        """Return the wanted columns if each line has `width` cells, and else None."""
+        has_quotes = b'"' in text
+        if has_quotes and (text.count(b'"') % 2 or f'{self.separator} "'.encode() in text):
+            return None
+        types = {str(column.position): pa.float64() if column.is_plain else pa.string() for column in columns}
+        if len(types) < len(columns):
+            types = dict.fromkeys(types, pa.string())
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(
+                    column_names=[str(place) for place in range(width)],
+                    use_threads=len(text) > 1 << 20 and thread_count() > 1,
+                ),
+                pyarrow.csv.ParseOptions(
+                    self.separator, ignore_empty_lines=False, newlines_in_values=has_quotes
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types, include_columns=list(types), null_values=MISSING
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if has_quotes and len(table) != text.count(b"\n" if b"\n" in text else b"\r"):
+            return None
+        return [table[str(column.position)].combine_chunks() for column in columns]
+
+
+class Aligned:
+    """Cells with spaces between them. If the header has `wide` gaps, one space may be part of a heading."""
+
+    separator = " "
+
+    def __init__(self, wide: bool) -> None:
+        self._cell = _PHRASE if wide else _WORD
+        self._spans: list[tuple[int, int]] = []
+        self._width = 0
+
+    def learn(self, header: str, width: int) -> None:
+        """Note where the headings stand, to place the cells of a row that has gaps."""
+        self._spans, self._width = [cell.span() for cell in self._cell.finditer(header)], width
+
+    def rows(self, lines: Sequence[str], first: int) -> Iterator[Row]:
+        """Yield the rows."""
+        for line, text in enumerate(lines, first):
+            is_data = self._width and text.strip(PADDING) and not text.lstrip().startswith("```")
+            cells = self._placed(text, line) if is_data else self._cell.findall(text)
+            yield Row(line, [cell.strip(PADDING + '"') for cell in cells] or [""])
+
+    def _placed(self, text: str, line: int) -> list[str]:
+        words, phrases = _WORD.findall(text), list(_PHRASE.finditer(text))
+        if len(words) == self._width and all(map(is_value, words)):
+            return words
+        if len(phrases) == self._width:
+            return [phrase[0] for phrase in phrases]
+        if text.lstrip().startswith("#"):
+            return words
+        under = [
+            [
+                place
+                for place, (start, end) in enumerate(self._spans)
+                if start < cell.end() and cell.start() < end
+            ]
+            for cell in phrases
+        ]
+        placed = {places[0]: cell[0] for cell, places in zip(phrases, under, strict=True) if len(places) == 1}
+        if len(placed) == len(phrases) and (len(phrases) > 1 or len(words) == 1):
+            return [placed.get(place, "") for place in range(self._width)]
+        if len(words) == self._width:
+            return words
+        raise DataError(
+            f"Line {line} has {len(words)} cells that do not line up with the {self._width} headings: "
+            f"{quoted(text.strip())}. Write NA for a missing value, and put quotes around text with spaces."
+        )
+
+    def regular(self, text: bytes, width: int, columns: Sequence[Column]) -> list[pa.Array] | None:
+        """Return the wanted columns if each line has `width` numbers, and else None."""
+        if text.translate(None, b"0123456789.,+-eE \t\r\n"):
+            return None
+        cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(text.splitlines(), pa.string())))
+        if not pc.all(pc.equal(pc.list_value_length(cells), self._width)).as_py():
+            return None
+        return [pc.list_element(cells, column.position) for column in columns]

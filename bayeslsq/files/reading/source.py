@@ -1,0 +1,85 @@
+"""Open a path, standard input or a stream, and cut its text into blocks of whole lines."""
+
+import codecs
+import contextlib
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from bayeslsq.errors import FileError
+
+#: The bytes that are parsed at once. This bounds both the memory in use and the length of a line.
+BLOCK_BYTES = 8 << 20
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+# A table has too few letters to tell one code page from another, so the others must be named.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def name_of(source: Any) -> str:
+    """Name a source for a message."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    if name in ("-", "<stdin>", 0):
+        return "standard input"
+    return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "the data"
+
+
+@contextlib.contextmanager
+def opened(source: Any) -> Iterator[Any]:
+    """Give a stream. One that the caller opened is left open."""
+    if source is sys.stdin or (isinstance(source, str) and source == "-"):
+        yield getattr(sys.stdin, "buffer", sys.stdin)
+    elif isinstance(source, str | os.PathLike):
+        with open(source, "rb") as file:
+            compression = _COMPRESSIONS.get(os.path.splitext(source)[1].lower())
+            yield pa.CompressedInputStream(file, compression) if compression else file
+    elif hasattr(source, "read") or isinstance(source, Iterator):
+        yield source
+    else:
+        raise FileError(
+            f"Data are read from a path or an open file, not from a {type(source).__name__}. A table that is "
+            "in memory can go straight to `fit`."
+        )
+
+
+def pieces_of(stream: Any, live: bool) -> Iterator[Any]:
+    """Yield a stream's bytes or text: if it is `live`, whatever has arrived."""
+    if not hasattr(stream, "read") or (live and not hasattr(stream, "read1")):
+        return iter(stream)
+    read = functools.partial(stream.read1 if live else stream.read, BLOCK_BYTES)
+    return itertools.takewhile(len, iter(read, None))
+
+
+def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -> Iterator[bytes]:
+    """Yield the text as UTF-8, in blocks that end with a line."""
+    pieces = itertools.chain([first], rest)
+    if isinstance(first, bytes):
+        import chardet
+
+        encoding = encoding or chardet.detect(first, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+        if encoding in ("ascii", "utf-8"):
+            return _whole_lines(pieces)
+        pieces = codecs.iterdecode(pieces, encoding, "replace")
+    return _whole_lines(piece.encode(errors="replace") for piece in pieces)
+
+
+def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    unfinished, follows_return = b"", False
+    for piece in pieces:
+        # A CR LF that is cut in two is still one line end.
+        start = int(follows_return and piece.startswith(b"\n"))
+        follows_return = piece.endswith(b"\r")
+        end = piece.rfind(b"\n") + 1
+        end = max(end, piece.rfind(b"\r", end) + 1)
+        if end > start:
+            yield b"".join((unfinished, memoryview(piece)[start:end]))
+            unfinished = b""
+        unfinished += piece[end:]
+        if len(unfinished) > max(BLOCK_BYTES, 1 << 20):
+            raise FileError("A line is longer than 8 MB, so this is not a table with one row in each line.")
+    if unfinished:
+        yield unfinished + b"\n"

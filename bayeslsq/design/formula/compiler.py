@@ -141,10 +141,7 @@ class Compiler:
         value = self.value(node)
         if not isinstance(node, ast.Compare):
             return value
-        truths = np.array([False, True])
-        return value._replace(
-            evaluate=lambda *scope: coded(np.nan_to_num(value.evaluate(*scope), nan=-1), truths)
-        )
+        return value._replace(evaluate=lambda *scope: _truths(value.evaluate(*scope)))
 
     def transform(self, node: ast.Call) -> tuple[Transform, Value]:
         """Return a call of one of `TRANSFORMS`, and its result."""
@@ -235,6 +232,13 @@ def function_name(node: ast.expr) -> str:
 def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     # Otherwise a value that does not exist, such as the log of a negative number, would pass as False.
     return np.where(np.isnan(left) | np.isnan(right), np.nan, test(left, right))[()]
+
+
+def _truths(values: Any) -> Any:
+    """Label the zeros and ones of a comparison False and True."""
+    if not np.ndim(values):
+        return values if np.isnan(values) else bool(values)
+    return coded(np.nan_to_num(values, nan=2), np.array([False, True, np.nan], dtype=object))
 
 
 def _equals(values: Any, level: str) -> Any:

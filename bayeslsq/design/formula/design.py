@@ -114,13 +114,16 @@ class Formula(Design):
     def settled(self, columns: Columns) -> "Formula":
         return self if self.names else self.settled_by(lambda formula: formula.survey(columns))
 
-    def settled_by(self, scan: Callable[["Formula"], Survey]) -> "Formula":
+    def settled_by(self, scan: Callable[["Formula"], Survey], glance: Survey | None = None) -> "Formula":
         """Return the formula as data that may come in pieces settle it. No rows settle nothing.
 
         `scan` returns a formula's `survey` of all the data. It is called once, and again for each
-        layer of transforms inside transforms.
+        layer of transforms inside transforms. `glance` is the survey of some rows: if it shows only
+        that bare names hold numbers, that is all there is to learn.
         """
         formula = self
+        if glance and all(isinstance(found, Seen) and not found.levels for found in glance.values()):
+            formula = formula._taught(glance)
         while not formula.names and (survey := scan(formula)):
             formula = formula._taught(survey)
         return formula

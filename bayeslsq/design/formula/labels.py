@@ -14,6 +14,7 @@ from bayeslsq.kernels import Array
 
 Level: TypeAlias = str | int | float | bool
 _LARGEST_EXACT = 2**53
+_NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
 # Numerals that lose nothing as numbers, unlike "007" or "1.10".
 _WHOLE, _DECIMAL = re.compile(r"(0|-?[1-9][0-9]{0,30})(?:\.0+)?"), re.compile(r"-?[0-9]+\.[0-9]+")
 
@@ -114,7 +115,7 @@ def checked_levels(levels: Any, name: str) -> list[Level]:
     if isinstance(levels, str | bytes | Mapping | set | frozenset) or not hasattr(levels, "__len__"):
         raise ModelError(f"The levels of {name!r} must be a list, with the baseline first.")
     require_few(len(levels), name)
-    plain = [plain_level(level) for level in levels if level is not None and not np.ndim(level)]
+    plain = [plain_level(level) for level in levels if not isinstance(level, _NOT_LEVELS)]
     usable = [level for level in plain if not isinstance(level, float) or math.isfinite(level)]
     if len(levels) < 2 or len(set(map(level_key, usable))) < len(levels):
         raise ModelError(

@@ -49,7 +49,9 @@ class CategoryCoding(Coding):
         if baseline not in self._positions:
             raise ModelError(f"The baseline of {factor.label} is not among its levels, {listing(levels)}.")
         self._others = np.delete(np.arange(self.width), self._positions[baseline])
-        self._baseline, self._matrix = self._positions[baseline], None
+        self._baseline = self._positions[baseline]
+        # formulaic makes any other contrast, once its names are asked for and its size is known to be safe.
+        self._matrix: Array | None = None
 
     def names(self, reduced: bool) -> list[str]:
         label = self.factor.label

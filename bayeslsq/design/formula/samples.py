@@ -76,8 +76,8 @@ class Sample(NamedTuple):
 
     def merged(self, other: "Sample") -> "Sample":
         """Return a small sample from which the transform learns what it would from the rows of both."""
-        joined = map(np.concatenate, zip(self.distinct(), other.distinct(), strict=True))
-        return Sample(*joined, self.label, self.degree).compact()  # type: ignore[call-arg]
+        values, weights = map(np.concatenate, zip(self.distinct(), other.distinct(), strict=True))
+        return self._replace(values=values, weights=weights).compact()
 
     def compact(self) -> "Sample":
         """Return a small sample that says the same."""

@@ -13,13 +13,15 @@ from bayeslsq.errors import ModelError
 LONGEST_FORMULA = 20_000
 #: The most factors that expanding one formula may write down, repeats included.
 _MOST_WORK = 300_000
+_MOST_POWERS = 1_000
 TOO_DEEP = f"The formula nests more than {DEEPEST_NESTING} levels deep. Simplify it."
 
 #: The factors that are multiplied together. The intercept has none.
 Term: TypeAlias = tuple[str, ...]
 _Terms: TypeAlias = dict[frozenset[str], Term]
 
-_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# A string that is never closed runs to the end, so that no text is searched twice.
+_STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.?)*+(?:{quote}|$)" for quote in "'\"")
 _PIECE = re.compile(rf"{_STRING}|%in%|`(?P<quoted>[^`]+)`|(?<!\w)(?P<name>[^\W\d]\w*)")
 _STAND_IN = re.compile(r"_q\d+_")
 _NAME = r"\s*[A-Za-z_]\w*\s*"
@@ -90,8 +92,8 @@ class Terms:
         depths = itertools.accumulate((symbol in "([{") - (symbol in ")]}") for symbol in code)
         if max(depths, default=0) > DEEPEST_NESTING:
             raise ModelError(TOO_DEEP)
-        if re.search(r"\*\*[\s\w]*\*\*[\s\w]*\*\*", code):
-            self.refuse("it holds a tower of powers. Write out the number")
+        if code.count("**") > _MOST_POWERS:  # A tower of them takes quadratic time to parse.
+            self.refuse(f"it holds more than {_MOST_POWERS:,} powers. State it as a design matrix")
         try:
             tree: Any = DefaultFormulaParser().get_ast(source)
         except (RecursionError, MemoryError):

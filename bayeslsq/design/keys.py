@@ -1,0 +1,78 @@
+"""Number the groups that key columns define."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslsq.design.table import Table
+from bayeslsq.errors import DataError, ModelError
+from bayeslsq.kernels import Array
+
+
+def group_codes(table: Table, by: Any, length: int, drops_missing: bool) -> tuple[Array, pd.Index]:
+    """Return the position of each row's key, or -1 where it is missing, and the keys in order.
+
+    `by` is a column's name, a list of names, or an array that holds the keys.
+    """
+    if isinstance(by, str):
+        by = [by]
+    if isinstance(by, Sequence) and len(by) and all(isinstance(name, str) for name in by):
+        columns = {name: table.column(name) for name in by}
+    elif np.ndim(by) == 1 and len(by) == length:
+        if isinstance(by, pd.Series) and table.index is not None and not by.index.equals(table.index):
+            raise DataError("`by` and the data have different indexes. Align them, or pass a plain array.")
+        columns = {getattr(by, "name", None) or "group": by}
+    else:
+        raise ModelError(f"`by` must be a column's name, a list of names, or an array of {length:,} keys.")
+    parts = {name: _factorised(column, name, length) for name, column in columns.items()}
+    for name, (codes, _) in parts.items():
+        if not drops_missing and length and codes.min() < 0:
+            raise DataError(
+                f"The key {name!r} is missing in {table.row_name(int(codes.argmin()))}. Correct it, or pass "
+                "missing='drop' to the model to skip such rows."
+            )
+    return _combined(list(parts.values()))
+
+
+def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
+    if isinstance(column, Sequence) and not isinstance(column, str):
+        column = pd.Series(column)
+    elif not isinstance(column, pd.Series | pd.Categorical | pd.Index):
+        column = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+    if column.shape != (length,):
+        raise DataError(f"The key {name!r} must hold one label for each of the {length:,} rows.")
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and length:
+        whole = np.asarray(column, dtype=np.intp)
+        lowest, highest = int(whole.min()), int(whole.max())
+        if highest - lowest < 2 * length:  # Counting is several times quicker than hashing.
+            codes = whole - lowest if lowest else whole
+            present = np.zeros(highest - lowest + 1, bool)
+            present[codes] = True
+            keys = pd.Index(np.flatnonzero(present) + lowest, name=name)
+            return (codes if len(keys) == len(present) else (present.cumsum() - 1)[codes]), keys
+    try:
+        codes, labels = pd.factorize(column, sort=True)
+    except TypeError:
+        raise DataError(
+            f"The key {name!r} must hold labels of one kind, such as strings or numbers."
+        ) from None
+    return codes.astype(np.intp, copy=False), pd.Index(labels, name=name, tupleize_cols=False)
+
+
+def _combined(parts: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
+    if len(parts) == 1:
+        return parts[0]
+    known = np.logical_and.reduce([codes >= 0 for codes, _ in parts])
+    # Numbering again after each key keeps the product of their sizes from overflowing.
+    joint = np.zeros(known.sum(), np.intp)
+    for codes, keys in parts:
+        joint, _ = _factorised(joint * len(keys) + codes[known], "", len(joint))
+    example = np.empty(joint.max(initial=-1) + 1, np.intp)
+    example[joint] = np.flatnonzero(known)
+    numbered = np.full(len(known), -1)
+    numbered[known] = joint
+    levels: Any = [keys for _, keys in parts]
+    positions: Any = [codes[example] for codes, _ in parts]
+    return numbered, pd.MultiIndex(levels, positions, names=[keys.name for keys in levels])

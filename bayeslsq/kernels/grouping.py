@@ -1,0 +1,102 @@
+"""Make one triangle for each group of rows, wherever in the table its rows lie."""
+
+import itertools
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.compiler import compiled, inlined
+from bayeslsq.kernels.factor import STIFF_RATIO
+from bayeslsq.kernels.reflections import reflect_block
+from bayeslsq.kernels.threads import parallel_map
+
+_BLOCK_ROWS = 160
+_DEALT_AT_ONCE = 2_048
+# A piece holds whole groups, and should fit the second-level cache.
+_PIECE_ROWS = 16_384
+
+
+def group_triangles(
+    design: Array, target: Array, multipliers: Array | None, codes: Array, sizes: Array
+) -> Array:
+    """Return the stack of each group's weighted rows.
+
+    Parameters
+    ----------
+    design, target, multipliers
+        As for `triangularise`.
+    codes : array of int, shape (n,)
+        The group of each row.
+    sizes : array of int, shape (groups,)
+        The number of rows in each group.
+    """
+    if multipliers is not None:
+        design, target = design * multipliers[:, None], target * multipliers
+        if len(codes) and multipliers.max() > STIFF_RATIO * multipliers.min():
+            # Reflections keep what light rows say only if the heavy rows come first. Later sorts are stable.
+            order = np.argsort(-multipliers, kind="stable")
+            design, target, codes = design[order], target[order], codes[order]
+    starts, size = np.append(0, sizes.cumsum()), design.shape[1] + 1
+    cuts = np.unique([0, *np.searchsorted(starts, np.arange(0, len(codes), _PIECE_ROWS)), len(sizes)])
+    if len(cuts) > 2 and (codes[1:] < codes[:-1]).any():
+        # Sorting in one step would miss the cache at every cell, so first deal the rows out to the pieces.
+        dealt, dealt_codes = np.empty((size, len(codes))), np.empty_like(codes)
+        homes = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint32), np.diff(cuts))
+        compiled(_deal)(design, target, codes, homes, starts[cuts], dealt, dealt_codes)
+        design, target, codes = dealt[:-1].T, dealt[-1], dealt_codes
+    stack, reflect = np.zeros((len(sizes), size, size)), compiled(_reflect_groups)
+    # Numba compiles again for each mix of read-only and writable arrays.
+    design, target, codes = (np.broadcast_to(array, array.shape) for array in (design, target, codes))
+    parallel_map(
+        lambda cut: reflect(design, target, codes, starts, *cut, stack), list(itertools.pairwise(cuts))
+    )
+    return stack
+
+
+@inlined
+def _scatter(design: Array, target: Array, start: int, places: Array, columns: Array) -> None:
+    """Copy rows, from `start` on, to their `places` in an array with one data column in each of its rows."""
+    width = design.shape[1]
+    for k in range(width):
+        for i in range(len(places)):
+            columns[k, places[i]] = design[np.uint64(start + i), k]
+    for i in range(len(places)):
+        columns[width, places[i]] = target[np.uint64(start + i)]
+
+
+def _deal(
+    design: Array, target: Array, codes: Array, homes: Array, free: Array, dealt: Array, dealt_codes: Array
+) -> None:
+    """Copy each row to the next `free` place of the piece that is home to its group."""
+    places = np.empty(_DEALT_AT_ONCE, np.uint64)
+    for start in range(0, len(codes), _DEALT_AT_ONCE):
+        length = min(_DEALT_AT_ONCE, len(codes) - start)
+        for i in range(length):
+            code = codes[np.uint64(start + i)]
+            home = homes[np.uint64(code)]
+            places[i] = free[home]
+            dealt_codes[places[i]] = code
+            free[home] += 1
+        _scatter(design, target, start, places[:length], dealt)
+
+
+def _reflect_groups(
+    design: Array, target: Array, codes: Array, starts: Array, first: int, last: int, stack: Array
+) -> None:
+    """Fill ``stack[first:last]``. Those groups' rows lie together, in any order."""
+    size, origin = stack.shape[1], starts[first]
+    free, places = starts[first:last] - origin, np.empty(starts[last] - origin, np.uint64)
+    for i in range(len(places)):
+        code = np.uint64(codes[np.uint64(origin + i)] - first)
+        places[i] = free[code]
+        free[code] += 1
+    columns, block = np.empty((size, len(places))), np.empty((size, _BLOCK_ROWS))
+    _scatter(design, target, origin, places, columns)
+    for group in range(first, last):
+        end = starts[group + 1] - origin
+        for start in range(starts[group] - origin, end, _BLOCK_ROWS):
+            length = min(_BLOCK_ROWS, end - start)
+            for k in range(size):
+                for i in range(length):
+                    block[k, i] = columns[k, np.uint64(start + i)]
+            reflect_block(stack[group], block, length)

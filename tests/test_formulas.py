@@ -1,0 +1,405 @@
+import json
+import pickle
+import subprocess
+import sys
+import time
+import tracemalloc
+
+import formulaic
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import statsmodels.formula.api as smf
+from known import LINE
+from numpy.testing import assert_allclose
+
+import bayeslsq as bl
+from bayeslsq.design.formula import Formula
+
+
+def table(rows=200, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "x": rng.uniform(1, 5, rows),
+            "z": rng.normal(3, 7, rows),
+            "a": rng.choice(["p", "q", "r"], rows),
+            "b": rng.choice(["u", "v"], rows),
+            "c": rng.choice(["s", "t"], rows),
+            "k": rng.choice([2, 5, 10, 30], rows),
+            "flag": rng.random(rows) > 0.4,
+            "odd (V)": rng.uniform(1, 2, rows),
+            "y": rng.uniform(1, 9, rows),
+        }
+    )
+
+
+DATA = table()
+FORMULAS = [
+    "y ~ 1",
+    "y ~ x + a + flag",
+    "y ~ 0 + a + b",
+    "y ~ a*b*x - a:b",
+    "y ~ a:b:C(k)",
+    "y ~ a/x + z %in% b",
+    "y ~ (x + z + a)**2",
+    "y ~ k + C(k):x",
+    "log(y) ~ np.log(x) + I(x**2) + {x*z} + np.maximum(z, 0) + np.sin(2*np.pi*x)",
+    "y ~ center(x) + scale(z) + I(center(x)**2) + standardize(log(x))",
+    "y ~ scale(x, center=3) + scale(z, center=1, scale=4)",
+    "y ~ poly(x, 3) + poly(z, 2, raw=True)",
+    "y ~ bs(x, df=6)*b",
+    "y ~ bs(center(x), df=5, degree=2, include_intercept=True)",
+    "y ~ bs(x, knots=[2, 3], lower_bound=1.5, upper_bound=4, extrapolation='clip')",
+    "y ~ cr(x, df=4, constraints='center') + cc(z, df=4, constraints='center')",
+    "y ~ cr(k, df=3) - 1",
+    "y ~ C(a, Treatment('q')) + C(k, contr.sum) + C(b, levels=['v', 'u'])",
+    "y ~ C(k, Poly) + C(a, Helmert)*x + C(b, Diff)",
+    "y ~ C(flag) + C(x > 3) + I((z > 0) & (x < 2)) + I(a == 'q')",
+    "y ~ `odd (V)` + log(`odd (V)`) + Q('odd (V)'):x",
+]
+
+
+@pytest.mark.parametrize("text", FORMULAS)
+def test_names_and_columns_are_those_of_formulaic_on_first_and_later_data(text):
+    later = DATA.iloc[:40].assign(x=lambda frame: 2 + frame.x / 5)
+    expected = formulaic.model_matrix(text, DATA).rhs
+    model, rows = bl.Model(text).rows(DATA)
+    assert model.names == tuple(expected.columns)
+    assert_allclose(rows.design, expected.to_numpy(float), atol=1e-13)
+    again = expected.model_spec.get_model_matrix(later)
+    assert_allclose(model.rows(later)[1].design, again.to_numpy(float), atol=1e-13)
+
+
+def test_random_interactions_get_the_full_rank_coding_of_formulaic():
+    rng = np.random.default_rng(1)
+    for _ in range(40):
+        terms = [
+            rng.permutation(["a", "b", "c", "x"])[: rng.integers(1, 5)] for _ in range(rng.integers(1, 5))
+        ]
+        text = f"y ~ {rng.integers(2)} + " + " + ".join(map(":".join, terms))
+        expected = formulaic.model_matrix(text, DATA).rhs
+        model, rows = bl.Model(text).rows(DATA)
+        assert model.names == tuple(expected.columns), text
+        assert_allclose(rows.design, expected.to_numpy(float))
+
+
+@pytest.mark.parametrize("text", ["y ~ x*a + C(k)", "np.log(y) ~ bs(x, df=5) + center(z)"])
+def test_estimates_and_standard_errors_are_those_of_statsmodels(text):
+    expected = smf.ols(text, DATA).fit()
+    summary = bl.Model(text).fit(DATA).summary().iloc[:-1]
+    assert_allclose(np.sort(summary["mean"]), np.sort(expected.params), rtol=1e-9)
+    assert_allclose(np.sort(summary["scale"]), np.sort(expected.bse), rtol=1e-9)
+
+
+@pytest.mark.parametrize("text", FORMULAS)
+def test_encoding_rebuilds_the_formula_exactly(text):
+    model, rows = bl.Model(text).rows(DATA)
+    formula = model.reader.design
+    encoding = json.loads(json.dumps(formula.encoding, allow_nan=False))
+    for copy in (Formula(text, None, encoding), pickle.loads(pickle.dumps(formula))):
+        assert copy.signature == formula.signature
+        assert np.array_equal(bl.Model(copy).rows(DATA.iloc[:3])[1].design, rows.design[:3])
+
+
+@pytest.mark.parametrize("text", [*FORMULAS, "log10(y) ~ x + offset(z/9)"])
+def test_rows_of_scalars_take_the_short_cut_to_the_same_posterior(text):
+    start = bl.Model(text, bl.Normal(0.3, sd=2), noise_sd=0.7).fit(DATA)
+    stepped = start
+    for row in DATA.iloc[:5].to_dict("records"):
+        assert start.model.reader.design.single_row(row, None, {}) is not None
+        stepped = stepped.update(row)
+    batch = start.update(DATA.iloc[:5])
+    assert_allclose(stepped.mean, batch.mean, rtol=1e-8, atol=1e-11)
+    assert stepped.log_evidence == pytest.approx(batch.log_evidence, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.Table.from_pandas, lambda frame: frame.to_dict("list")]
+)
+def test_every_kind_of_table_gives_the_same_fit(convert):
+    model = bl.Model("y ~ x*a + C(k) + C(flag)")
+    pd.testing.assert_series_equal(model.fit(convert(DATA)).mean, model.fit(DATA).mean)
+
+
+def test_a_line_has_its_known_answer_without_loading_formulaic():
+    code = (
+        f"import sys, bayeslsq as bl; print(*bl.Model('y ~ x').fit({LINE}).mean, 'formulaic' in sys.modules)"
+    )
+    intercept, slope, loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert (float(intercept), float(slope), loaded) == (pytest.approx(0.05), pytest.approx(1.99), "False")
+
+
+def test_a_log_response_and_an_offset_match_the_equation():
+    priors = {"Intercept": bl.Normal(1, sd=2), "x": bl.Normal(0.1, sd=3)}
+    formula = bl.Model("log(y) ~ x + offset(z/9)", priors, noise_sd=0.4).fit(DATA)
+    equation = bl.Model(
+        "log(y) = u + v*x + z/9", dict(zip("uv", priors.values(), strict=True)), noise_sd=0.4
+    ).fit(DATA)
+    new = {"x": [2.0], "z": [1.0]}
+    assert formula.log_evidence == pytest.approx(equation.log_evidence)
+    assert_allclose(formula.predict(new).observation.mean(), equation.predict(new).observation.mean())
+
+
+def test_a_prior_may_be_keyed_by_a_term():
+    tight = bl.Normal(7, sd=1e-9)
+    mean = bl.Model("y ~ C(a) + I(x**2) + z", {"C(a)": tight, "I(x**2)": tight}).fit(DATA).mean
+    assert list(mean.index[np.isclose(mean, 7)]) == ["C(a)[T.q]", "C(a)[T.r]", "I(x ** 2)"]
+
+
+def test_a_declared_stream_starts_from_one_row_of_scalars():
+    text = "y ~ a*scale(x, center=3, scale=2) + z + bs(x, knots=[3], degree=1, lower_bound=1, upper_bound=5)"
+    model = bl.Model(text, bl.Normal(0, sd=5), noise_sd=2.0, levels={"a": ["r", "p", "q"]})
+    assert model.names[:3] == ("Intercept", "a[T.p]", "a[T.q]")
+    posterior = model.prior
+    for row in DATA.to_dict("records"):
+        posterior = posterior.update(row)
+    merged = bl.merge(*(model.fit(part) for _, part in DATA.groupby("a")))
+    assert_allclose(posterior.mean, model.fit(DATA).mean, rtol=1e-9)
+    assert_allclose(merged.mean, model.fit(DATA).mean, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "declaration"),
+    [
+        ("y ~ a", r"levels=\{'a'"),
+        ("y ~ 0 + C(k)", r"levels=\{'k'"),
+        ("y ~ scale(x)", "scale=..."),
+        ("y ~ poly(x, 2)", "raw=True"),
+        ("y ~ bs(x, df=4)", "lower_bound="),
+        ("y ~ cr(x, df=4)", "knots="),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_first_data_that_fix_no_encoding_say_what_to_declare(text, declaration, repeats):
+    with pytest.raises(bl.DataError, match=declaration):
+        bl.Model(text).fit(DATA.iloc[[0] * repeats])
+
+
+def test_an_empty_first_chunk_settles_nothing():
+    model = bl.Model("y ~ center(x) + a", missing="drop")
+    posterior = model.fit(iter([DATA.iloc[:0], DATA.iloc[:2].assign(y=np.nan), DATA]))
+    assert posterior.dropped == 2
+    pd.testing.assert_series_equal(posterior.mean, model.fit(DATA).mean)
+
+
+@pytest.mark.parametrize("text", ["y ~ site", "y ~ C(site)", "y ~ C(site, Sum)"])
+def test_an_unseen_level_is_an_error_that_names_it(text):
+    posterior = bl.Model(text).fit({"site": ["a", "b", "a", "b"], "y": [1, 2, 1.1, 2.3]})
+    with pytest.raises(bl.DataError, match="level 'c' in row 1"):
+        posterior.update({"site": "c", "y": 3.0})
+    with pytest.raises(bl.DataError, match="level 'c' in row 2"):
+        posterior.predict({"site": ["a", "c"]})
+
+
+@pytest.mark.parametrize(("column", "gap"), [("x", np.nan), ("a", np.nan), ("a", None), ("k", None)])
+def test_a_missing_value_is_named_or_counted(column, gap):
+    data = DATA.to_dict("list")
+    data[column][2] = gap
+    text = "y ~ center(x) + a + C(k)"
+    with pytest.raises(bl.DataError, match=f"'{column}' is missing .* row 3"):
+        bl.Model(text).fit(data)
+    posterior = bl.Model(text, missing="drop").fit(data)
+    assert posterior.dropped == 1
+    pd.testing.assert_series_equal(posterior.mean, bl.Model(text).fit(DATA.drop(index=2)).mean)
+
+
+def test_a_level_seen_only_in_a_dropped_row_gets_no_column():
+    data = {"a": ["p", "q", "r", "p"], "y": [1, 2, np.nan, 1.2]}
+    assert bl.Model("y ~ a", missing="drop").fit(data).model.names == ("Intercept", "a[T.q]")
+
+
+@pytest.mark.parametrize("term", ["center(log(z))", "bs(log(z), df=4)", "I(log(z) > 0)", "a:log(z)"])
+def test_a_transform_with_no_value_names_its_row(term):
+    data = DATA.assign(z=np.where(DATA.index == 6, -1.0, DATA.x))
+    with pytest.raises(bl.DataError, match=r"row 7 .* z = -1"):
+        bl.Model(f"y ~ {term}").fit(data)
+
+
+@pytest.mark.parametrize("text", ["y ~ center(x)", "y ~ bs(x, df=4)", "y ~ 0 + C(np.floor(z/4))"])
+def test_shards_that_learnt_different_encodings_never_merge(text):
+    model = bl.Model(text)
+    first = model.fit(DATA.iloc[:190])
+    with pytest.raises(bl.ModelError, match="encodings"):
+        bl.merge(first, model.fit(DATA.iloc[190:]))
+    assert bl.merge(first, first.model.fit(DATA.iloc[:9])).n == 199
+
+
+def test_shards_with_the_same_names_but_other_baselines_never_merge():
+    model = bl.Model("y ~ a")
+    with pytest.raises(bl.ModelError, match="encodings"):
+        bl.merge(model.fit(DATA[DATA.a != "p"]), model.fit(DATA[DATA.a != "q"]))
+
+
+def test_levels_agree_whether_they_come_as_text_or_numbers():
+    model = bl.Model("y ~ C(k)")
+    fits = [model.fit(DATA.astype({"k": kind})) for kind in (int, float, str)]
+    assert {fit.model.names for fit in fits} == {("Intercept", "C(k)[T.5]", "C(k)[T.10]", "C(k)[T.30]")}
+    assert bl.merge(*fits).update({"k": "10", "y": 1.0}).n == 601
+
+
+def test_levels_that_only_look_alike_stay_apart():
+    for labels in (["7", "007"], ["1.1", "1.10"], [2**60, 2**60 + 1]):
+        assert len(bl.Model("y ~ 0 + C(k)").fit({"k": labels, "y": [1, 2]}).mean) == 2
+
+
+def test_a_categorical_type_states_the_order():
+    data = DATA.assign(a=pd.Categorical(DATA.a, ["r", "q", "p"]))
+    assert bl.Model("y ~ a").fit(data).model.names == ("Intercept", "a[T.q]", "a[T.p]")
+
+
+def test_a_column_may_be_a_category_and_the_counts():
+    expected = bl.Model("y ~ C(k) + x").fit(DATA.loc[DATA.index.repeat(DATA.k)])
+    assert_allclose(bl.Model("y ~ C(k) + x", counts="k").fit(DATA).sd, expected.sd)
+
+
+def test_numbers_with_a_stray_word_do_not_become_categories():
+    with pytest.raises(bl.DataError, match=r"looks like numbers.*n/a"):
+        bl.Model("y ~ x").fit({**LINE, "x": ["1.5", "2", "n/a", "4", "5"]})
+
+
+def test_text_in_a_column_that_was_settled_as_numbers_says_what_to_do():
+    with pytest.raises(bl.DataError, match=r"'b' holds .* add it to `levels`"):
+        bl.Model("y ~ a + b", levels={"a": ["p", "q", "r"]}).fit(DATA)
+
+
+@pytest.mark.parametrize("term", ["x^2", "x**2", "x*x", "x:x", "(x)**2"])
+def test_a_power_outside_i_is_refused_with_the_form_to_use(term):
+    with pytest.raises(bl.ModelError, match=r"I\(x\*\*2\)"):
+        bl.Model(f"y ~ x + {term}")
+
+
+def test_a_caret_inside_i_is_a_power():
+    assert_allclose(bl.Model("y ~ 0 + I(x^2 + 1)").rows(LINE)[1].design[:, 0], [2, 5, 10, 17, 26])
+
+
+@pytest.mark.parametrize("name", ["I", "C", "log", "yield", "lambda", "µ", "Sepal.Length", "_q0_"])
+def test_any_column_name_works_beside_the_functions(name):
+    expected = bl.Model("y ~ x + I(x**2) + C(a) + log(x)").fit(DATA).mean
+    found = (
+        bl.Model(f"y ~ {name} + I({name}**2) + C(a) + log({name})").fit(DATA.rename(columns={"x": name})).mean
+    )
+    assert list(found.index[1:3]) == [name, f"I({name} ** 2)"]
+    assert_allclose(found, expected)
+
+
+def test_a_spline_refuses_values_beyond_its_bounds():
+    with pytest.raises(bl.DataError, match="has met 9"):
+        bl.Model("y ~ bs(x, df=4)").fit(DATA).predict({"x": 9.0})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y ~ x + I(open('{marker}', 'w').close())",
+        "y ~ __import__('pathlib').Path('{marker}').touch()",
+        "np.save('{marker}', y) ~ x",
+        "y ~ {{x.tofile('{marker}')}}",
+        "y ~ bs(x, df=open('{marker}', 'w'))",
+        "y ~ C(a, open('{marker}', 'w'))",
+        "y ~ C(a, levels=[open('{marker}', 'w')])",
+        "y ~ log(x, out=open('{marker}', 'w'))",
+        "y ~ I([open('{marker}', 'w') for _ in x])",
+        "y ~ I((lambda: open('{marker}', 'w'))())",
+    ],
+)
+def test_a_formula_never_runs_code(text, tmp_path):
+    with pytest.raises(bl.ModelError):
+        bl.Model(text.format(marker=tmp_path / "ran")).fit(DATA)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("y ~ x - z", r"I\(a - b\)"),
+        ("y ~ 2*x", "constant 2"),
+        ("y + z ~ x", "left side"),
+        ("~ x", "response"),
+        ("y ~ .", "Name the columns"),
+        ("y ~ x | a", "fit_groups"),
+        ("y ~ x +", "cannot be used"),
+        ("y ~ log(x", "cannot be used"),
+        ("y ~ 0", "no coefficient"),
+        ("y ~ lag(x)", "the functions are"),
+        ("y ~ Current(A)", "backticks"),
+        ("y ~ I(x[0])", "not allowed"),
+        ("y ~ log(bs(x, df=4))", "stand alone"),
+        ("y ~ a:offset(x)", "interaction"),
+        ("y ~ bs(x, dof=4)", "dof"),
+        ("y ~ bs(x, knots=[9], lower_bound=0, upper_bound=5)", "between its bounds"),
+        ("y ~ scale(x, scale=0)", "positive"),
+        ("y ~ C(a, Treatment('w'))", "baseline"),
+        ("y ~ Intercept", "two coefficients"),
+    ],
+)
+def test_a_formula_that_would_mislead_is_refused(text, reason):
+    with pytest.raises(bl.ModelError, match=reason):
+        bl.Model(text).fit(DATA.assign(Intercept=1.0))
+
+
+@pytest.mark.parametrize(
+    "levels", [["p"], {"w": [1, 2]}, {"a": "pqr"}, {"a": ["p", "p"]}, {"a": ["p", None]}, {"a": ["p"]}]
+)
+def test_bad_levels_are_refused(levels):
+    with pytest.raises(bl.ModelError, match="levels"):
+        bl.Model("y ~ a", levels=levels)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda good: [],
+        lambda good: {"levels": good["levels"]},
+        lambda good: {**good, "levels": {}},
+        lambda good: {**good, "levels": {"C(a)": ["p", ["q"]]}},
+        lambda good: {**good, "levels": {"C(a)": ["p", {"q": 1}]}},
+        lambda good: {**good, "levels": {"C(a)": list(range(100_000))}},
+        lambda good: {**good, "constants": {"open('f')": {}}},
+        lambda good: {**good, "constants": {"center(x)": {"center": "x"}}},
+        lambda good: {**good, "constants": {"center(x)": {"center": [1, 2]}}},
+    ],
+)
+def test_a_damaged_encoding_is_refused(change):
+    text = "y ~ C(a) + center(x)"
+    with pytest.raises(bl.ModelError):
+        Formula(text, None, change(bl.Model(text).fit(DATA).model.reader.design.encoding))
+
+
+MANY = " + ".join(f"v{number}" for number in range(30))
+OVERSIZED = {
+    "levels": "y ~ C(id)",
+    "crossed levels": "y ~ C(id % 100):C(id % 101)",
+    "crossed categories": "y ~ " + ":".join(f"C(id > {cut})" for cut in range(40)),
+    "power": f"y ~ ({MANY})**20",
+    "product": "y ~ " + MANY.replace("+", "*"),
+    "tower": "y ~ I(x * 9**9**9)",
+    "tower of terms": "y ~ x + 9**9**9",
+    "tall tower": "y ~ " + "x^" * 9_000 + "2",
+    "spline": "y ~ bs(x, df=10**9)",
+    "splines": "y ~ bs(x, df=4000):bs(id, df=4000)",
+    "degree": "y ~ poly(x, 10**9)",
+    "length": "y ~ " + "x + " * 1_000_000 + "x",
+    "brackets": "y ~ " + "(" * 5_000 + "x" + ")" * 5_000,
+    "signs": "y ~ I(" + "-" * 15_000 + "x)",
+    "sum": "y ~ I(" + "x+" * 9_000 + "x)",
+    "quotes": "y ~ " + "'\\" * 9_000,
+}
+
+
+@pytest.mark.parametrize("text", OVERSIZED.values(), ids=OVERSIZED)
+def test_an_oversized_formula_is_refused_quickly_in_little_memory(text):
+    ids = np.arange(100_000)
+    data = {"id": ids, "x": ids / 7, "y": ids / 3}
+    started = time.process_time()
+    with pytest.raises(bl.ModelError):
+        bl.Model(text).fit(data)
+    assert time.process_time() - started < 1
+    tracemalloc.start()
+    with pytest.raises(bl.ModelError):
+        bl.Model(text).fit(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6

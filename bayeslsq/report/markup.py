@@ -94,14 +94,7 @@ def as_html(blocks: Sequence[Block]) -> str:
     parts = []
     for block in blocks:
         if isinstance(block, Grid):
-            heading, *body = (
-                "<tr>"
-                + "".join(map(_html_cell, ["td" if at else "th"] * len(row), row, block.numeric))
-                + "</tr>"
-                for at, row in enumerate(block.rows)
-            )
-            table = f"<table><thead>{heading}</thead><tbody>{''.join(body)}</tbody></table>"
-            parts.append(f'<div class="grid">{table}</div>')
+            parts.append(f'<div class="grid">{_html_table(block)}</div>')
         else:
             text = " ".join(map(html_text, block.lines))
             text = text if block.kind == "note" else f"<strong>{text}</strong>"
@@ -121,9 +114,23 @@ def spreadsheet_safe(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _html_cell(tag: str, text: str, numeric: bool) -> str:
-    shown = html_text(text.replace("-", "−") if numeric and tag == "td" else text)
-    return f'<{tag} style="text-align:{"right" if numeric else "left"}">{shown}</{tag}>'
+def _html_table(grid: Grid) -> str:
+    """Return a table whose cells know their heading, so that a narrow page can stack them."""
+    headings = [html_text(heading) for heading in grid.rows[0]]
+    styles = [f'style="text-align:{"right" if numeric else "left"}"' for numeric in grid.numeric]
+    head = "".join(f"<th {style}>{heading}</th>" for heading, style in zip(headings, styles, strict=True))
+    rows = []
+    for row in grid.rows[1:]:
+        cells = zip(row, grid.numeric, headings, styles, strict=True)
+        rows.append(
+            "".join(
+                f'<td data-heading="{heading}" {style}>'
+                f"{html_text(text.replace('-', '−') if numeric else text)}</td>"
+                for text, numeric, heading, style in cells
+            )
+        )
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
 def _markdown(text: str) -> str:

@@ -36,11 +36,11 @@ def panels(count: int, columns: int = 1, **options: Any) -> Any:
     """Return a flat array of `count` axes on a new figure. `options` go to ``pyplot.subplots``."""
     from matplotlib import pyplot
 
+    columns = min(columns, count)
     rows = -(-count // columns)
-    size = (6.4 if columns < 3 else 9.0, 4.2 if count == 1 else 0.6 + 2.0 * rows)
-    _, grid = pyplot.subplots(
-        rows, columns, squeeze=False, layout="constrained", **{"figsize": size} | options
-    )
+    size = (6.4 if columns < 3 else 9.0, 4.4 if count == 1 else 0.8 + 2.0 * rows)
+    options = {"figsize": size, "layout": "constrained"} | options
+    _, grid = pyplot.subplots(rows, columns, squeeze=False, **options)
     for spare in grid.flat[count:]:
         spare.remove()
     return np.array([tidy(ax) for ax in grid.flat[:count]])
@@ -59,4 +59,4 @@ def legend(ax: Any, **options: Any) -> None:
     shown = [artist for artist in artists if not re.fullmatch(r"(_child\d+|_nolegend_)?", artist.get_label())]
     # An invisible first character gets such a label past Matplotlib's filter.
     labels = [re.sub("^_", "\u200b_", artist.get_label()) for artist in shown]
-    ax.legend(shown, labels, **{"frameon": False, "fontsize": "small"} | options)
+    ax.legend(shown, labels, **{"edgecolor": "none", "framealpha": 0.7, "fontsize": "small"} | options)

@@ -31,6 +31,11 @@ def one_line(text: object) -> str:
 
 def terminal_table(frame: pd.DataFrame) -> str:
     """Lay out a whole DataFrame. Its index is shown unless that merely counts the rows."""
+    return aligned(*table_cells(frame))
+
+
+def table_cells(frame: pd.DataFrame, digits: int = 6) -> tuple[list[tuple[str, ...]], list[bool]]:
+    """Return the rows of a DataFrame as text, headings first, and which columns hold numbers."""
     import pandas as pd
 
     depth, index = frame.columns.nlevels, frame.index
@@ -41,9 +46,9 @@ def terminal_table(frame: pd.DataFrame) -> str:
     ]
     right = [False] * len(columns)
     for heading, column in frame.items():
-        columns.append([*map(str, heading if depth > 1 else [heading]), *_cells(column)])  # type: ignore[arg-type]
+        columns.append([*map(str, heading if depth > 1 else [heading]), *_cells(column, digits)])  # type: ignore[arg-type]
         right.append(column.dtype.kind in "iuf")
-    return aligned(list(zip(*columns, strict=True)), right)
+    return list(zip(*columns, strict=True)), right
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
@@ -60,14 +65,14 @@ def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
-def _cells(column: Any) -> list[str]:
+def _cells(column: Any, digits: int) -> list[str]:
     if column.dtype.kind != "f":
         return [str(cell) for cell in column]
     values = column.to_numpy(dtype=float, na_value=np.nan)
-    finite, digits = values[np.isfinite(values)], 6
+    finite = values[np.isfinite(values)]
     if len(finite) and (spread := np.ptp(finite)):
         # Values far from zero, such as Unix times, need more digits to be told apart.
-        digits = min(15, max(6, 4 + math.ceil(math.log10(np.abs(finite).max() / spread))))
+        digits = min(15, max(digits, digits - 2 + math.ceil(math.log10(np.abs(finite).max() / spread))))
     return ["" if math.isnan(value) else f"{value:.{digits}g}" for value in values.tolist()]
 
 

@@ -33,7 +33,7 @@ def units_of(model: Model) -> dict[str, str]:
 
 def priors_of(model: Model) -> dict[str, str]:
     """Return a short label for the prior of each coefficient, and of sigma if it is unknown."""
-    labels = {}
+    labels: dict[str, str] = {}
     for positions, prior in model.joint_prior.blocks:
         labels |= {model.names[position]: _prior_label(prior, at) for at, position in enumerate(positions)}
     sigma = model.reader.noise.sigma

@@ -12,13 +12,13 @@ import numpy as np
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.table import Table
 from bayeslsq.dynamics import Drift, Forgetting, Static
-from bayeslsq.dynamics.base import digest_of
 from bayeslsq.inference.closed_form import InverseChi
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge, pieces
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.solution import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
+from bayeslsq.provenance import own_rows
 
 #: The chance that one check fails when the model is right.
 LEVEL = 0.005
@@ -44,7 +44,7 @@ def run_checks(post: Posterior, data: Any = None) -> list[Check]:
             _error_bars(post, fit, dof),
             _coefficient_priors(post, fit, dof),
             _noise_prior(post, fit, dof),
-            None if data is None else _outlier(post, data),
+            None if data is None or not post.n else _outlier(post, data, fit, dof),
         ]
     return [check for check in checks if check]
 
@@ -143,13 +143,19 @@ def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | None
     )
 
 
-def _outlier(post: Posterior, data: Any) -> Check | None:
+def _outlier(post: Posterior, data: Any, fit: LeastSquares, dof: float) -> Check | None:
     """Test the largest studentised residual, allowing for the number of rows (Bonferroni)."""
     from scipy.special import ndtr, stdtr
 
-    model, rows = post.model.rows(data)
+    model, rows = post.model, own_rows(post, data)
     static, sigma = isinstance(model.dynamics, Static), model.joint_prior.sigma
-    residuals, dof, squares = _residuals(rows.independent()) if static else _innovations(post, data)
+    if not static:
+        residuals = _innovations(post, data)
+        dof, squares = np.isfinite(residuals).sum(), np.nansum(residuals**2)
+    elif _has_scatter(fit, dof, post.effective_n):
+        residuals, squares = _residuals(rows.independent(), fit), fit.residual**2
+    else:
+        return None
     tested = np.isfinite(residuals)
     if not tested.any() or dof < (2 if isinstance(sigma, float) else 3):
         return None
@@ -171,31 +177,24 @@ def _outlier(post: Posterior, data: Any) -> Check | None:
     )
 
 
-def _residuals(rows: Rows) -> tuple[Array, float, float]:
-    """Return residuals scaled to an sd of sigma (NaN if untestable), their dof and the sum of squares."""
-    digest = digest_of(rows)
-    fit = least_squares(digest.triangle, digest.count)
-    dof = digest.count - len(fit.mean) + len(fit.nulls)
-    if not _has_scatter(fit, dof, digest.count):
-        return np.empty(0), 0.0, 0.0
+def _residuals(rows: Rows, fit: LeastSquares) -> Array:
+    """Return residuals scaled to an sd of sigma, with NaN for a row that the others cannot test."""
     noise = 1.0 if rows.noise is None else rows.noise
     parts = (rows.design[piece] @ fit.root for piece in pieces(len(rows.target), _ROWS_AT_ONCE))
     freedom = 1 - np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts]) / noise**2
     residuals = (rows.target - rows.design @ fit.mean) / noise / np.sqrt(freedom)
-    return np.where((freedom > 1e-6) & (rows.dense_counts() > 0), residuals, np.nan), dof, fit.residual**2
+    return np.where((freedom > 1e-6) & (rows.dense_counts() > 0), residuals, np.nan)
 
 
-def _innovations(post: Posterior, data: Any) -> tuple[Array, float, float]:
+def _innovations(post: Posterior, data: Any) -> Array:
     """Return the same of parameters that move, from each row's forecast by the rows before it."""
     model = post.model
     if not model.reader.noise.is_known:
         sigma = post["sigma"].median()
         if not 1e-100 < sigma < math.inf:
-            return np.empty(0), 0.0, 0.0
+            return np.empty(0)
         model = model.replace(**{"response_sd" if model.reader.noise.on_response else "noise_sd": sigma})
-    residuals = model.prior.track(data).recursive_residuals.to_numpy()
-    finite = residuals[np.isfinite(residuals)]
-    return residuals, len(finite), float(finite @ finite)
+    return model.prior.track(data).recursive_residuals.to_numpy()
 
 
 def _has_scatter(fit: LeastSquares, dof: float, count: float) -> bool:

@@ -119,8 +119,8 @@ def invert(
         target = _target(model, y, mean_response, noise_sd)
 
         def searched(*grids: Array) -> Array:
-            spread = np.linspace(low, high, 1001) if math.isfinite(high - low) else []
-            points = np.unique(np.concatenate([*grids, spread, around(low, 1e-6), around(high, 1e-6)]))
+            even = np.linspace(low, high, 1001) if math.isfinite(high - low) else np.empty(0)
+            points = np.unique(np.concatenate([*grids, even, around(low, 1e-6), around(high, 1e-6)]))
             return curve.within_reach(points[(points >= low) & (points <= high) & np.isfinite(points)])
 
         def forecast(x: Array) -> Marginal:

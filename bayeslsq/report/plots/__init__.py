@@ -1,0 +1,18 @@
+"""Plots on Matplotlib, as ``bayeslsq.plot.<name>``. Each draws on `ax`, or on new axes, and returns them."""
+
+from bayeslsq.report.plots.curves import fit, residuals, updates
+from bayeslsq.report.plots.parameters import crosscheck, ellipse, history, prior_posterior
+from bayeslsq.report.study_plots import cusum, ranks, sensitivity
+
+__all__ = [
+    "crosscheck",
+    "cusum",
+    "ellipse",
+    "fit",
+    "history",
+    "prior_posterior",
+    "ranks",
+    "residuals",
+    "sensitivity",
+    "updates",
+]

@@ -1,5 +1,6 @@
 """Turn raw cells into numbers, dates or labels, in the same way for every block of a file."""
 
+import contextlib
 import re
 import unicodedata
 from collections import Counter
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import dates, numerals
-from bayeslsq.files.reading.headings import Found
+from bayeslsq.files.reading.headings import Found, is_unit
 from bayeslsq.files.reading.numerals import MISSING, matching
 from bayeslsq.files.reading.request import AmbiguityError, Kind, Request, option, quoted
 
@@ -37,6 +38,10 @@ class Conventions:
         self.separator = separator
         self.in_sample = set(numerals.marks_shown(sample))
         self.in_columns: set[str] = set()
+
+    @property
+    def implies_point(self) -> bool:
+        return self.separator == "," and "," not in self.in_sample | self.in_columns
 
     def mark(self, seen: str, cells: pa.Array) -> str | None:
         """Return the decimal mark of cells such as 1,234 whose own mark is `seen`, or None if in doubt."""
@@ -70,6 +75,13 @@ class Column:
         self._parse: Callable[[pa.Array, Sequence[int]], pa.Array] | None = None
         self._seen: Counter[str] = Counter()
 
+    def preview(self, sample: list[str]) -> None:
+        """Learn from a few cells that the column holds numbers, if they leave no doubt of their decimal mark."""
+        shows_mark = self._conventions.separator == "," or numerals.marks_shown(sample)
+        if sample and shows_mark and all(re.fullmatch(numerals.NUMBER, cell) for cell in sample):
+            with contextlib.suppress(DataError):
+                self.convert(pa.array(sample, pa.string()), range(len(sample)))
+
     def convert(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
         """Return floats, moments, durations or labels. A missing value is null."""
         if not pa.types.is_string(cells.type):
@@ -83,7 +95,13 @@ class Column:
         if values.null_count == len(values) and not self._parse:
             return pa.nulls(len(values))
         self._parse = self._parse or self._parser(values.drop_null()[:100])
-        return self._parse(values, lines)
+        values = self._parse(values, lines)
+        if self.unit and self.unit != "s" and pa.types.is_temporal(values.type):
+            if is_unit(self.unit):
+                remedy = "Write plain numbers, or take the unit away."
+                self._refuse(cells, lines, values.is_valid(), f"counts in seconds, not {self.unit!r}", remedy)
+            self.unit = None  # It was a format or a zone, as in "Time (hh:mm)".
+        return values
 
     def _names_categories(self, values: pa.Array) -> bool:
         """Tell labels from numbers among which an instrument or a person has left some words."""
@@ -144,9 +162,13 @@ class Column:
         return parsers[max(parsers, key=lambda pattern: matching(sample, pattern).true_count)]
 
     def _numbers(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
+        has_suffix = bool(self.unit and is_unit(self.unit) and pc.any(pc.ends_with(cells, self.unit)).as_py())
+        if has_suffix:
+            cells = pc.replace_substring_regex(cells, rf"(\d) ?\Q{self.unit}\E$", r"\1")
         self._mark = self._mark or self._settled_mark(cells, lines)
         values = numerals.plain_numbers(cells, self._mark or ".")
-        self.is_plain = values is not None and self._mark == "."
+        is_point = self._mark == "." if self._mark else self._conventions.implies_point
+        self.is_plain = values is not None and is_point and not has_suffix
         if values is None:
             values = numerals.spelled_numbers(cells, self._mark or ".")
         return self._complete(values, cells, lines, "a number")

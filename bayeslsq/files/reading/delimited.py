@@ -22,6 +22,8 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 _COMMENT = re.compile(rb'[\r\n][ \t"]*[#`]')
 #: How many lines to search at first. Nearly every header is among them.
 _FIRST_LINES = 40
+#: A block of fewer bytes is read sooner by the careful way.
+_WORTH_ARROW = 4096
 
 
 def open_text(blocks: Iterator[bytes], request: Request) -> Opened:
@@ -32,17 +34,20 @@ def open_text(blocks: Iterator[bytes], request: Request) -> Opened:
         for count in (_FIRST_LINES, MOST_LINES_ABOVE):
             lines = _head(text, count)
             found = _search(lines, request)
-            if len(lines) < count or (found and found[1].is_sure and len(found[1].below) >= 20):
+            is_settled = bool(found and found[1].is_settled)
+            if is_settled or len(lines) < count:
                 break
-        if len(lines) == MOST_LINES_ABOVE or (request.live and _has_waited_enough(lines, found)):
+        if is_settled or len(lines) == MOST_LINES_ABOVE or (request.live and _has_waited(lines, found)):
             break
-    if not text.decode(errors="replace" if len(text) < 4096 else "ignore").strip(PADDING):
+    if not text or not (found or "".join(lines).strip(PADDING)):
         raise DataError("There are no data, not even a header. Check what should have written them.")
     if not found:
         nearest = _search(lines, request._replace(wanted=None))
         refuse_headless(nearest and nearest[1], request)
     dialect, layout = found
     columns = layout.columns(dialect.separator)
+    for column in columns if len(text) >= _WORTH_ARROW else ():
+        column.preview([row.cell(column.position) for row in layout.sample])
     # The header may span lines, so the rest begins where the next row does.
     skipped = (
         next((row.line for row in dialect.rows(lines, 1) if row.line > layout.start), len(lines) + 1) - 1
@@ -66,8 +71,8 @@ def _search(lines: Sequence[str], request: Request) -> tuple[Dialect, Layout] | 
     text = "".join(lines)
     dialects: list[Dialect] = [Separated(separator) for separator in "\t;,|" if separator in text]
     found: list[tuple[Dialect, Layout]] = []
-    # A file of one column has no separator, and NUL stands in for one.
-    for dialect in [*dialects, Separated("\0"), Aligned(wide=True), Aligned(wide=False)]:
+    # A file of one column has no separator, and a control character stands in for one.
+    for dialect in [*dialects, Separated("\x1f"), Aligned(wide=True), Aligned(wide=False)]:
         if layout := find_layout(_until_fault(dialect.rows(lines, 1)), request):
             found.append((dialect, layout))
             if layout.is_sure and layout.width > 1:
@@ -86,7 +91,7 @@ def _until_fault(rows: Iterator[Row]) -> Iterator[Row]:
         yield from rows
 
 
-def _has_waited_enough(lines: Sequence[str], found: tuple[Dialect, Layout] | None) -> bool:
+def _has_waited(lines: Sequence[str], found: tuple[Dialect, Layout] | None) -> bool:
     """Tell whether a live source has shown its layout, or has shown that it never will."""
     if found:
         return found[1].is_sure or sum(not row.is_commented for row in found[1].below) >= 10
@@ -96,13 +101,12 @@ def _has_waited_enough(lines: Sequence[str], found: tuple[Dialect, Layout] | Non
 def _blocks(
     texts: Iterator[bytes], line: int, dialect: Dialect, layout: Layout, columns: list[Column]
 ) -> Iterator[Block]:
-    width = next((len(row.cells) for row in layout.below if row.line >= line and not row.is_commented), 0)
-    width = max(width, len(layout.headings))
+
     unfinished, tail = b"", b""
     for text in filter(None, texts):
         text = unfinished + text
         tail, unfinished = (tail + text[-(1 << 16) :])[-(1 << 16) :], b""
-        if (cells := _regular(text, dialect, width, layout, columns)) is not None:
+        if (cells := _regular(text, dialect, layout, columns)) is not None:
             yield Block(range(line, line + len(cells[0])), cells)
             line += len(cells[0])
             continue
@@ -124,18 +128,17 @@ def _noting_open(rows: Iterator[Row], open_rows: list[Row]) -> Iterator[Row]:
         yield row
 
 
-def _regular(
-    text: bytes, dialect: Dialect, width: int, layout: Layout, columns: list[Column]
-) -> list[pa.Array] | None:
+def _regular(text: bytes, dialect: Dialect, layout: Layout, columns: list[Column]) -> list[pa.Array] | None:
     """Parse a block at full speed, or return None if any line of it needs a closer look."""
-    if len(text) < 4096 or not columns or ((b"#" in text or b"`" in text) and _COMMENT.search(b"\n" + text)):
+    has_comments = (b"#" in text or b"`" in text) and _COMMENT.search(b"\n" + text)
+    if len(text) < _WORTH_ARROW or has_comments or not columns:
         return None
-    if width > len(layout.headings):
+    if surplus := layout.row_length - len(layout.headings):
         # Arrow would not notice a value beyond the last heading.
-        ending = dialect.separator.encode() * (width - len(layout.headings))
-        if any(text.count(ending + end) != text.count(end) for end in (b"\r" if b"\r" in text else b"\n",)):
+        line_end = b"\r" if b"\r" in text else b"\n"
+        if text.count(dialect.separator.encode() * surplus + line_end) != text.count(line_end):
             return None
-    if (cells := dialect.regular(text, width, columns)) is None:
+    if (cells := dialect.regular(text, layout.row_length, columns)) is None:
         return None
     if any(array.null_count == 0 and pa.types.is_floating(array.type) for array in cells):
         return cells

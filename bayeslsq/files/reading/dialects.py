@@ -6,6 +6,7 @@ Each has a careful way that gives rows, and a fast way for a block in which ever
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,18 +63,24 @@ class Separated:
         has_quotes = b'"' in text
         if has_quotes and (text.count(b'"') % 2 or f'{self.separator} "'.encode() in text):
             return None
-        types = {str(column.position): pa.float64() if column.is_plain else pa.string() for column in columns}
-        if len(types) < len(columns):
-            types = dict.fromkeys(types, pa.string())
+        texts = {str(column.position): pa.string() for column in columns}
+        numbers = {str(column.position): pa.float64() for column in columns if column.is_plain}
+        attempts = [texts | numbers, texts] if numbers and len(texts) == len(columns) else [texts]
+        tables = (self._parsed(text, width, types, has_quotes) for types in attempts)
+        if (table := next((table for table in tables if table is not None), None)) is None:
+            return None
+        if has_quotes and len(table) != text.count(b"\n" if b"\n" in text else b"\r"):
+            return None
+        return [table[str(column.position)].combine_chunks() for column in columns]
+
+    def _parsed(self, text: bytes, width: int, types: dict[str, Any], has_quotes: bool) -> pa.Table | None:
+        names, threaded = [str(place) for place in range(width)], len(text) > 1 << 20 and thread_count() > 1
         try:
-            table = pyarrow.csv.read_csv(
+            return pyarrow.csv.read_csv(
                 pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(
-                    column_names=[str(place) for place in range(width)],
-                    use_threads=len(text) > 1 << 20 and thread_count() > 1,
-                ),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=threaded),
                 pyarrow.csv.ParseOptions(
-                    self.separator, ignore_empty_lines=False, newlines_in_values=has_quotes
+                    delimiter=self.separator, ignore_empty_lines=False, newlines_in_values=has_quotes
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, include_columns=list(types), null_values=MISSING
@@ -81,9 +88,6 @@ class Separated:
             )
         except pa.ArrowInvalid:
             return None
-        if has_quotes and len(table) != text.count(b"\n" if b"\n" in text else b"\r"):
-            return None
-        return [table[str(column.position)].combine_chunks() for column in columns]
 
 
 class Aligned:

@@ -11,12 +11,13 @@ from bayeslsq.files.reading.request import Wanted
 
 _SYMBOL = (
     r"[TGMkhdcmuμnpf]?(?:m|g|s|A|V|Ω|[Oo]hms?|W|Wh|Ah|VA|J|N|Nm|Pa|Hz|F|H|T|S|C|K|L|l|M|mol|eV|bar|rad|lx|B)"
-    r"|[°º] ?[CF]?|%|%RH|‰|[$€£¥]|min|hr?|d|yr?|ft|in|lbf?|psi|atm|Torr|mmHg|rpm|pp[mb]|dB[mAV]?|a\.u\.|USD|EUR"
-    r"|(?i:deg ?[CF]?|degrees?|(?:milli)?(?:volt|amp|ampere|watt|sec|second|metre|meter)s?|hours?|days?|counts)"
+    r"|° ?[CFcf]?|%|%RH|‰|[$€£¥]|USD|EUR|min|hr?|d|yr?|ft|in|lbf?|psi|atm|Torr|mmHg|rpm|pp[mb]|dB[mAV]?|a\.u\."
+    r"|(?i:deg ?[CF]?|(?:milli)?(?:volt|amp|ampere|watt|sec|second|metre|meter|degree|minute|hour|day)s?)"
 )
 _POWER = rf"(?:{_SYMBOL})(?:\^?[-−]?\d)?"
 _UNIT = re.compile(rf"(?:1/)?{_POWER}(?: ?[/*·. ] ?{_POWER}){{0,4}}")
 _BRACKETED = re.compile(r"(.*?) ?(?:\(([^()]*(?:\([^()]*\)[^()]*)?)\)|\[([^\[\]]*)\])")
+_FULL_WIDTH = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
 _LONGEST_HEADING = 200
 
 
@@ -36,7 +37,7 @@ def is_unit(text: str) -> bool:
 
 def split_unit(heading: str) -> tuple[str, str | None]:
     """Split ``Current (A)``, ``Current[A]`` or ``Current / A`` into a name and a unit."""
-    heading = " ".join(heading.split())
+    heading = " ".join(heading.translate(_FULL_WIDTH).split())
     if len(heading) <= _LONGEST_HEADING and (parts := _BRACKETED.fullmatch(heading)):
         return parts[1], (parts[2] or parts[3] or "").strip() or None
     stem, _, unit = (part.strip() for part in heading.partition("/"))

@@ -16,6 +16,7 @@ from bayeslsq.files.reading.request import Request, option, quoted
 MOST_LINES_ABOVE = 2_000
 #: How many of the last rows `refuse_totals` needs.
 TAIL = 50
+_SAMPLE = 20
 
 is_value = re.compile(f"{numerals.NUMBER}|{dates.DATE}|{dates.CLOCK}").fullmatch
 _is_rule = re.compile(r"[-–=_:+ ]*").fullmatch
@@ -89,6 +90,21 @@ class Layout:
         return found
 
     @property
+    def is_settled(self) -> bool:
+        """Whether more lines would add nothing."""
+        return self.is_sure and len(self.below) >= _SAMPLE
+
+    @cached_property
+    def sample(self) -> list[Row]:
+        """The first rows of data."""
+        return [row for row in self.below if row.line > self.start and not row.is_commented][:_SAMPLE]
+
+    @cached_property
+    def row_length(self) -> int:
+        """The cells in a row: more than the headings, if only the rows end with a separator."""
+        return max(len(self.headings), min((len(row.cells) for row in self.sample), default=0))
+
+    @cached_property
     def start(self) -> int:
         """The line after which the data begin."""
         return [self.header, *self._annotations][-1].line
@@ -102,8 +118,7 @@ class Layout:
                 "it below, or put '# ' before it."
             )
         units = next((_headings(row) for row in self._annotations if not all(map(_is_rule, row.cells))), ())
-        sample = [cell for row in self.below[:20] if not row.is_commented for cell in row.cells[:100]]
-        conventions = Conventions(separator, sample)
+        conventions = Conventions(separator, (cell for row in self.sample for cell in row.cells[:100]))
         found = headings.match(request.wanted, self.headings, units)
         return [Column(column, request, conventions) for column in found]
 
@@ -138,12 +153,6 @@ class Layout:
     def _first_column(self) -> list[str]:
         return [row.cells[0] for row in self.below if row.line > self.start and len(row.cells) >= self.width]
 
-    @cached_property
-    def _most_cells(self) -> int:
-        """The length of a row, which separators at the end of every row make longer than the header."""
-        lengths = [len(row.cells) for row in self.below if row.line > self.start and not row.is_commented]
-        return max(len(self.headings), min(lengths, default=0))
-
     def _is_data(self, row: Row) -> bool:
         cells = row.cells
         if not any(cells) or row.line <= self.start or cells == self.header.cells:
@@ -152,7 +161,7 @@ class Layout:
             return False
         if len(cells) > len(self.headings):
             # One separator too many pushes a value into the next column, even if that is the last.
-            is_last_wanted = self.width - 1 in self._positions or len(cells) <= self._most_cells
+            is_last_wanted = self.width - 1 in self._positions or len(cells) <= self.row_length
             if any(cells[self.width - (not is_last_wanted) :]):
                 self._refuse_long(row)
         return not any(
@@ -198,7 +207,7 @@ def find_layout(rows: Iterable[Row], request: Request) -> Layout | None:
             first = current if is_overtaken else first
         elif current:
             current.add(row)
-            if current.is_sure and len(current.below) >= 20:
+            if current.is_settled:
                 break
         previous = row
     return current if current and current.is_sure else first

@@ -62,6 +62,9 @@ def plain_numbers(cells: pa.Array, mark: str) -> pa.Array | None:
 
 def spelled_numbers(cells: pa.Array, mark: str) -> pa.Array:
     """Return the cells as floats, with null for each that is not a number."""
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        # Full-width digits. Normalising every cell would turn 10² into 102.
+        cells = pc.if_else(matching(cells, "[ -~\uff0b-\uff19]+"), pc.utf8_normalize(cells, "NFKC"), cells)
     cells = pc.if_else(matching(cells, f"{_PATTERNS[mark]}|{_INFINITY}"), cells, None)
     for old, new in ((f"[{_OTHER[mark]}{_SPACES}]", ""), ("[−–]", "-"), ("[dD]", "e"), (",", ".")):
         cells = pc.replace_substring_regex(cells, old, new)

@@ -17,7 +17,7 @@ from bayeslsq.errors import FileError
 BLOCK_BYTES = 8 << 20
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # A table has too few letters to tell one code page from another, so the others must be named.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def name_of(source: Any) -> str:
@@ -58,13 +58,19 @@ def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -
     """Yield the text as UTF-8, in blocks that end with a line."""
     pieces = itertools.chain([first], rest)
     if isinstance(first, bytes):
-        import chardet
-
-        encoding = encoding or chardet.detect(first, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-        if encoding in ("ascii", "utf-8"):
+        encoding = encoding or _encoding(first)
+        if encoding == "utf-8":
             return _whole_lines(pieces)
         pieces = codecs.iterdecode(pieces, encoding, "replace")
     return _whole_lines(piece.encode(errors="replace") for piece in pieces)
+
+
+def _encoding(start: bytes) -> str:
+    if start.isascii() and b"\0" not in start:  # Loading chardet takes longer than a small fit.
+        return "utf-8"
+    import chardet
+
+    return chardet.detect(start, max_bytes=len(start), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:

@@ -21,8 +21,9 @@ _is_two_way = re.compile(TWO_WAY).fullmatch
 def open_workbook(file: IO[bytes], request: Request) -> Opened:
     """Find the one sheet that has the wanted columns, and return its table."""
     try:
-        book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name) for name in _sheet_names(book, request.options.sheet)}
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        names = _sheet_names(book, request.options.sheet)
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except calamine.CalamineError as error:
         raise FileError(
             f"This is not a workbook that can be read ({error}). Save it again, or as CSV."

@@ -162,8 +162,8 @@ class Model:
 
     @cached_property
     def takes_plain_rows(self) -> bool:
-        """Whether a row is simply added, with no weight and no dynamics."""
-        return self._reader.noise.is_uniform and isinstance(self._dynamics, Static)
+        """Whether every row is one reading of the same noise."""
+        return self._reader.noise.is_uniform
 
     @cached_property
     def prior(self) -> Posterior:

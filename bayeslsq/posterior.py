@@ -27,11 +27,11 @@ from bayeslsq.inference.goodness import ChiSquare, chi_square
 from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed, draw_count
 from bayeslsq.inference.mixture import Mixture, solve
 from bayeslsq.inference.priors import LARGEST
-from bayeslsq.kernels import rotations
+from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.refinement import needs_refinement, refine
 from bayeslsq.labels import labelled
-from bayeslsq.prediction import Prediction
+from bayeslsq.prediction import Prediction, forecast
 from bayeslsq.summary import summarise
 
 if TYPE_CHECKING:
@@ -47,11 +47,13 @@ class Posterior:
     It keeps no rows, only a triangle whose size depends on the number of coefficients.
     """
 
-    __slots__ = ("_digest", "_model", "_solution")
+    __slots__ = ("_combined", "_digest", "_is_streaming", "_model", "_solution")
 
     def __init__(self, model: Model, digest: Digest) -> None:
         self._model, self._digest = model, digest
         self._solution: ClosedForm | Mixture | None = None
+        self._combined: Array | None = None
+        self._is_streaming = False
 
     def update(
         self, data: Any, y: ArrayLike | None = None, *, noise_cov: ArrayLike | None = None
@@ -127,6 +129,8 @@ class Posterior:
             The sd of each input that is itself uncertain. It widens both distributions by the curve's
             slope there, to first order, as the GUM propagates it.
         """
+        if self._is_streaming and noise_sd is None and x_sd is None and (quick := self._forecast(new)):
+            return quick
         return Prediction(self, new, noise_sd, x_sd)
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
@@ -341,12 +345,25 @@ class Posterior:
         # The very first row goes the long way, so that a fit of one row never waits for the compiler.
         if not digest.rows or not model.takes_plain_rows:
             return None
-        reader = model._reader
+        reader, dynamics, prior = model._reader, model._dynamics, model.joint_prior
         row = reader.design.single_row(data, y, reader.aliases)
-        if row is None:
+        if row is None or (stepped := dynamics.step(digest, row, prior)) is None:
             return None
-        old, rows, count, log_scale, dropped, _, _ = digest
-        triangle = np.empty_like(old)
-        if not compiled(rotations.step)(old, row[0], row[1], triangle):
+        posterior = Posterior(model, stepped)
+        posterior._is_streaming = True
+        if self._combined is not None and prior.pseudo_count and type(dynamics) is Static:
+            # A stream that predicts once will do so again, and a rotation is cheaper than a merge.
+            posterior._combined = np.empty(self._combined.shape)
+            compiled(single_row.step)(self._combined, row[0], row[1], posterior._combined)
+        return posterior
+
+    def _forecast(self, new: Any) -> Prediction | None:
+        """Predict at one plain row of a stream with the least overhead, or return None."""
+        model, digest = self._model, self._digest
+        reader, prior = model._reader, model.joint_prior
+        inputs = reader.design.single_input(new, reader.aliases)
+        if inputs is None or not prior.is_closed_form or prior.zellner:
             return None
-        return Posterior(model, Digest(triangle, rows + 1, count + 1.0, log_scale + row[2], dropped))
+        if self._combined is None:
+            self._combined = model._dynamics.combined(digest, prior)
+        return forecast(self, self._combined, *inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,10 @@ import numpy as np
 
 from bayeslsq.design.reader import NewRows
 from bayeslsq.errors import DataError, NotIdentifiedError, listing
-from bayeslsq.inference.marginals import Exponentiated, Marginal
-from bayeslsq.kernels import Array
+from bayeslsq.inference.closed_form import noise_estimate
+from bayeslsq.inference.marginals import Exponentiated, Marginal, StudentT
+from bayeslsq.kernels import Array, single_row
+from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
 from bayeslsq.summary import COLUMNS, describe
@@ -54,13 +57,13 @@ class Prediction:
         if self._rows.noise is None:
             column = f"add the column {noise.sd_column!r} to the new rows, or " if noise.sd_column else ""
             raise DataError(
-                f"Each reading has its own noise here, so a new one needs its sd: "
+                f"Each reading has its own noise, so a new one needs its sd: "
                 f"{column}call predict(new, noise_sd=...). The curve needs neither."
             )
         return self._marginal(posterior, self._rows.noise * carry, 0.0)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Return the mean, sd, median and interval of the curve and of a reading, in columns of two levels."""
+        """Return the mean, sd, median and interval of the curve and of a reading, side by side."""
         import pandas as pd
 
         parts = {"curve": self.curve}
@@ -80,6 +83,31 @@ class Prediction:
         )
         rate = posterior.model.reader.design.log_rate
         return Exponentiated(linear, rate) if rate else linear
+
+
+class _Forecast(Prediction):
+    """A prediction at one row of a stream, made in O(p**2) without solving for the coefficients."""
+
+    _noise_sd, _blur = None, 0.0
+
+    def __init__(self, posterior: Posterior, predictors: Array, offset: float, curve: Marginal) -> None:
+        self._posterior, self._predictors, self._offset, self.curve = posterior, predictors, offset, curve
+
+    @cached_property
+    def _rows(self) -> NewRows:  # type: ignore[override]
+        return NewRows(self._predictors[None], self._offset, 1.0, None, {})
+
+
+def forecast(posterior: Posterior, combined: Array, predictors: Array, offset: float) -> Prediction | None:
+    """Return the prediction at one row from the triangle of data and prior, or None if it needs care."""
+    model, count = posterior._model, posterior._digest.count
+    prior, rate = model.joint_prior, model._reader.design.log_rate
+    fitted, leverage, residual, magnitude = compiled(single_row.forecast)(combined, count, predictors)
+    scale, dof = noise_estimate(prior, residual, magnitude, count, prior.width)
+    if not (0 < scale < math.inf and math.isfinite(leverage + offset)):
+        return None
+    curve = StudentT.of_one_row(fitted + offset, scale * math.sqrt(leverage), dof)
+    return _Forecast(posterior, predictors.copy(), offset, Exponentiated(curve, rate) if rate else curve)
 
 
 def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:

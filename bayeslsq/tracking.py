@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Recursion
+from bayeslsq.dynamics.base import Dynamics, Recursion, Walk
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
@@ -19,10 +19,10 @@ from bayeslsq.inference.states import (
     student_forecasts,
 )
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import pieces
+from bayeslsq.kernels.factor import COMPILED_FROM_ROWS, pieces
 from bayeslsq.kernels.threads import parallel_map
 
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = COMPILED_FROM_ROWS
 _STACK_BYTES = 2**22
 _LARGEST_STACK_BYTES = 2**27
 # Shorter runs are not worth the wait for a second kernel to be compiled.
@@ -66,6 +66,8 @@ class Tracker:
         """Fill the record, and return the digest after the last row."""
         waiting: list[tuple[Digest, slice]] = []
         start, length = 0, len(self._rows.target)
+        if self._dynamics.is_sequential:
+            return self._walk(digest, slice(0, length), to_end=True)
         while start < length:
             # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
             opening = start == 0 and digest.rows < 4 * self._prior.width
@@ -94,12 +96,17 @@ class Tracker:
         rows = self._rows.take(chunk)
         if self._suits_recursion(rows) and (recursion := self._dynamics.recurse(digest, rows, self._prior)):
             self._store(chunk, *self._read_recursion(recursion, rows))
-            return
-        parts = list(split(chunk, self._prior.width, self._dynamics.rows_remembered(digest)))
-        for part in parts:
-            self._store(part, *self._read_walk(digest, self._rows.take(part)))
-            if part is not parts[-1]:
-                digest = self._absorb(digest, part)
+        else:
+            self._walk(digest, chunk, to_end=False)
+
+    def _walk(self, digest: Digest, chunk: slice, to_end: bool) -> Digest:
+        for part in split(chunk, self._prior.width, self._dynamics.rows_remembered(digest)):
+            rows = self._rows.take(part)
+            walk = self._dynamics.walk(digest, rows, self._prior)
+            self._store(part, *self._read_walk(walk, rows))
+            if to_end or part.stop < chunk.stop:
+                digest = walk.end or self._absorb(digest, part)
+        return digest
 
     def _suits_recursion(self, rows: Rows) -> bool:
         return (
@@ -124,14 +131,15 @@ class Tracker:
             error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length))
         )
 
-    def _read_walk(self, digest: Digest, rows: Rows) -> tuple[Estimates, Forecasts]:
-        (stack, counts), length = self._dynamics.walk(digest, rows, self._prior), len(rows.target)
+    def _read_walk(self, walk: Walk, rows: Rows) -> tuple[Estimates, Forecasts]:
+        stack, counts, length = walk.stack, walk.counts, len(rows.target)
         probes = Probes(np.zeros((len(stack), self._prior.width)), np.zeros(len(stack)), np.ones(len(stack)))
         probes.design[:length], probes.target[:length], probes.noise[:length] = (
             rows.design,
             rows.target,
             _noise(rows),
         )
+        probes.noise[:length] = np.sqrt(probes.noise[:length] ** 2 + walk.added_leverage)
         estimates, forecasts = read_states(stack, counts, self._prior, probes, self._roots)
         return Estimates(*_take(estimates, slice(-length, None))), Forecasts(*_take(forecasts, slice(length)))
 

@@ -163,3 +163,22 @@ def test_basis_functions_merge_only_if_they_are_the_same():
     assert bl.merge(fit(1), fit(1)).n == 10
     with pytest.raises(bl.ModelError, match="terms"):
         bl.merge(fit(1), fit(2))
+
+
+@pytest.mark.parametrize("combination", [one for one in COMBINATIONS if one[1] in ("known", "inverse-gamma")])
+def test_predicting_within_a_stream_equals_predicting_from_a_batch(combination):
+    model, data = make_model(*combination), make_data(12)
+    post = model.fit(data[:5])
+    for index, row in enumerate(data.to_dict("records")[5:], 5):
+        found, expected = post.predict(row), model.fit(data[:index]).predict(data[index : index + 1])
+        assert found.summary().values == approx(expected.summary().values, rel=1e-9)
+        post = post.update(row)
+
+
+def test_a_stream_refuses_a_prediction_that_it_cannot_make():
+    post = bl.Model(["a", "b"], noise_sd=1).fit([1.0, 3.0], 2.0).update([1.0, 3.0], 4.0)
+    assert post.predict([1.0, 3.0]).curve.mean() == approx([3])
+    with pytest.raises(bl.NotIdentifiedError):
+        post.predict([1.0, 4.0])
+    with pytest.raises(bl.DataError, match="missing"):
+        post.update([1.0, 4.0], 5.0).predict([1.0, np.nan])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.bridges.arviz_versions import import_arviz
+from bayeslsq.bridges.arviz_library import az
 from bayeslsq.kernels import Array
 
 
@@ -12,7 +12,7 @@ def elpd_data(elpd: float, se: float, p_loo: float, pointwise: Array) -> Any:
     """Return the installed ArviZ's ``ELPDData``. Nothing was sampled, so every Pareto k is zero."""
     import xarray
 
-    arviz, values = import_arviz(), xarray.DataArray(pointwise, dims="row")
+    values = xarray.DataArray(pointwise, dims="row")
     shared = {
         "se": se,
         "n_samples": 0,
@@ -22,8 +22,8 @@ def elpd_data(elpd: float, se: float, p_loo: float, pointwise: Array) -> Any:
         "scale": "log",
         "good_k": 0.7,
     }
-    if arviz.__version__.startswith("0."):
-        return arviz.ELPDData({"elpd_loo": elpd, "p_loo": p_loo, "loo_i": values} | shared)
+    if az.__version__.startswith("0."):
+        return az.ELPDData({"elpd_loo": elpd, "p_loo": p_loo, "loo_i": values} | shared)
     from arviz_stats import utils
 
     if hasattr(utils, "ELPDDataLOO"):  # From ArviZ 1.3 the class says which kind of result it holds.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.base import Columns, Design, read_vector
+from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
@@ -85,7 +85,7 @@ class Matrix(_ArrayDesign):
     def _from_table(self, table: Any) -> Any:
         """Let a table that has the coefficients' names as its columns stand for ``x``."""
         view = Table(table, {})
-        if "x" in view and ("x" not in self.names or np.ndim(view.column("x")) == 2):
+        if "x" in view and (np.ndim(view.column("x")) == 2 or not all(name in view for name in self.names)):
             return table
         others = {name: view.column(name) for name in view.names if name != "y" or "y" not in self.names}
         return _Pair(others | {"x": table}, view.index, view.units)
@@ -112,16 +112,19 @@ class Matrix(_ArrayDesign):
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
         return columns["x"], None
 
-    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
-        if not isinstance(y, float):
-            return None
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
+        if isinstance(y, float) and (inputs := self.single_input(data, aliases)):
+            return inputs[0], y, 0.0
+        return None
+
+    def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
         if type(data) is list or type(data) is tuple:
             try:
                 data = np.array(data)
             except ValueError:
                 return None
         if type(data) is np.ndarray and data.shape == self._row_shape and data.dtype is _FLOAT:
-            return data, y, 0.0
+            return data, 0.0
         return None
 
 

@@ -10,6 +10,8 @@ from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 
 Columns: TypeAlias = Mapping[str, Array]
+#: One row's predictors, target and log Jacobian.
+PlainRow: TypeAlias = tuple[Array, float, float]
 #: The most coefficients that a model may have. Its triangle then takes 200 MB.
 MOST_COEFFICIENTS = 5_000
 
@@ -85,11 +87,15 @@ class Design(ABC):
         """Return the design with everything fixed that it learns from its first data."""
         return self
 
-    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
         """Return the predictors, target and log Jacobian of one plain row, or None for anything else.
 
         This is a short cut for streams. It need not check that values are finite.
         """
+        return None
+
+    def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
+        """Do as `single_row` for a prediction: return the predictors and the terms with no parameter."""
         return None
 
 

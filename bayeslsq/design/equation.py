@@ -6,11 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.base import Antilog, Columns, Design
-from bayeslsq.design.expression import LOG_RATES, Call, Name, Node, descendants, evaluator, names_in, to_text
+from bayeslsq.design.base import Antilog, Columns, Design, PlainRow
+from bayeslsq.design.expression import (
+    LOG_RATES,
+    Call,
+    Evaluator,
+    Name,
+    Node,
+    descendants,
+    evaluator,
+    names_in,
+    to_text,
+)
 from bayeslsq.design.linearity import NotLinear, log_form, split_linear
 from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import Array
 
 _PLAIN_NUMBERS = frozenset({float, int, np.float64})
@@ -74,25 +85,39 @@ class Equation(Design):
     def observed(self, columns: Columns) -> Array:
         return np.asarray(self._on_arrays[0](columns))
 
-    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
-        if type(data) is not dict or y is not None:
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
+        values = None if y is not None else _on_floats(self._on_floats, self._columns, data, aliases)
+        if values is None or (self.log_rate and not values[0] > 0):
             return None
-        values = {}
-        try:
-            for name in self._columns:
-                value = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
-                if type(value) not in _PLAIN_NUMBERS or not -math.inf < value < math.inf:  # type: ignore[operator]
-                    return None
-                values[name] = float(value)  # type: ignore[arg-type]
-            target, *row = [term(values) for term in self._on_floats]
-            log_slope = 0.0
-            if self.log_rate:
-                target, log_slope = math.log(target) / self.log_rate, -math.log(target * self.log_rate)
-        except (ArithmeticError, ValueError):
+        target, log_slope, offset = values[0], 0.0, values.pop() if self.offset else 0.0
+        if self.log_rate:
+            target, log_slope = math.log(target) / self.log_rate, -math.log(target * self.log_rate)
+        return np.array(values[1:]), target - offset, log_slope
+
+    def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
+        values = _on_floats(self._on_floats[1:], self.inputs, data, aliases) if self.inputs else None
+        if values is None:
             return None
-        if self.offset:
-            target -= row.pop()
-        return np.array(row), target, log_slope
+        offset = values.pop() if self.offset else 0.0
+        return np.array(values), offset
+
+
+def _on_floats(
+    terms: list[Evaluator], names: tuple[str, ...], data: Any, aliases: Mapping[str, str]
+) -> list[float] | None:
+    """Evaluate terms on a dict of plain, finite numbers. Return None for other data, or if that fails."""
+    if type(data) is not dict:
+        return None
+    values = {}
+    for name in names:
+        value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
+        if type(value) not in _PLAIN_NUMBERS or not -LARGEST <= value <= LARGEST:
+            return None
+        values[name] = float(value)
+    try:
+        return [term(values) for term in terms]
+    except (ArithmeticError, ValueError):
+        return None
 
 
 def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> dict[Node, str]:

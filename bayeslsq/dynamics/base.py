@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.kernels import Array, walks
+from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
 from bayeslsq.kernels.recursion import recurse
@@ -26,11 +27,21 @@ class Walk(NamedTuple):
     """The triangles, prior included, that n rows pass through.
 
     The first n states are those just before each row, and the last n those just after. The two
-    overlap unless the dynamics act between rows.
+    overlap unless the dynamics discount between rows.
+
+    Attributes
+    ----------
+    stack, counts : array
+    added_leverage : array or float
+        The variance that drift adds to each row's forecast, over ``sigma**2``.
+    end : Digest or None
+        The digest after the last row, if the walk is the quickest way to it.
     """
 
     stack: Array
     counts: Array
+    added_leverage: Array | float = 0.0
+    end: Digest | None = None
 
 
 class Recursion(NamedTuple):
@@ -46,6 +57,8 @@ class Dynamics(ABC):
 
     #: The column of times, if the rule runs by the clock.
     time: str | None = None
+    #: Whether rows can only be absorbed one after another, so that `absorb` costs as much as `walk`.
+    is_sequential = False
 
     @abstractmethod
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
@@ -79,6 +92,10 @@ class Dynamics(ABC):
         """Solve the states of `walk` in O(p**2) each, or return None if that cannot be done safely."""
         return None
 
+    def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
+        """Absorb one unweighted row with the least overhead, or return None to leave it to `absorb`."""
+        return None
+
     def rows_remembered(self, digest: Digest) -> int:
         """Return how many earlier rows each call of `walk` goes through again."""
         return 0
@@ -98,6 +115,13 @@ class Static(Dynamics):
 
     def check(self, prior: JointPrior) -> None:
         pass
+
+    def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
+        old, rows, count, log_scale, dropped, _, _ = digest
+        triangle = np.empty(old.shape)
+        if not compiled(single_row.step)(old, row[0], row[1], triangle):
+            return None
+        return Digest._make((triangle, rows + 1, count + 1.0, log_scale + row[2], dropped, None, None))
 
     def recurse(self, digest: Digest, rows: Rows, prior: JointPrior) -> Recursion | None:
         counts = running_counts(digest, rows)

@@ -1,17 +1,19 @@
 """Coefficients that take a random walk: the Kalman filter and its smoother."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Walk, empty_stack, kernel_rows, running_counts
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.priors import finite_number
-from bayeslsq.kernels import Array, walks
+from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.stacks import merge_stacks
 
@@ -30,6 +32,7 @@ class Drift(Dynamics):
     """
 
     step_sd: float | Mapping[str, float]
+    is_sequential = True
 
     def __post_init__(self) -> None:
         given = self.step_sd
@@ -66,14 +69,16 @@ class Drift(Dynamics):
         return digest.triangle
 
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
-        triangle, log_scales = digest.triangle.copy(), rows.log_scales()
-        log_scale = self._filter(triangle, digest.rows > 0, rows, prior, empty_stack(0, prior))
-        return Digest(
-            triangle,
-            digest.rows + len(rows.target),
-            digest.count + float(rows.dense_counts().sum()),
-            digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
-            digest.dropped,
+        return self._filter(digest, rows, prior, empty_stack(0, prior))
+
+    def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
+        old, rows, count, log_scale, dropped, _, _ = digest
+        triangle = np.empty(old.shape)
+        log_scale += compiled(single_row.step_drifting)(old, self._steps(prior), row[0], row[1], triangle)
+        return (
+            None
+            if math.isnan(log_scale)
+            else Digest(triangle, rows + 1, count + 1.0, log_scale + row[2], dropped)
         )
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
@@ -82,9 +87,13 @@ class Drift(Dynamics):
         return self.absorb(digest, silent, prior)
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
-        stack, counts = empty_stack(2 * len(rows.target), prior), running_counts(digest, rows)
-        self._filter(digest.triangle.copy(), digest.rows > 0, rows, prior, stack)
-        return Walk(stack, np.append(counts[:-1], counts[1:]))
+        stack, added = (
+            empty_stack(len(rows.target) + 1, prior),
+            ((rows.design * self._steps(prior)) ** 2).sum(axis=1),
+        )
+        stack[0] = digest.triangle
+        added[0] *= digest.rows > 0
+        return Walk(stack, running_counts(digest, rows), added, self._filter(digest, rows, prior, stack[1:]))
 
     def smoothed(self, digest: Digest, chunks: list[Rows], prior: JointPrior) -> Iterator[Array]:
         """Yield for each chunk, last first, the triangles at its rows given all rows, earlier and later.
@@ -95,17 +104,31 @@ class Drift(Dynamics):
         starts = [digest]
         for chunk in chunks[:-1]:
             starts.append(self.absorb(starts[-1], chunk, prior))
-        backward = np.zeros_like(digest.triangle)
+        backward = Digest.empty(prior.width)
         for start, chunk in zip(starts[::-1], chunks[::-1], strict=True):
-            length = len(chunk.target)
-            stack, later = self.walk(start, chunk, prior).stack[length:], empty_stack(2 * length, prior)
-            self._filter(backward, True, chunk.take(slice(None, None, -1)), prior, later)
-            merge_stacks(stack, later[length - 1 :: -1].copy())
+            stack, later = (empty_stack(len(chunk.target), prior) for _ in range(2))
+            self._filter(start, chunk, prior, stack)
+            backward = self._filter(backward, chunk.take(slice(None, None, -1)), prior, later, before=True)
+            merge_stacks(stack, later[::-1].copy())
             yield stack
 
-    def _filter(self, triangle: Array, started: bool, rows: Rows, prior: JointPrior, stack: Array) -> float:
-        steps = self.step_sds(prior.names) / prior.sigma  # type: ignore[operator]
-        return compiled(walks.walk_drifting)(triangle, steps, started, *kernel_rows(rows), stack)
+    def _steps(self, prior: JointPrior) -> Array:
+        assert isinstance(prior.sigma, float)
+        return self.step_sds(prior.names) / prior.sigma
+
+    def _filter(
+        self, digest: Digest, rows: Rows, prior: JointPrior, stack: Array, before: bool = False
+    ) -> Digest:
+        triangle, log_scales, started = digest.triangle.copy(), rows.log_scales(), digest.rows > 0
+        walk = compiled(walks.walk_drifting)
+        log_scale = walk(triangle, self._steps(prior), started, *kernel_rows(rows), stack, before)
+        return Digest(
+            triangle,
+            digest.rows + len(rows.target),
+            digest.count + float(rows.dense_counts().sum()),
+            digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
+            digest.dropped,
+        )
 
 
 def _step(sd: float) -> float:

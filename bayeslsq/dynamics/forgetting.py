@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows
 from bayeslsq.dynamics.clock import Span, checked_span, ticks
@@ -13,7 +15,7 @@ from bayeslsq.errors import ModelError
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.priors import positive_number
-from bayeslsq.kernels import Array, walks
+from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
 from bayeslsq.kernels.recursion import recurse
@@ -91,8 +93,14 @@ class Forgetting(Dynamics):
         first = int(np.searchsorted(discounts[1:], 1e-100))
         recent, discounts = rows.take(slice(first, None)), discounts[1 + first :]
         multipliers = recent.dense_multipliers() * discounts
-        informs = (np.column_stack([recent.design, recent.target]) != 0) & (multipliers > 0)[:, None]
-        freshness = np.maximum(earlier.memory.freshness, (informs * discounts[:, None]).max(axis=0))
+        freshness = earlier.memory.freshness.copy()
+        # As a rule the last few rows inform every column, so look no further back than is needed.
+        for span in (slice(-8, None), slice(None)):
+            informs = np.column_stack([recent.design[span], recent.target[span]]) != 0
+            ages = informs * (discounts[span] * (multipliers[span] > 0))[:, None]
+            np.maximum(freshness, ages.max(axis=0), out=freshness)
+            if ages.any(axis=0).all():
+                break
         freshness[freshness < walks.FORGOTTEN] = 0.0
         triangle = merge(earlier.triangle, triangularise(recent.design, recent.target, multipliers))
         count = earlier.count + float((recent.dense_counts() * discounts**2).sum())
@@ -103,8 +111,17 @@ class Forgetting(Dynamics):
             memory=Fading(freshness, last_time),
         )
 
+    def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
+        if self.time:
+            return None
+        old, rows, count, log_scale, dropped, memory, _ = digest
+        triangle, freshness, discount = np.empty(old.shape), memory.freshness.copy(), self._row_discount
+        if not compiled(single_row.step_forgetting)(old, freshness, discount, row[0], row[1], triangle):
+            return None
+        return Digest(triangle, rows + 1, count * discount**2 + 1.0, log_scale, dropped, Fading(freshness))
+
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
-        return digest if self.time else _discounted(digest, math.exp(self._log_factor / 2))
+        return digest if self.time else _discounted(digest, self._row_discount)
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
         discounts, counts = self._steps(digest, rows)
@@ -123,6 +140,10 @@ class Forgetting(Dynamics):
             digest.triangle, counts.max(), *kernel_rows(rows), discounts, digest.memory.freshness
         )
         return solved and Recursion(solved, counts, discounts)
+
+    @cached_property
+    def _row_discount(self) -> float:
+        return math.exp(self._log_factor / 2)
 
     @property
     def _log_factor(self) -> float:

@@ -11,9 +11,9 @@ from bayeslsq.kernels.gram import gram_matrix, safe_cholesky
 from bayeslsq.kernels.reflections import reflect_rows
 from bayeslsq.kernels.threads import parallel_map
 
-_COMPILED_FROM_ROWS = 32_768
+COMPILED_FROM_ROWS = 16_384
 _COMPILED_UP_TO_WIDTH = 64
-_GRAM_FROM_WIDTH = 20
+_GRAM_FROM_WIDTH = 24
 # Pieces have a fixed length, so the result does not depend on the number of threads.
 _PIECE_ROWS = 65_536
 _LAPACK_BLOCK_ROWS = 4_096
@@ -42,7 +42,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
         # Reflections keep what light rows say only if the heavy rows come first.
         order = np.argsort(-multipliers, kind="stable")
         design, target, multipliers = design[order], target[order], multipliers[order]
-    if rows >= _COMPILED_FROM_ROWS and width <= _COMPILED_UP_TO_WIDTH:
+    if rows >= COMPILED_FROM_ROWS and width <= _COMPILED_UP_TO_WIDTH:
         return _by_compiled_loops(design, target, _NO_MULTIPLIERS if multipliers is None else multipliers)
     if rows <= _LAPACK_BLOCK_ROWS:
         return _by_lapack(design, target, multipliers)
@@ -59,7 +59,8 @@ def merge(first: Array, second: Array) -> Array:
     swap = (np.abs(second.diagonal()) > np.abs(first.diagonal()))[:, None]
     upper, lower = np.where(swap, second, first), np.where(swap, first, second)
     size = len(first)
-    return np.ascontiguousarray(lapack.dtpqrt(size, min(size, 16), upper, lower)[0])
+    # One panel keeps a small merge out of threaded BLAS, which stalls when the cores are busy.
+    return np.ascontiguousarray(lapack.dtpqrt(size, size if size <= 64 else 16, upper, lower)[0])
 
 
 def reorder(triangles: Array, order: Array) -> Array:

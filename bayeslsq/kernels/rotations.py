@@ -40,19 +40,3 @@ def load_row(row: Array, design: Array, target: Array, multipliers: Array, index
     for k in range(design.shape[1]):
         row[k] = design[index, k] * multipliers[index]
     row[design.shape[1]] = target[index] * multipliers[index]
-
-
-def step(triangle: Array, predictors: Array, target: float, result: Array) -> bool:
-    """Write `triangle` with one more row into `result`. Return whether the row was usable."""
-    width = len(triangle) - 1
-    row = np.empty(width + 1)
-    row[width] = target
-    total = abs(target)
-    for k in range(width):
-        row[k] = predictors[k]
-        total += abs(row[k])
-    for j in range(width + 1):
-        for k in range(width + 1):
-            result[j, k] = triangle[j, k]
-    rotate_in(result, row)
-    return total < 1e100

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import pin, prune, rank_tolerance
@@ -54,7 +54,7 @@ def least_squares(triangle: Array, count: float) -> LeastSquares:
         triangle, square, nulls = stack[0], stack[0, :-1, :-1], directions[0, dependent]
         root = lapack.dtrtri(square)[0]
         root[dependent] = 0.0
-    mean = lapack.dtrtrs(square, triangle[:-1, -1])[0]
+    mean = blas.dtrsv(square, triangle[:-1, -1])
     magnitude = norms.item(-1) + float(np.abs(mean).dot(lengths))
     spread = np.hypot.reduce(root, axis=1, initial=0.0)
     return LeastSquares(mean, root, spread, abs(triangle.item(-1)), magnitude, growth, nulls)

@@ -14,7 +14,8 @@ FORGOTTEN = EPSILON
 
 
 @inlined
-def _copy(source: Array, destination: Array) -> None:
+def copy_triangle(source: Array, destination: Array) -> None:
+    """Copy by loops, which compile far faster than a slice assignment does."""
     for i in range(len(source)):
         for j in range(len(source)):
             destination[i, j] = source[i, j]
@@ -23,10 +24,10 @@ def _copy(source: Array, destination: Array) -> None:
 def walk(triangle: Array, design: Array, target: Array, multipliers: Array, stack: Array) -> None:
     """Fill `stack`, of n + 1 states, with `triangle` and then the triangle after each row."""
     row = np.empty(len(triangle))
-    _copy(triangle, stack[0])
+    copy_triangle(triangle, stack[0])
     for index in range(len(target)):
         load_row(row, design, target, multipliers, index)
-        _copy(stack[index], stack[index + 1])
+        copy_triangle(stack[index], stack[index + 1])
         rotate_in(stack[index + 1], row)
 
 
@@ -41,6 +42,14 @@ def age_columns(freshness: Array, discount: float) -> bool:
             faded = 0.0
         freshness[j] = faded
     return expired
+
+
+@inlined
+def fade_triangle(source: Array, freshness: Array, discount: float, destination: Array) -> None:
+    """Discount a triangle, clearing the columns that have run out."""
+    for i in range(len(source)):
+        for j in range(len(source)):
+            destination[i, j] = source[i, j] * discount if freshness[j] > 0.0 else 0.0
 
 
 @inlined
@@ -66,10 +75,8 @@ def walk_forgetting(
     for index in range(rows):
         previous = stack[rows + index - 1] if index else triangle
         age_columns(freshness, discounts[index])
-        for i in range(size):
-            for j in range(size):
-                aged = previous[i, j] * discounts[index] if freshness[j] > 0.0 else 0.0
-                stack[index, i, j] = stack[rows + index, i, j] = aged
+        fade_triangle(previous, freshness, discounts[index], stack[index])
+        copy_triangle(stack[index], stack[rows + index])
         load_row(row, design, target, multipliers, index)
         refresh_columns(freshness, row)
         rotate_in(stack[rows + index], row)
@@ -101,20 +108,20 @@ def walk_window(
         pivot, stop = offset + first, first + 1
         while stop < windows and starts[stop] <= pivot:
             stop += 1
-        _copy(prior, triangle)
+        copy_triangle(prior, triangle)
         index = pivot
         for window in range(stop - 1, first - 1, -1):
             while index > starts[window]:
                 index -= 1
                 load_row(row, design, target, multipliers, index)
                 rotate_in(triangle, row)
-            _copy(triangle, older[window])
+            copy_triangle(triangle, older[window])
         triangle[:] = 0.0
         for window in range(first, stop):
             if window > first:
                 load_row(row, design, target, multipliers, offset + window - 1)
                 rotate_in(triangle, row)
-            _copy(triangle, newer[window])
+            copy_triangle(triangle, newer[window])
         first = stop
 
 
@@ -126,30 +133,30 @@ def walk_drifting(
     target: Array,
     multipliers: Array,
     stack: Array,
+    before: bool,
 ) -> float:
     """Run a square-root information filter on `triangle`, in place.
 
     `steps` are the random walk's sds over the noise sd. The very first row has no step before it.
-    `stack` is filled as in `walk_forgetting`, unless it is empty. Returns what the steps add to the
-    log evidence.
+    Unless `stack` is empty, it gets the triangle at each row: before that row is absorbed if `before`,
+    and else after. Returns what the steps add to the log evidence.
     """
-    rows = len(target)
     row = np.empty(len(triangle))
     log_scale = 0.0
-    for index in range(rows):
+    for index in range(len(target)):
         if started or index:
-            log_scale += _diffuse(triangle, steps, row)
-        if len(stack):
-            _copy(triangle, stack[index])
+            log_scale += diffuse(triangle, steps, row)
+        if len(stack) and before:
+            copy_triangle(triangle, stack[index])
         load_row(row, design, target, multipliers, index)
         rotate_in(triangle, row)
-        if len(stack):
-            _copy(triangle, stack[rows + index])
+        if len(stack) and not before:
+            copy_triangle(triangle, stack[index])
     return log_scale
 
 
 @inlined
-def _diffuse(triangle: Array, steps: Array, row: Array) -> float:
+def diffuse(triangle: Array, steps: Array, row: Array) -> float:
     """Add an independent step to each coefficient, and integrate the steps out one at a time.
 
     The step is one more unknown, whose own row starts as its prior. Rotating its column away from
@@ -161,15 +168,15 @@ def _diffuse(triangle: Array, steps: Array, row: Array) -> float:
             continue
         for k in range(size):
             row[k] = 0.0
-        square = 1.0
+        square = pivot = 1.0
         for i in range(j, -1, -1):
-            pivot, entry = math.sqrt(square), triangle[i, j] * steps[j]
+            entry = triangle[i, j] * steps[j]
             square += entry * entry
-            reciprocal = 1.0 / math.sqrt(square)
-            cosine, sine = pivot * reciprocal, entry * reciprocal
+            length = math.sqrt(square)
+            cosine, sine, pivot = pivot / length, entry / length, length
             for k in range(np.uint64(i), np.uint64(size)):
                 upper, lower = row[k], triangle[i, k]
                 row[k] = cosine * upper + sine * lower
                 triangle[i, k] = cosine * lower - sine * upper
-        log_scale -= 0.5 * math.log(square)
+        log_scale -= math.log(pivot)
     return log_scale

@@ -17,31 +17,31 @@ if TYPE_CHECKING:
 _MOST_POINTS = 4000
 
 
-def sensitivity(table: pd.DataFrame, axes: Any = None) -> Any:
+def sensitivity(table: pd.DataFrame, ax: Any = None) -> Any:
     """Draw each parameter's median and interval against the prior's weight, and return the axes.
 
     Parameters
     ----------
     table : pandas.DataFrame
         From `bayeslsq.sensitivity`. Select rows first to draw fewer parameters.
-    axes : sequence of Axes, optional
+    ax : sequence of Axes, optional
         One for each parameter.
     """
     names = table.index.unique("parameter")
-    axes = _panels(axes, len(names))
-    for ax, name in zip(axes, names, strict=True):
+    axes = _panels(ax, len(names))
+    for panel, name in zip(axes, names, strict=True):
         rows = table.xs(name, level="parameter")
-        ax.fill_between(
+        panel.fill_between(
             rows.index, rows["lower"], rows["upper"], color=style.BLUE, alpha=0.2, lw=0, label="interval"
         )
-        ax.plot(rows.index, rows["median"], color=style.BLUE, label="median")
-        ax.axvline(1, color=style.GREY, ls=":", label="as stated")
-        ax.set(xscale="log", xlabel="weight of the prior", ylabel=style.literal(name))
+        panel.plot(rows.index, rows["median"], color=style.BLUE, label="median")
+        panel.axvline(1, color=style.GREY, ls=":", label="as stated")
+        panel.set(xscale="log", xlabel="weight of the prior", ylabel=style.literal(name))
     style.legend(axes[0])
     return axes
 
 
-def ranks(calibration: Calibration, axes: Any = None) -> Any:
+def ranks(calibration: Calibration, ax: Any = None) -> Any:
     """Draw a histogram of each parameter's ranks, and return the axes.
 
     A U shape means posteriors that are too narrow, a hump too wide, and a slope biased.
@@ -50,19 +50,19 @@ def ranks(calibration: Calibration, axes: Any = None) -> Any:
     ----------
     calibration : Calibration
         From `bayeslsq.calibrate`.
-    axes : sequence of Axes, optional
+    ax : sequence of Axes, optional
         One for each parameter.
     """
     from scipy.stats import binom
 
     table, bins = calibration.ranks, 20
-    axes = _panels(axes, table.shape[1])
+    axes = _panels(ax, table.shape[1])
     band = binom.interval(0.99, len(table), 1 / bins)
-    for ax, name in zip(axes, table, strict=True):
-        ax.axhspan(*band, color=style.GREY, alpha=0.25, lw=0, label="99 % of bars, if calibrated")
-        ax.hist(table[name], bins, (0, 1), color=style.BLUE, alpha=0.8, rwidth=0.9)
-        ax.set(xlabel=f"rank of the true {style.literal(name)}", ylabel="simulations", xlim=(0, 1))
-        ax.margins(y=0.25)
+    for panel, name in zip(axes, table, strict=True):
+        panel.axhspan(*band, color=style.GREY, alpha=0.25, lw=0, label="99 % of bars, if calibrated")
+        panel.hist(table[name], bins, (0, 1), color=style.BLUE, alpha=0.8, rwidth=0.9)
+        panel.set(xlabel=f"rank of the true {style.literal(name)}", ylabel="simulations", xlim=(0, 1))
+        panel.margins(y=0.25)
     style.legend(axes[0], loc="upper center")
     return axes
 

@@ -1,4 +1,4 @@
-"""Simulation-based calibration: do the posteriors cover the values that made the data?"""
+"""Simulation-based calibration: whether posteriors cover the values that made the data."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class Comparison:
         return str(self.table.index[0])
 
     def predict(self, new: Any, **options: Any) -> AveragedPrediction:
-        """Return the models' predictions, mixed by `weight`. The arguments are those of `Posterior.predict`."""
+        """Return the models' predictions, mixed by `weight`. The arguments are as for one posterior."""
         # Left in, a model of no weight could still make the mean or the sd infinite.
         weights = self.table["weight"][self.table["weight"] > 1e-12]
         predictions = [self.posteriors[name].predict(new, **options) for name in weights.index]

@@ -35,8 +35,8 @@ def maximize_evidence(posterior: Posterior) -> Posterior:
         raise NotIdentifiedError(posterior.model.names)
     if losses[0] - losses[best] < 1e-6 or best == len(losses) - 1:
         raise ImproperError(
-            "The evidence has no peak: the data fit the prior means so well that it is highest for a prior of "
-            "no width, which would claim certainty. Keep the stated priors, or remove these terms."
+            "The evidence has no peak: the data fit the prior means so well that it is highest for a prior "
+            "of no width, which would claim certainty. Keep the stated priors, or remove these terms."
         )
     bounds = _LOG_FACTORS[best - 1], _LOG_FACTORS[best + 1]
     found = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1e-8})

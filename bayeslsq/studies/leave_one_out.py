@@ -45,7 +45,7 @@ class LeaveOneOut:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """For each row, its `elpd`, `leverage` and `pit`. A row with a count stands for one of its repeats."""
+        """For each row, its `elpd`, `leverage` and `pit`. With a count, these are for one repeat."""
         return labelled(self._values.T.copy(), self._index, ("elpd", "leverage", "pit"))
 
     @property

@@ -63,7 +63,7 @@ def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
         )
     if not isinstance(model.dynamics, Static | Drift) or noise.counts or noise.on_response:
         raise UnsupportedError(
-            "Forgetting, Window, `counts` and `response_sd` say how to weigh given readings, not how readings "
+            "Forgetting, Window, `counts` and `response_sd` say how to weigh given readings, not how they "
             "arise, so they cannot be simulated. Leave them out, as with model.replace(...)."
         )
     new = model.reader.read_new(data)

@@ -1,0 +1,1 @@
+"""Benchmarks against peer packages. Run them with ``python -m benchmarks``."""

@@ -1,0 +1,101 @@
+"""Time the package beside its peers, check that they agree, and print the ratios."""
+
+import gc
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HEADER = (
+    "| work | bayeslsq | fastest peer | ratio | target | peak MB: ours, peer |\n|---|---|---|---|---|---|"
+)
+_SECONDS_EACH = 0.6
+_STATUS = Path("/proc/self/status")
+
+
+@dataclass
+class Case:
+    """One piece of work, done by the package and by each peer.
+
+    Every function returns numbers, such as the last coefficients, on which they must all agree.
+
+    Attributes
+    ----------
+    target : float
+        The least ratio aimed for, of the fastest peer's time to ours.
+    per : int
+        Times are divided by this: the rows of a history, or the calls in a loop.
+    tolerance : float
+        Relative to the largest of the numbers.
+    """
+
+    work: str
+    ours: Callable[[], Any]
+    peers: Mapping[str, Callable[[], Any]]
+    target: float = 2
+    per: int = 1
+    tolerance: float = 1e-6
+
+
+def run(cases: Iterator[Case], pattern: str = "", verbose: bool = False) -> None:
+    """Print a row of the table for each case whose name matches `pattern`."""
+    for case in cases:
+        if not re.search(pattern, case.work):
+            continue
+        expected, ours = _measure(case.ours)
+        peers = {}
+        for name, peer in case.peers.items():
+            answer, peers[name] = _measure(peer)
+            if not np.abs(answer - expected).max() <= case.tolerance * np.abs(expected).max():
+                raise AssertionError(f"{case.work}: {name} gives {answer}, but bayeslsq gives {expected}")
+        best = min(peers, key=lambda name: peers[name][0])
+        ratio = peers[best][0] / ours[0]
+        cells = [
+            case.work,
+            duration(ours[0] / case.per),
+            f"{duration(peers[best][0] / case.per)} ({best})",
+            f"{ratio:,.1f}x" if ratio < 100 else f"{ratio:,.0f}x",
+            f"{case.target:,g}x" + (", missed" if ratio < case.target else ""),
+            f"{ours[1]:.0f}, {peers[best][1]:.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        if verbose:
+            print("  ", {name: duration(seconds / case.per) for name, (seconds, _) in peers.items()})
+
+
+def duration(seconds: float) -> str:
+    """Return a time to three digits."""
+    unit, size = next(
+        pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= pair[1]
+    )
+    return f"{seconds / (size or 1e-9):.3g} {unit}"
+
+
+def _measure(work: Callable[[], Any]) -> tuple[np.ndarray, tuple[float, float]]:
+    """Return the answer, the best warm time, and how far one call raises the resident memory."""
+    answer = np.ravel(np.asarray(work(), dtype=float))
+    gc.collect()
+    time.sleep(0.2)  # Let the threads of the previous contestant stop spinning.
+    megabytes = _peak_growth(work)
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < _SECONDS_EACH:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return answer, (min(times), megabytes)
+
+
+def _peak_growth(work: Callable[[], Any]) -> float:
+    def peak() -> float:
+        return int(re.findall(r"VmHWM:\s+(\d+)", _STATUS.read_text())[0]) / 1024
+
+    if not _STATUS.exists():
+        return float("nan")
+    _STATUS.with_name("clear_refs").write_text("5")
+    before = peak()
+    work()
+    return peak() - before

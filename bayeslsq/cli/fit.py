@@ -19,7 +19,7 @@ from bayeslsq.cli.output import (
     tell,
 )
 from bayeslsq.cli.paths import check_outputs, expand, is_stream, save_fit
-from bayeslsq.cli.tables import absorb, blaming, read_whole
+from bayeslsq.cli.tables import blaming, read_whole
 from bayeslsq.files.saved import SavedFit
 from bayeslsq.report.text import terminal_table
 
@@ -90,7 +90,7 @@ def fit(
         return
 
     ledger, table = Ledger() if save else None, None
-    if scheduler:
+    if scheduler is not None:
         posterior = _fit_on_cluster(model, paths, scheduler, reading)
     else:
         whole = check or bool(report) or model.reader.noise.cov is not None
@@ -129,28 +129,25 @@ def _fit_here(
     model: bl.Model, paths: list[str], whole: bool, reading: dict[str, Any], ledger: Ledger | None
 ) -> tuple[bl.Posterior, Any]:
     """Return the posterior, and the rows if they were needed whole or are few."""
-    piped = any(map(is_stream, paths))
-    if whole or (not piped and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES):
+    if whole or (not any(map(is_stream, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES):
         table = read_whole(paths, model, reading, ledger)
         with blaming(paths):
             return model.fit(table), table
-    if piped:
-        return absorb(model.prior, paths, reading, ledger)
+    only: list[Any] = []
     with progress(paths) as advance:
 
         def note(path: str, frame: Any) -> None:
+            only[:] = [None] if only else [frame]
             advance(path, len(frame))
             if ledger:
                 ledger.add(path, frame)
 
-        return bl.fit_files(model, paths, progress=note, **reading), None
+        return bl.fit_files(model, paths, progress=note, **reading), only[0]
 
 
 def _fit_on_cluster(model: bl.Model, paths: list[str], address: str, reading: dict[str, Any]) -> bl.Posterior:
     from bayeslsq.bridges.dask import fit_files_on_cluster
 
-    if any(map(is_stream, paths)):
-        raise click.UsageError("The workers of a cluster read files, and cannot read a pipe.")
     with progress(paths) as advance:
         return fit_files_on_cluster(model, paths, address, progress=advance, **reading)
 

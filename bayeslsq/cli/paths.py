@@ -1,6 +1,5 @@
 """The files that a command reads, and the guards on those that it writes."""
 
-import glob
 import os
 import stat
 import sys
@@ -20,21 +19,13 @@ _MARKS = {"--save": f'"{FORMAT}"'.encode(), "--report": b"<!doctype html"}
 
 def expand(patterns: Sequence[str]) -> list[str]:
     """Return the files that DATA names. With none, that is whatever is piped in."""
+    from bayeslsq.files import chunks
+
     if not patterns and sys.stdin.isatty():
         raise click.UsageError("Name a data file, or pipe the data in.")
-    paths: list[str] = []
-    for pattern in patterns or [STDIN]:
-        exact = pattern == STDIN or os.path.exists(pattern)
-        found = [pattern] if exact else sorted(glob.glob(pattern, recursive=True))
-        if not found:
-            raise FileError(f"There is no file {pattern!r}.")
-        paths += found
-    seen = set()
-    for path in paths:
-        if (real := os.path.realpath(path)) in seen:
-            raise FileError(f"{path!r} is named twice, so its rows would count twice. Name it once.")
-        seen.add(real)
-    return paths
+    if patterns.count(STDIN) > 1:
+        raise click.UsageError("Standard input can be read only once.")
+    return chunks.expand(patterns or STDIN)
 
 
 def is_stream(path: str) -> bool:

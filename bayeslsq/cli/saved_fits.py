@@ -9,9 +9,9 @@ import click
 import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.fingerprints import Ledger
-from bayeslsq.cli.output import print_description, rows_text, tell
+from bayeslsq.cli.output import print_description, progress, rows_text, tell
 from bayeslsq.cli.paths import check_outputs, expand, locked, save_fit
-from bayeslsq.cli.tables import absorb
+from bayeslsq.cli.tables import blaming
 from bayeslsq.files.saved import SavedFit, read_fit, write_fit
 
 
@@ -49,11 +49,26 @@ def update(
     with locked(path):
         before, sources = read_fit(path)
         ledger = Ledger(sources, strict=not force)
-        posterior, _ = absorb(before, paths, reading, ledger)
+        posterior = _absorbed(before, paths, reading, ledger)
         description = bl.describe(posterior, prob=prob, **wording)  # A bad option must fail before the write.
         write_fit(SavedFit(posterior, ledger.sources), path)
     tell(f"Added {rows_text(posterior.n - before.n)} to {path}.")
     print_description(description, form)
+
+
+def _absorbed(
+    posterior: bl.Posterior, paths: list[str], reading: dict[str, Any], ledger: Ledger
+) -> bl.Posterior:
+    from bayeslsq.files.tables import read_chunks
+
+    with progress(paths) as advance:
+        for path in paths:
+            for frame in read_chunks(path, posterior.model, **reading):
+                ledger.add(path, frame)
+                with blaming([path]):
+                    posterior = posterior.update(frame)
+                advance(path, len(frame))
+    return posterior
 
 
 @click.command(

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from bayeslsq.cli.fingerprints import Ledger
-from bayeslsq.cli.output import progress, source_name
+from bayeslsq.cli.output import source_name
 from bayeslsq.errors import DataError
 from bayeslsq.model import Model
-from bayeslsq.posterior import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,31 +46,8 @@ def _common_units(frames: Sequence[pd.DataFrame], origins: Sequence[str]) -> dic
     return {name: unit for name, (unit, _) in found.items()}
 
 
-def absorb(
-    posterior: Posterior, paths: list[str], reading: dict[str, Any], ledger: Ledger | None
-) -> tuple[Posterior, Any]:
-    """Read the files once, in pieces. Return the posterior, and the rows if they came in one piece."""
-    from bayeslsq.files.tables import read_chunks
+def blaming(paths: list[str]) -> AbstractContextManager[None]:
+    """Add a lone file's name to an error that names only a line. With several, the index names them."""
+    from bayeslsq.files.chunks import naming
 
-    pieces, frame = 0, None
-    with progress(paths) as advance:
-        for path in paths:
-            for frame in read_chunks(path, posterior.model, **reading):
-                if ledger:
-                    ledger.add(path, frame)
-                with blaming([path]):
-                    posterior = posterior.update(frame)
-                advance(path, len(frame))
-                pieces += 1
-    return posterior, frame if pieces == 1 else None
-
-
-@contextmanager
-def blaming(paths: list[str]) -> Iterator[None]:
-    """Add a file's name to an error that names only a line."""
-    try:
-        yield
-    except DataError as error:
-        if len(paths) > 1:
-            raise
-        raise DataError(f"{source_name(paths[0])}: {error}") from None
+    return naming(source_name(paths[0])) if len(paths) == 1 else nullcontext()

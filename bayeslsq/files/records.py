@@ -144,7 +144,7 @@ def _prior_from(record: PriorRecord) -> Prior:
         normal = JointNormal(mean, record.cov)
     else:
         raise ModelError(
-            'Write { mean = ..., sd = ... }, { mean = ..., var = ... }, { mean = [...], cov = [...] }, '
+            "Write { mean = ..., sd = ... }, { mean = ..., var = ... }, { mean = [...], cov = [...] }, "
             '"flat" or { kind = "g" }.'
         )
     return NoiseScaled(normal) if record.noise_scaled else normal

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -43,7 +43,7 @@ class Document(Record):
     """A saved fit, less its checksum."""
 
     format: str
-    version: int
+    version: Annotated[int, msgspec.Meta(ge=1)]
     written_by: str
     model: ModelRecord
     coefficients: list[str]

@@ -10,6 +10,7 @@ import msgspec
 
 from bayeslsq.errors import ModelError, listing, suggestion
 
+MOVE_UP = " In TOML, a key of the whole model must come before the first [table]."
 _Checked = TypeVar("_Checked")
 
 
@@ -149,10 +150,7 @@ def validated(value: Any, expected: type[_Checked], path: tuple[str, ...] = ()) 
         raise _not_one_of(value, words, path)
     problem = problem.replace("`object", "`table").replace(" | object", " | table").replace(" | null", "")
     stray = path[1:] and path[-1] in ModelRecord.__struct_fields__
-    raise ModelError(f"{_place(path)} is not valid. {problem}.{_MOVE_UP if stray else ''}")
-
-
-_MOVE_UP = " In TOML, a key of the whole model must come before the first [table]."
+    raise ModelError(f"{_place(path)} is not valid. {problem}.{MOVE_UP if stray else ''}")
 
 
 def _types_of_keys(table: dict[str, Any], options: tuple[Any, ...], path: tuple[str, ...]) -> dict[str, Any]:
@@ -172,7 +170,7 @@ def _types_of_keys(table: dict[str, Any], options: tuple[Any, ...], path: tuple[
     for key in table:
         if key not in types:
             stray = path and key in ModelRecord.__struct_fields__
-            hint = _MOVE_UP if stray else suggestion(key, types) or f" The keys are {', '.join(types)}."
+            hint = MOVE_UP if stray else suggestion(key, types) or f" The keys are {', '.join(types)}."
             raise ModelError(f"{_place(path)} has an unknown key, {key[:80]!r}.{hint}")
     return {key: types[key] for key in table}
 

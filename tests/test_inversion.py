@@ -53,7 +53,7 @@ def test_a_slope_that_may_be_zero_gives_two_rays_or_the_whole_line():
 def test_the_fieller_set_matches_its_quadratic_in_every_form():
     rng, forms = np.random.default_rng(0), set()
     for _ in range(150):
-        x = 10 ** rng.uniform(-9, 9) * (X + rng.choice([0, 1000]))
+        x = 10 ** rng.uniform(-70, 70) * (X + rng.choice([0, 1000]))
         y, reading = rng.normal(0.8 * X), rng.normal(0, 8)
         found, (_, _, roots) = bl.invert(line().fit({"x": x, "y": y}), reading), textbook(x, y, reading)
         ends = np.ravel(found.fieller)
@@ -139,6 +139,12 @@ def test_readings_with_their_own_sds_are_weighted():
     assert pair.fieller[0] == pytest.approx(single.fieller[0])
     with pytest.raises(bl.DataError, match="noise_sd"):
         bl.invert(post, 7)
+
+
+def test_readings_that_cannot_be_repeats_of_one_unknown_draw_a_warning():
+    post = line().fit(LINE)
+    assert bl.invert(post, [6.8, 7.1, 7.2]).warnings == ()
+    assert "invert each alone" in str(bl.invert(post, [3, 7, 9]))
 
 
 def test_an_sd_in_the_responses_units_is_carried_to_the_log_scale():

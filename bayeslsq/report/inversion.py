@@ -31,12 +31,7 @@ def inversion_text(result: Inversion) -> str:
         ),
         Grid(rows, [False, False]),
     ]
-    if len(result.fieller) > 1 or not all(map(math.isfinite, result.fieller[0])):
-        warning = (
-            f"Warning: The curve is too uncertain to bound {name}. Do not rely on the ± or the Wald interval."
-        )
-        blocks.append(Lines([warning]))
-    return as_text(blocks)
+    return as_text(blocks + [Lines([f"Warning: {warning}"]) for warning in result.warnings])
 
 
 def _stretch(name: str, lower: float, upper: float, spread: float) -> str:

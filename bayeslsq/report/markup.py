@@ -82,7 +82,7 @@ def as_latex(blocks: Sequence[Block]) -> str:
             heading, *body = (" & ".join(row) + r" \\" for row in rows)
             columns = "".join("r" if numeric else "l" for numeric in block.numeric)
             lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
-            parts.append("\n".join([*lines, r"\end{tabular}"]))
+            parts.append("\n".join([r"{\renewcommand{\arraystretch}{1.25}%", *lines, r"\end{tabular}}"]))
         else:
             text = "\n".join(map(_latex, block.lines))
             parts.append(text if block.kind == "note" else rf"\textbf{{{text}}}")

@@ -59,9 +59,10 @@ class Curve:
         return np.asarray(rows @ self._mean + offset)
 
     def within_reach(self, x: Array) -> Array:
-        """Return the points at which the curve is not too large to square."""
+        """Return the points at which neither the curve nor its spread is too large to square."""
         rows, offset = self._rows(x)
-        return x[~(np.abs(rows).max(axis=1) + np.abs(offset) > LARGEST)]
+        spreads = np.sqrt(self._post.solution.shape_matrix().diagonal())
+        return x[~(np.abs(rows) @ np.fmax(spreads, 1.0) + np.abs(offset) > 1e40 * LARGEST)]
 
     def solve(self, target: float, grid: Array) -> Array:
         """Return every x within the grid at which the mean passes through `target`."""

@@ -1,7 +1,7 @@
 """Inverse prediction: the x that gave some readings."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from bayeslsq.inference.priors import LARGEST, Normal
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.studies.checks import LEVEL
 from bayeslsq.studies.crossings import EVERY_SCALE, around, stretches
 from bayeslsq.studies.curve import Curve
 from bayeslsq.studies.distributions import Tabulated
@@ -43,6 +44,8 @@ class Inversion:
         slope may be zero, it is two rays or the whole line, and an end is infinite.
     posterior : Marginal or None
         The distribution of x, if it was given a prior.
+    warnings : tuple of str
+        What a reader must know before trusting the numbers.
     """
 
     name: str
@@ -55,6 +58,7 @@ class Inversion:
     wald: Range
     fieller: tuple[Range, ...]
     posterior: Marginal | None
+    warnings: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data, with None for a number that is not finite."""
@@ -71,12 +75,16 @@ class Inversion:
 
 
 class _Target(NamedTuple):
-    """The readings' mean on the scale of the left side. Its sd is ``hypot(noise * sigma, extra)``."""
+    """The readings' mean on the scale of the left side. Its sd is ``hypot(noise * sigma, extra)``.
+
+    `stray` is the largest gap of a reading from it, scaled to have no more than that sd.
+    """
 
     value: float
     noise: float
     extra: float
     readings: int
+    stray: float = 0.0
 
 
 def invert(
@@ -153,7 +161,19 @@ def invert(
         (float(wald[0]), float(wald[1])),
         tuple((start, end) for start, end in fieller.tolist()),
         posterior,
+        tuple(_warnings(post, curve.name, target, fieller)),
     )
+
+
+def _warnings(post: Posterior, name: str, target: _Target, fieller: Array) -> Iterator[str]:
+    if len(fieller) > 1 or np.isinf(fieller).any():
+        yield f"The curve is too uncertain to bound {name}. Do not rely on the ± or the Wald interval."
+    noise = post.solution.combine(np.zeros(len(post.model.names)), 0.0, target.noise, target.extra)
+    if target.readings > 1 and 2 * target.readings * noise.cdf(-target.stray) < LEVEL and target.stray:
+        yield (
+            "These readings differ by more than their noise explains, yet were averaged as repeats of one "
+            "unknown. If they are of different samples, invert each alone."
+        )
 
 
 def _target(model: Model, y: ArrayLike, mean_response: bool, noise_sd: Any) -> _Target:
@@ -179,7 +199,8 @@ def _target(model: Model, y: ArrayLike, mean_response: bool, noise_sd: Any) -> _
     sds = sds / (design.log_rate * observed if noise.on_response else np.ones(len(given)))  # type: ignore[operator]
     weights = (sds.min() / sds) ** 2
     mean, sd = float(np.average(values, weights=weights)), float(sds.min() / np.sqrt(weights.sum()))
-    return _Target(mean, *((sd, 0.0) if noise_sd is None else (0.0, sd)), len(given))
+    stray = sd * float(np.abs((values - mean) / sds).max())
+    return _Target(mean, *((sd, 0.0) if noise_sd is None else (0.0, sd)), len(given), stray)
 
 
 def _posterior(

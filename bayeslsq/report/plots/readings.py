@@ -42,8 +42,8 @@ class Readings:
         self.x: Array
         self.name, self.x = next(iter(numeric.items()), (None, np.empty(0)))
         self.groups: dict[Any, Any] = {None: slice(None)}
-        if len(self._categories) == 1:
-            column: Any = screened.values[self._categories[0]]
+        for category in self._categories[:1]:
+            column: Any = screened.values[category]
             codes = column.positions()
             seen = np.flatnonzero(np.bincount(codes))[: len(PALETTE) + 1]
             self.groups = {column.labels[code]: codes == code for code in seen}

@@ -2,8 +2,6 @@
 
 import contextlib
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
@@ -13,15 +11,13 @@ import pyarrow.compute as pc
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import dates, numerals
 from bayeslsq.files.reading.headings import Found, is_unit
+from bayeslsq.files.reading.labels import Census, respelled
 from bayeslsq.files.reading.numerals import MISSING, matching
 from bayeslsq.files.reading.request import AmbiguityError, Kind, Request, option, quoted
 
 #: Taken off both ends of every cell. Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
 PADDING = " \t\r\n\0\x1a\u00a0\u3000\u200b\ufeff"
-_TRUTHS = {"true": "True", "false": "False"}
-_MOST_LABELS_WATCHED = 10_000
-_QUANTITY = rf"{numerals.DECORATED}|{dates.DATE}|{dates.CLOCK}"
-_is_ordinal = re.compile(r"\d+(?:st|nd|rd|th)").fullmatch
+_MAY_BE_MISSING = pa.array([text for text in MISSING if text not in ("", "None")])
 
 
 class Block(NamedTuple):
@@ -71,12 +67,13 @@ class Column:
         self.is_plain = False
         self._conventions, self._mark = conventions, request.options.decimal
         self._orders = [request.options.date_order] if request.options.date_order else None
-        self._is_for_model = request.wanted is not None
+        # Only a formula can be told, by C(...), that a doubtful column holds labels.
+        self._is_wary = request.wanted is not None and self.kind is Kind.EITHER
         self._parse: Callable[[pa.Array, Sequence[int]], pa.Array] | None = None
-        self._seen: Counter[str] = Counter()
+        self._census = Census(self._is_wary)
 
     def preview(self, sample: list[str]) -> None:
-        """Learn from a few cells that the column holds numbers, if they leave no doubt of their decimal mark."""
+        """Learn from a few cells that the column holds numbers, if their decimal mark is in no doubt."""
         shows_mark = self._conventions.separator == "," or numerals.marks_shown(sample)
         if sample and shows_mark and all(re.fullmatch(numerals.NUMBER, cell) for cell in sample):
             with contextlib.suppress(DataError):
@@ -104,53 +101,33 @@ class Column:
         return values
 
     def _names_categories(self, values: pa.Array) -> bool:
-        """Tell labels from numbers among which an instrument or a person has left some words."""
-        if not self._seen and pc.all(matching(values[:1000], numerals.NUMBER)).as_py():
-            return False
-        if self._seen and len(self._seen) >= _MOST_LABELS_WATCHED:
-            return True
-        distinct, counts = values.drop_null().value_counts().flatten()
-        was_labels, watched = bool(self._seen), slice(_MOST_LABELS_WATCHED)
-        self._seen.update(dict(zip(distinct[watched].to_pylist(), counts[watched].to_pylist(), strict=True)))
-        pattern = _QUANTITY if self._is_for_model else _QUANTITY.replace(numerals.DECORATED, numerals.NUMBER)
-        quantities = pa.array(list(self._seen), pa.string())
-        quantities = quantities.filter(matching(quantities, pattern)).to_pylist()
-        amounts = [self._seen[text] for text in quantities if not _is_ordinal(text)]
-        if 2 * len(amounts) < len(self._seen) and 2 * sum(amounts) < self._seen.total():
-            return True
-        if was_labels:
+        first_label = next(iter(self._census.counts), None)
+        shows_labels = self._census.shows_labels(values)
+        if first_label and not shows_labels:
             raise DataError(
-                f"The column {self.heading!r} starts with text, such as {quoted(next(iter(self._seen)))}, and "
-                f"goes on with numbers. Correct those cells.{self._category_hint()}"
+                f"The column {self.heading!r} starts with text, such as {quoted(first_label)}, and goes on "
+                f"with numbers. Correct those cells.{self._category_hint()}"
             )
-        return False
+        return shows_labels
 
     def _labels(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
-        encoded = pc.if_else(pc.equal(cells, ""), None, cells).dictionary_encode()
-        labels = [
-            _TRUTHS.get(label.lower()) or unicodedata.normalize("NFC", label)
-            for label in encoded.dictionary.to_pylist()
-        ]
-        cells = pa.array(labels, pa.string()).take(encoded.indices)
-        if any("\ufffd" in label for label in labels):
+        labels = respelled(cells)
+        if (garbled := pc.match_substring(labels, "\ufffd")).true_count:
             remedy = f"Name the file's encoding, as in {option('encoding', 'cp1252')}."
-            self._refuse(cells, lines, pc.match_substring(cells, "\ufffd"), "cannot be decoded", remedy)
-        if self.kind is Kind.EITHER and self._is_for_model:
-            self._refuse_slips(cells, lines)
-        return cells
-
-    def _refuse_slips(self, cells: pa.Array, lines: Sequence[int]) -> None:
-        """Refuse "North" beside "north", unless the model has declared the column a category."""
-        usual: dict[str, str] = {}
-        for text, _ in self._seen.most_common():
-            label = _TRUTHS.get(text.lower()) or unicodedata.normalize("NFC", text)
-            other = usual.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-            if other != label:
-                remedy = (
-                    f"Spell them alike or, if they are two categories, write C({self.name}) in the formula."
-                )
-                slips = pc.equal(cells, label if pc.any(pc.equal(cells, label)).as_py() else other)
-                self._refuse(cells, lines, slips, f"is nearly the same as {quoted(other)}", remedy)
+            self._refuse(labels, lines, garbled, "cannot be decoded", remedy)
+        if not self._is_wary:
+            return labels
+        declare = f"write C({self.name}) in the formula."
+        if (doubtful := pc.is_in(labels, _MAY_BE_MISSING)).true_count:
+            remedy = f"If it is missing, empty the cell. If it is a label, {declare}"
+            self._refuse(labels, lines, doubtful, "may be a label or a missing value", remedy)
+        if twins := self._census.near_twins():
+            here, other = twins if pc.equal(labels, twins[0]).true_count else twins[::-1]
+            remedy = f"Spell them alike or, if they are two categories, {declare}"
+            self._refuse(
+                labels, lines, pc.equal(labels, here), f"is nearly the same as {quoted(other)}", remedy
+            )
+        return labels
 
     def _parser(self, sample: pa.Array) -> Callable[[pa.Array, Sequence[int]], pa.Array]:
         parsers = {
@@ -190,7 +167,8 @@ class Column:
             return values
         readings = dates.readings(cells, self._orders)
         values, *others = readings.values()
-        self._complete(values, cells, lines, "a date" + (f" in {min(readings)} order" if not others else ""))
+        in_order = f" in {self._orders[0]} order" if self._orders and len(self._orders) == 1 else ""
+        self._complete(values, cells, lines, f"a date{in_order}")
         self._orders = list(readings)
         for other in others:
             if not values.equals(other):
@@ -219,8 +197,8 @@ class Column:
         self._refuse(cells, lines, bad, f"is not {what}", remedy)
 
     def _category_hint(self) -> str:
-        is_open = self.kind is Kind.EITHER and self._is_for_model
-        return f" If the column names categories, write C({self.name}) in the formula." if is_open else ""
+        hint = f" If the column names categories, write C({self.name}) in the formula."
+        return hint if self._is_wary else ""
 
     def _refuse(
         self,

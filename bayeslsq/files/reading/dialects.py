@@ -55,7 +55,8 @@ class Separated:
             inside = text.partition('"')[0].split(self.separator)
             if len(inside) > 1 and 2 * sum(bool(is_value(cell.strip())) for cell in inside) >= len(inside):
                 raise DataError(
-                    f"A quote opens in line {line} and takes in the row {quoted(text.strip())}. Close or remove it."
+                    f"A quote opens in line {line} and takes in the row {quoted(text.strip())}. Close or "
+                    "remove it."
                 )
 
     def regular(self, text: bytes, width: int, columns: Sequence[Column]) -> list[pa.Array] | None:

@@ -11,7 +11,7 @@ from bayeslsq.files.reading.request import Wanted
 
 _SYMBOL = (
     r"[TGMkhdcmuμnpf]?(?:m|g|s|A|V|Ω|[Oo]hms?|W|Wh|Ah|VA|J|N|Nm|Pa|Hz|F|H|T|S|C|K|L|l|M|mol|eV|bar|rad|lx|B)"
-    r"|° ?[CFcf]?|%|%RH|‰|[$€£¥]|USD|EUR|min|hr?|d|yr?|ft|in|lbf?|psi|atm|Torr|mmHg|rpm|pp[mb]|dB[mAV]?|a\.u\."
+    r"|° ?[CFcf]?|%|%RH|‰|[$€£¥]|USD|EUR|min|hr?|d|yr?|ft|in|lbf?|psi|atm|Torr|mmHg|rpm|pp[mb]|dB[mAV]?"
     r"|(?i:deg ?[CF]?|(?:milli)?(?:volt|amp|ampere|watt|sec|second|metre|meter|degree|minute|hour|day)s?)"
 )
 _POWER = rf"(?:{_SYMBOL})(?:\^?[-−]?\d)?"
@@ -44,24 +44,35 @@ def split_unit(heading: str) -> tuple[str, str | None]:
     return (stem, unit) if stem and is_unit(unit) else (heading, None)
 
 
+def unbracketed(text: str) -> str:
+    """Take off the brackets around a unit that stands alone."""
+    stem, unit = split_unit(text)
+    return text if stem else unit or ""
+
+
 def candidates(wanted: Sequence[Wanted], headings: Sequence[str]) -> dict[str, list[int]]:
     """Return the positions of the headings that fit each name best: none, one, or several that tie."""
-    positions = defaultdict(list)
+    positions: dict[tuple[str, ...] | None, list[int]] = defaultdict(list)
     for position, heading in enumerate(headings):
-        for spelling in _spellings(heading):
+        for spelling in filter(None, _spellings(heading)):
             positions[spelling].append(position)
     best = {}
     for column in wanted:
         spellings = enumerate([*_spellings(column.heading), *_spellings(column.name)])
-        best[column.name] = next(
-            ((rank, positions[key]) for rank, key in spellings if key in positions), (0, [])
-        )
-    # With both t and T in a model, the heading T is not also a loose match for t.
-    claims = {place: rank for rank, places in sorted(best.values(), reverse=True) for place in places}
-    aliased = {column.name for column in wanted if column.heading != column.name}
+        best[column] = next(((rank, positions[key]) for rank, key in spellings if key in positions), (0, []))
+    # Only `columns=` may give two names one column. With both t and T in a model, the heading T is not also
+    # a loose match for t, and V is a match for neither of "V (ch1)" and "V (ch2)".
+    claims = defaultdict(list)
+    for column, (rank, places) in best.items():
+        for place in places:
+            claims[place].append((rank, column.heading))
     return {
-        name: [place for place in places if claims[place] == rank or name in aliased]
-        for name, (rank, places) in best.items()
+        column.name: [
+            place
+            for place in places
+            if all(rank < other or heading == column.heading for other, heading in claims[place])
+        ]
+        for column, (rank, places) in best.items()
     }
 
 
@@ -91,18 +102,14 @@ def match(wanted: Sequence[Wanted] | None, headings: Sequence[str], units: Seque
     return found
 
 
-def _spellings(heading: str) -> list[tuple[str | None, ...]]:
+def _spellings(heading: str) -> list[tuple[str, ...] | None]:
     """Return keys on which two headings may agree, the closest agreement first."""
     stem, unit = split_unit(heading)
     loose = re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", stem).casefold())
-    unit = unit and _unit_key(unit)
-    return [
-        ("exact", heading),
-        ("name", stem, unit),
-        ("loose", loose, unit),
-        ("name", stem),
-        ("loose", loose),
-    ]
+    # Case tells symbols such as t and T apart, but not words.
+    name = stem if len(stem) <= 2 else loose
+    with_unit = [("name", name, _unit_key(unit)), ("loose", loose, _unit_key(unit))] if unit else [None, None]
+    return [("exact", heading), *with_unit, ("name", name), ("loose", loose)]
 
 
 def _unit_key(unit: str) -> str:
@@ -116,9 +123,9 @@ def _unit_key(unit: str) -> str:
 def _unit(column: Wanted, heading: str, below: str) -> str | None:
     """Return a column's unit in the model's spelling, once sure that the file and the model agree."""
     stated, beside = split_unit(column.heading)[1], split_unit(heading)[1]
-    below = (split_unit(below)[1] or below) if below.startswith(("(", "[")) else below
-    below = below if below.strip("-–") else ""
-    if beside and not is_unit(beside) and (below or (column.unit and beside == stated)):
+    below = unbracketed(below).strip("-–")
+    is_named_so = beside == stated and (column.unit or column.name == column.heading)
+    if beside and not is_unit(beside) and (below or is_named_so):
         # In "Voltage (ch1)" the brackets hold part of the name.
         _require_same(column, heading, beside, stated)
         stated = beside = None

@@ -1,7 +1,8 @@
-"""Find a table among titles, settings and comments, and tell its rows from the lines that are not data."""
+"""Below a header, tell the rows of data from units, comments, totals and broken lines."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
@@ -10,13 +11,12 @@ import pyarrow as pa
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import dates, headings, numerals
 from bayeslsq.files.reading.columns import Block, Column, Conventions
-from bayeslsq.files.reading.request import Request, option, quoted
+from bayeslsq.files.reading.request import Request, quoted
 
-#: The header must be within this many lines of the top.
-MOST_LINES_ABOVE = 2_000
 #: How many of the last rows `refuse_totals` needs.
 TAIL = 50
 _SAMPLE = 20
+_MOST_SETTINGS = 200
 
 is_value = re.compile(f"{numerals.NUMBER}|{dates.DATE}|{dates.CLOCK}").fullmatch
 _is_rule = re.compile(r"[-–=_:+ ]*").fullmatch
@@ -41,8 +41,29 @@ class Row(NamedTuple):
     def is_commented(self) -> bool:
         return self.cells[0].startswith(("#", "```")) and not _is_formula_error(self.cells[0])
 
+    @property
+    def is_rule(self) -> bool:
+        return all(map(_is_rule, self.cells))
+
+    @property
+    def headings(self) -> list[str]:
+        return [" ".join(cell.split()) for cell in (self.cells[0].lstrip("#"), *self.cells[1:])]
+
     def cell(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""
+
+    def holds_units(self, numeric: Collection[int]) -> bool:
+        """Tell a row of units from a row of data with words, such as OVERLOAD, in its `numeric` columns."""
+        texts = {place: text for place, text in enumerate(self.headings) if not _is_rule(text)}
+        bare = {place: headings.unbracketed(text) for place, text in texts.items()}
+        if any(is_value(text) and texts[place] not in ("(1)", "[1]") for place, text in bare.items()):
+            return False
+        are_bracketed = bool(texts) and all(
+            text not in (texts[place], *numerals.MISSING[1:]) for place, text in bare.items()
+        )
+        return are_bracketed or any(
+            headings.is_unit(text) for place, text in bare.items() if place in numeric
+        )
 
 
 class Layout:
@@ -56,8 +77,9 @@ class Layout:
 
     def __init__(self, header: Row, positions: Sequence[int], request: Request) -> None:
         self.header, self._positions, self._request = header, positions, request
-        self.headings = _headings(header)
+        self.headings = header.headings
         self.width = max((place + 1 for place, heading in enumerate(self.headings) if heading), default=0)
+        self._last_wanted = max(positions, default=-1)
         self.above: Row | None = None
         self.below: list[Row] = []
         self.is_sure = False
@@ -65,17 +87,14 @@ class Layout:
     def add(self, row: Row) -> None:
         """Take in the next row that is not blank."""
         self.below.append(row)
-        is_setting = len(self._positions) < 2 or self._request.wanted is None
-        is_setting = (
-            is_setting and row.filled <= 2 and not any(map(is_value, row.cells[: len(row.cells) - 1]))
-        )
-        self.is_sure = self.is_sure or (
-            len(row.cells) >= self.width
-            and not any(row.cells[len(self.headings) :])
-            and any(is_value(row.cell(place)) for place in self._positions or range(self.width))
-            and not (is_setting and self.width > 1 and not is_value(row.cells[0]))
-            and not row.is_commented
-        )
+        fits = len(row.cells) >= self.width and not any(row.cells[len(self.headings) :])
+        if self.is_sure or row.is_commented or not fits:
+            return
+        # One name, or none, may also be met among settings, as in "Measure,Voltage" above "Points,5".
+        is_vague = len(self._positions) < 2 or self._request.wanted is None
+        is_setting = self.width > 1 and row.filled <= 2 and not is_value(row.cells[0])
+        if not (is_vague and is_setting and len(self.below) < _MOST_SETTINGS):
+            self.is_sure = any(is_value(row.cell(place)) for place in self._positions)
 
     @cached_property
     def _annotations(self) -> list[Row]:
@@ -83,7 +102,8 @@ class Layout:
         numeric = {place for row in self.below for place, cell in enumerate(row.cells) if is_value(cell)}
         found = []
         for row in self.below if self.header.line else ():
-            if all(map(_is_rule, row.cells)) or _holds_units(row, numeric or range(self.width)):
+            is_remark = row.is_commented and len(row.cells) < self.width
+            if row.is_rule or (not is_remark and row.holds_units(numeric or range(self.width))):
                 found.append(row)
             elif not row.is_commented:
                 break
@@ -114,10 +134,10 @@ class Layout:
         above, request = self.above, self._request
         if above and len(above.cells) == len(self.headings) > 1 and all(map(is_value, above.cells)):
             raise DataError(
-                f"Line {above.line} looks like data, but is above the header in line {self.header.line}. Move "
-                "it below, or put '# ' before it."
+                f"Line {above.line} looks like data, but is above the header in line {self.header.line}. "
+                "Move it below, or put '# ' before it."
             )
-        units = next((_headings(row) for row in self._annotations if not all(map(_is_rule, row.cells))), ())
+        units = next((row.headings for row in self._annotations if not row.is_rule), [])
         conventions = Conventions(separator, (cell for row in self.sample for cell in row.cells[:100]))
         found = headings.match(request.wanted, self.headings, units)
         return [Column(column, request, conventions) for column in found]
@@ -145,9 +165,17 @@ class Layout:
             )
             if _is_total(label) and is_alone and (stands_out or "total" in label.lower()):
                 raise DataError(
-                    f"Line {row.line} is marked {quoted(label)}, so it seems to sum up the other rows. Remove "
-                    "it, or put '# ' before it. If it is a reading, give it another label."
+                    f"Line {row.line} is marked {quoted(label)}, so it seems to sum up the other rows. "
+                    "Remove it, or put '# ' before it. If it is a reading, give it another label."
                 )
+
+    @cached_property
+    def _numeric(self) -> set[int]:
+        """The columns in which most rows have a value."""
+        counts = Counter(
+            place for row in self.sample for place, cell in enumerate(row.cells) if is_value(cell)
+        )
+        return {place for place, count in counts.items() if 2 * count > len(self.sample)}
 
     @cached_property
     def _first_column(self) -> list[str]:
@@ -161,12 +189,13 @@ class Layout:
             return False
         if len(cells) > len(self.headings):
             # One separator too many pushes a value into the next column, even if that is the last.
-            is_last_wanted = self.width - 1 in self._positions or len(cells) <= self.row_length
+            is_last_wanted = self._last_wanted == self.width - 1 or len(cells) <= self.row_length
             if any(cells[self.width - (not is_last_wanted) :]):
-                self._refuse_long(row)
-        return not any(
-            cells == other.cells and any(map(str.isalpha, "".join(cells))) for other in self._annotations
-        )
+                self._refuse_length(row, "Put quotes around a cell that holds the separator, such as 1,5.")
+        elif self._last_wanted < len(cells) < self.width and len(cells) in self._numeric:
+            # A remark may be left off. If a number is, there is no telling which.
+            self._refuse_length(row, "Keep the separators of an empty cell, or remove the row.")
+        return all(cells != other.cells or other.is_rule for other in self._annotations)
 
     def _is_comment(self, row: Row) -> bool:
         """Tell a comment from a row whose first cell is a label such as #12."""
@@ -178,94 +207,13 @@ class Layout:
         if len(self._first_column) > 1 and all(cell.startswith("#") for cell in self._first_column):
             return False
         raise DataError(
-            f"Line {row.line} starts with {quoted(first)}, so it may be a comment or data. For a comment, put a "
-            "space after the '#'. For data, remove the '#'."
+            f"Line {row.line} starts with {quoted(first)}, so it may be a comment or data. For a comment, "
+            "put a space after the '#'. For data, remove the '#'."
         )
 
-    def _refuse_long(self, row: Row) -> NoReturn:
-        source = f"the header in line {self.header.line}" if self.header.line else "the header that was given"
+    def _refuse_length(self, row: Row, remedy: str) -> NoReturn:
+        header = f"the header in line {self.header.line}" if self.header.line else "the header that was given"
         raise DataError(
-            f"Line {row.line} has {len(row.cells)} cells, but {source} has {len(self.headings)}: "
-            f"{quoted(' | '.join(row.cells))}. Put quotes around a cell that holds the separator, such as a "
-            "number with a comma, and give every column a heading."
+            f"Line {row.line} has {len(row.cells)} cells, but {header} has {len(self.headings)}: "
+            f"{quoted(' | '.join(row.cells))}. {remedy}"
         )
-
-
-def find_layout(rows: Iterable[Row], request: Request) -> Layout | None:
-    """Return the first header that a row of values bears out, or else the first line that may be one."""
-    first = current = previous = None
-    if (given := request.options.header) is not None:
-        first = current = Layout(Row(0, list(given)), range(len(given)), request)
-    for row in rows:
-        if not row.filled:
-            continue
-        may_replace = current is None or _gives_way(current, row, request)
-        if may_replace and (positions := _positions(row, request)) is not None:
-            is_overtaken = first is current and not (current and current.below)
-            current = Layout(row, positions, request)
-            current.above = previous
-            first = current if is_overtaken else first
-        elif current:
-            current.add(row)
-            if current.is_settled:
-                break
-        previous = row
-    return current if current and current.is_sure else first
-
-
-def refuse_headless(nearest: Layout | None, request: Request) -> NoReturn:
-    """Say why no line serves as the header. `nearest` is the header that a search for any columns found."""
-    if nearest and request.wanted:
-        try:
-            headings.match(request.wanted, nearest.headings)
-        except DataError as error:
-            if "".join(nearest.headings).isascii():
-                raise
-            remedy = f"If the headings look garbled, name the encoding, as in {option('encoding', 'cp1251')}."
-            raise DataError(f"{error} {remedy}") from None
-    names = ",".join(column.heading for column in (request.wanted or ())[:12]) or "x,y"
-    raise DataError(
-        f"None of the first {MOST_LINES_ABOVE:,} lines is a header that names the columns. Add one, or give the "
-        f"headings in the file's order, as in {option('header', names)}."
-    )
-
-
-def _gives_way(layout: Layout, row: Row, request: Request) -> bool:
-    """Tell whether a later row may be the header, so that this one was only a title or a setting."""
-    header = layout.header
-    if layout.is_sure or not header.line or row.cells == header.cells:
-        return False
-    if row.is_commented and not header.is_commented:
-        return False
-    if request.wanted is not None:
-        return True
-    if row.filled <= header.filled and _holds_units(row, range(len(row.cells))):
-        return False
-    return row.filled > header.filled or header.is_commented or bool(layout.below)
-
-
-def _positions(row: Row, request: Request) -> list[int] | None:
-    """Return where a row has the wanted headings, or None if it cannot be the header."""
-    cells = _headings(row)
-    if request.wanted is None:
-        is_text = not any(map(is_value, cells)) and not all(map(_is_rule, cells))
-        return [place for place, cell in enumerate(cells) if cell] if is_text else None
-    if all(is_value(cell) for cell in cells if cell):
-        return None
-    places = headings.candidates(request.wanted, cells)
-    if all(places[column.name] for column in request.wanted if column.required):
-        return [place for found in places.values() for place in found]
-    return None
-
-
-def _headings(row: Row) -> list[str]:
-    return [" ".join(cell.split()) for cell in (row.cells[0].lstrip("#"), *row.cells[1:])]
-
-
-def _holds_units(row: Row, numeric: Iterable[int]) -> bool:
-    """Tell a row of units from a row of data with words, such as OVERLOAD, in place of numbers."""
-    row = Row(row.line, _headings(row))
-    texts = [row.cell(place) for place in numeric if not _is_rule(row.cell(place))]
-    known = [text for text in texts if headings.is_unit(text) or not headings.split_unit(text)[0]]
-    has_values = any(is_value(cell) and cell != "1" for cell in row.cells)
-    return bool(known) and not has_values and not ("1" in row.cells and len(known) < 2)

@@ -21,8 +21,6 @@ def _pattern(mark: str) -> str:
 _PATTERNS = {mark: _pattern(mark) for mark in _OTHER}
 _INFINITY = r"[-+]?(?i:inf|infinity)"
 NUMBER = "|".join([*_PATTERNS.values(), _INFINITY])
-#: A number with something around it, such as "<0.1", "$5", "12 %" or "3.3 V". It is no label.
-DECORATED = rf"[<>≤≥~≈$€£¥(-]{{0,2}} ?(?:{NUMBER}) ?[^\d\s]{{0,6}}"
 #: A number that is a thousand times larger if its mark is not the decimal mark.
 TWO_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"
 

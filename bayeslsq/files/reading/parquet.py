@@ -15,7 +15,7 @@ from bayeslsq.files.reading.request import Kind, Request
 
 def open_parquet(file: IO[bytes], request: Request) -> Opened:
     """Return the file's table. Its rows have no lines, so they are numbered from one."""
-    parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
     conventions = Conventions()
     found = headings.match(request.wanted, parquet.schema_arrow.names)
     columns = [Column(column, request, conventions) for column in found]

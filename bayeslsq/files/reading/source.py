@@ -56,7 +56,7 @@ def pieces_of(stream: Any, live: bool) -> Iterator[Any]:
 
 def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -> Iterator[bytes]:
     """Yield the text as UTF-8, in blocks that end with a line."""
-    pieces = itertools.chain([first], rest)
+    pieces: Iterator[Any] = itertools.chain([first], rest)
     if isinstance(first, bytes):
         encoding = encoding or _encoding(first)
         if encoding == "utf-8":

@@ -9,9 +9,10 @@ import python_calamine as calamine
 
 from bayeslsq.errors import DataError, FileError, listing, suggestion
 from bayeslsq.files.reading.columns import PADDING, Block, Column, Opened
-from bayeslsq.files.reading.layout import MOST_LINES_ABOVE, TAIL, Layout, Row, find_layout, refuse_headless
+from bayeslsq.files.reading.layout import TAIL, Layout, Row
 from bayeslsq.files.reading.numerals import TWO_WAY
 from bayeslsq.files.reading.request import Kind, Request, option
+from bayeslsq.files.reading.search import MOST_LINES_ABOVE, find_layout, refuse_headless
 
 #: A sheet is held as a full grid, so one stray cell in a far corner could fill the memory.
 _MOST_CELLS = 50_000_000
@@ -51,8 +52,8 @@ def _sheet_names(book: Any, choice: str | int | None) -> list[str]:
         return [names[choice - 1]]
     if choice not in known:
         raise DataError(
-            f"There is no sheet {choice!r}, only {listing(names)}.{suggestion(choice, names)} Give a name, or "
-            f"a number from 1, as in {option('sheet', '1')}."
+            f"There is no sheet {choice!r}, only {listing(names)}.{suggestion(choice, names)} Give a name, "
+            f"or a number from 1, as in {option('sheet', '1')}."
         )
     return [known[str(choice)]]
 

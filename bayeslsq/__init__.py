@@ -1,7 +1,7 @@
 """Exact Bayesian least squares, from a batch or row by row, cross-checked against PyMC."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayeslsq.curves import exponential, logarithmic, polynomial, power_law
 from bayeslsq.dynamics import Drift, Forgetting, Window
@@ -27,6 +27,29 @@ from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, No
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+
+if TYPE_CHECKING:
+    from bayeslsq.bridges.arviz import to_arviz
+    from bayeslsq.bridges.pymc import to_pymc
+    from bayeslsq.bridges.pymc_import import from_pymc
+    from bayeslsq.bridges.uncertainties import to_uncertainties
+    from bayeslsq.files.chunks import fit_files
+    from bayeslsq.files.saved import load, save
+    from bayeslsq.files.tables import read
+    from bayeslsq.groups import fit_groups
+    from bayeslsq.report import plots as plot
+    from bayeslsq.report.description import describe
+    from bayeslsq.report.page import write_report
+    from bayeslsq.studies.calibration import calibrate
+    from bayeslsq.studies.change import cusum, cusum_of_squares
+    from bayeslsq.studies.comparison import compare
+    from bayeslsq.studies.crosscheck import crosscheck
+    from bayeslsq.studies.derived import derive, probability
+    from bayeslsq.studies.evidence import maximize_evidence
+    from bayeslsq.studies.inversion import invert
+    from bayeslsq.studies.leave_one_out import loo
+    from bayeslsq.studies.sensitivity import sensitivity
+    from bayeslsq.studies.simulation import simulate
 
 __version__ = "0.1.0"
 
@@ -55,16 +78,44 @@ __all__ = [
     "Posterior",
     "UnsupportedError",
     "Window",
+    "calibrate",
+    "compare",
+    "crosscheck",
+    "cusum",
+    "cusum_of_squares",
+    "derive",
+    "describe",
     "exponential",
+    "fit_files",
+    "fit_groups",
+    "from_pymc",
+    "invert",
+    "load",
     "logarithmic",
+    "loo",
+    "maximize_evidence",
     "merge",
+    "plot",
     "polynomial",
     "power_law",
+    "probability",
+    "read",
+    "save",
+    "sensitivity",
+    "simulate",
+    "to_arviz",
+    "to_pymc",
+    "to_uncertainties",
+    "write_report",
 ]
 
 # These load on first use, so that a plain fit imports neither PyMC nor Matplotlib nor any file reader.
 _LAZY = {
+    "calibrate": "studies.calibration",
+    "compare": "studies.comparison",
     "crosscheck": "studies.crosscheck",
+    "cusum": "studies.change",
+    "cusum_of_squares": "studies.change",
     "derive": "studies.derived",
     "describe": "report.description",
     "fit_files": "files.chunks",
@@ -72,21 +123,17 @@ _LAZY = {
     "from_pymc": "bridges.pymc_import",
     "invert": "studies.inversion",
     "load": "files.saved",
+    "loo": "studies.leave_one_out",
+    "maximize_evidence": "studies.evidence",
     "probability": "studies.derived",
     "read": "files.tables",
     "save": "files.saved",
+    "sensitivity": "studies.sensitivity",
+    "simulate": "studies.simulation",
     "to_arviz": "bridges.arviz",
     "to_pymc": "bridges.pymc",
     "to_uncertainties": "bridges.uncertainties",
     "write_report": "report.page",
-    "compare": "studies.comparison",
-    "loo": "studies.leave_one_out",
-    "calibrate": "studies.calibration",
-    "sensitivity": "studies.sensitivity",
-    "simulate": "studies.simulation",
-    "maximize_evidence": "studies.evidence",
-    "cusum": "studies.change",
-    "cusum_of_squares": "studies.change",
 }
 
 
@@ -96,3 +143,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'bayeslsq' has no attribute {name!r}")
     return getattr(importlib.import_module(f"bayeslsq.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -15,7 +15,7 @@ from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.marginals import Exponentiated, Marginal, StudentT
 from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.rank import is_determined
+from bayeslsq.kernels.rank import is_determined, is_rounding
 from bayeslsq.labels import labelled
 from bayeslsq.summary import COLUMNS, describe
 
@@ -103,7 +103,9 @@ def forecast(posterior: Posterior, combined: Array, predictors: Array, offset: f
     model, count = posterior._model, posterior._digest.count
     prior, rate = model.joint_prior, model._reader.design.log_rate
     fitted, leverage, residual, magnitude = compiled(single_row.forecast)(combined, count, predictors)
-    scale, dof = noise_estimate(prior, residual, magnitude, count, prior.width)
+    scale, dof = noise_estimate(prior, residual, 0.0, count, prior.width)
+    if dof < math.inf and is_rounding(residual, magnitude, count):  # The magnitude is only a bound.
+        return None
     if not (0 < scale < math.inf and math.isfinite(leverage + offset)):
         return None
     curve = StudentT.of_one_row(fitted + offset, scale * math.sqrt(leverage), dof)

@@ -52,7 +52,7 @@ def step_drifting(triangle: Array, steps: Array, predictors: Array, target: floa
 
 
 def forecast(triangle: Array, count: float, predictors: Array) -> tuple[float, float, float, float]:
-    """Return the fitted value, its leverage, the residual and its magnitude, in O(p**2).
+    """Return the fitted value, its leverage, the residual and a bound on its magnitude, in O(p**2).
 
     The leverage is NaN unless a bound on the condition number, from Higham's comparison matrix,
     proves that the triangle has full rank.

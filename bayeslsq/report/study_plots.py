@@ -60,7 +60,7 @@ def ranks(calibration: Calibration, ax: Any = None) -> Any:
     band = binom.interval(0.99, len(table), 1 / bins)
     for panel, name in zip(axes, table, strict=True):
         panel.axhspan(*band, color=style.GREY, alpha=0.25, lw=0, label="99 % of bars, if calibrated")
-        panel.hist(table[name], bins, (0, 1), color=style.BLUE, alpha=0.8, rwidth=0.9)
+        panel.hist(table[name], bins, range=(0, 1), color=style.BLUE, alpha=0.8, rwidth=0.9)
         panel.set(xlabel=f"rank of the true {style.literal(name)}", ylabel="simulations", xlim=(0, 1))
         panel.margins(y=0.25)
     style.legend(axes[0], loc="upper center")

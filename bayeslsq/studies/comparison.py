@@ -78,7 +78,8 @@ class Comparison:
         from bayeslsq.report.text import terminal_safe, terminal_table
 
         shown = self.table.dropna(axis=1, how="all").map(lambda value: float(f"{value:.5g}"))
-        return f"{terminal_table(shown)}\n\n{terminal_safe(self.note)}".strip()
+        shown = shown.drop(columns="weight") if "probability" in shown else shown
+        return f"{terminal_table(shown)}\n\n{terminal_safe(self.note)}".rstrip()
 
 
 def compare(models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior], data: Any) -> Comparison:

@@ -206,6 +206,11 @@ def test_a_missing_value_is_named_or_counted(column, gap):
     pd.testing.assert_series_equal(posterior.mean, bl.Model(text).fit(DATA.drop(index=2)).mean)
 
 
+def test_a_masked_label_is_missing():
+    with pytest.raises(bl.DataError, match="'k' is missing"):
+        bl.Model("y ~ C(k)").fit({"k": np.ma.masked_equal([1, 2, -9], -9), "y": [1, 2, 3]})
+
+
 def test_a_level_seen_only_in_a_dropped_row_gets_no_column():
     data = {"a": ["p", "q", "r", "p"], "y": [1, 2, np.nan, 1.2]}
     assert bl.Model("y ~ a", missing="drop").fit(data).model.names == ("Intercept", "a[T.q]")
@@ -322,6 +327,9 @@ def test_a_formula_never_runs_code(text, tmp_path):
         ("y ~ x | a", "fit_groups"),
         ("y ~ x +", "cannot be used"),
         ("y ~ log(x", "cannot be used"),
+        ("y ~ 2x", "backticks"),
+        ("y ~ pi + I(pi*x)", "np.pi"),
+        ("y ~ scale(x, ddof=7)", "ddof"),
         ("y ~ 0", "no coefficient"),
         ("y ~ lag(x)", "the functions are"),
         ("y ~ Current(A)", "backticks"),

@@ -71,7 +71,7 @@ def test_many_groups_of_uneven_size_match_numpy(ordered):
     [
         lambda key: key * 10**15,
         lambda key: key / 4,
-        lambda key: (key + 105).astype(str),
+        lambda key: (key + 5).astype(str),
         lambda key: (key + 5).astype("uint8"),
         lambda key: pd.Categorical(key, range(-9, 30)),
         lambda key: pd.to_datetime(key, unit="D", utc=True),

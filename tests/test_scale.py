@@ -1,7 +1,7 @@
 import io
 import os
+import socket
 import tracemalloc
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -164,6 +164,14 @@ def test_files_on_a_cluster_equal_the_fit_in_memory(cluster, tmp_path):
     assert rows == list(map(len, PARTS))
 
 
+def test_an_address_with_no_scheduler_is_an_error_that_says_so(tmp_path):
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(bl.BayesLsqError, match="No Dask scheduler answers"):
+            fit_files_on_cluster(MODELS["numbers"], write(tmp_path), address)
+
+
 def test_a_worker_killed_mid_fit_changes_nothing(cluster, tmp_path):
     data, log, victim = DATA, tmp_path / "log", tmp_path / "victim"
 
@@ -188,5 +196,5 @@ def test_a_worker_killed_mid_fit_changes_nothing(cluster, tmp_path):
         )
     assert len(workers) == 2
     assert int(os.readlink(victim)) in workers
-    assert len(Path(log).read_text().splitlines()) > 30
+    assert len(log.read_text().splitlines()) > 30
     assert_same(found, model.fit(DATA))

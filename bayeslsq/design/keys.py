@@ -50,7 +50,7 @@ def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
             codes = whole - lowest if lowest else whole
             present = np.zeros(highest - lowest + 1, bool)
             present[codes] = True
-            keys = pd.Index(np.flatnonzero(present) + lowest, name=name)
+            keys: Any = pd.Index(np.flatnonzero(present) + lowest, name=name)
             return (codes if len(keys) == len(present) else (present.cumsum() - 1)[codes]), keys
     try:
         codes, labels = pd.factorize(column, sort=True)
@@ -58,7 +58,11 @@ def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
         raise DataError(
             f"The key {name!r} must hold labels of one kind, such as strings or numbers."
         ) from None
-    return codes.astype(np.intp, copy=False), pd.Index(labels, name=name, tupleize_cols=False)
+    keys = pd.Index(labels, name=name, tupleize_cols=False)
+    if keys.inferred_type == "string" and keys.str.isdigit().all():  # A file's "2" comes before its "10".
+        order = np.argsort(keys.str.len(), kind="stable")
+        codes, keys = np.append(order.argsort(), -1)[codes], keys[order]
+    return codes.astype(np.intp, copy=False), keys
 
 
 def _combined(parts: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:

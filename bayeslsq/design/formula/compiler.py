@@ -68,14 +68,17 @@ class Compiler:
     """
 
     def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+        self._terms, self.has_bare_pi = terms, False
         self.numbers: set[str] = set()
         self.labels: set[str] = set()
         self.transforms: dict[str, tuple[Transform, Value]] = {}
 
     def tree(self, source: str) -> ast.expr:
         """Parse one factor."""
-        root = ast.parse(source, mode="eval").body
+        try:
+            root = ast.parse(source, mode="eval").body
+        except SyntaxError:
+            self._terms.refuse(f"{source[:80]!r} is not a name. Put backticks around an odd column name")
         layer: list[ast.AST] = [root]
         for _ in range(DEEPEST_NESTING + 2):
             if not (layer := [child for node in layer for child in ast.iter_child_nodes(node)]):
@@ -107,6 +110,7 @@ class Compiler:
             case ast.Constant(int(number) | float(number)):
                 return self._constant(node, np.float64(number) if abs(number) < 1e308 else np.inf)
             case ast.Name("pi") | ast.Attribute(ast.Name("np" | "numpy"), "pi"):
+                self.has_bare_pi |= isinstance(node, ast.Name)
                 return self._constant(node, np.float64(math.pi))
             case ast.BinOp(left, symbol, right) if type(symbol) in _OPERATORS:
                 return self._applied(node, _OPERATORS[type(symbol)], left, right)

@@ -101,14 +101,15 @@ class Formula(Design):
         )
 
     def read(self, table: Table, name: str) -> Array:
-        if name in self.categories or name in self.undecided:
-            return read_labels(table, name, name in self.categories)
         try:
+            if name in self.categories or name in self.undecided:
+                return read_labels(table, name, name in self.categories)
             return read_vector(table, name)
         except DataError as error:
-            if "use a formula" not in str(error):
-                raise
-            remedy = "add it to `levels`, or put it inside C(...), and fit again"
+            # The table's remedy for text is to use a formula, which this is.
+            remedy = "add it to `levels` or put it inside C(...), and fit again"
+            if name in self._statement.numbers:
+                remedy = "use it only as a term of the right side"
             raise DataError(str(error).replace("use a formula", remedy)) from None
 
     def settled(self, columns: Columns) -> "Formula":

@@ -58,6 +58,8 @@ def read_labels(table: Table, name: str, is_category: bool) -> Array:
 
     column = table.column(name)
     stated = getattr(getattr(column, "dtype", None), "categories", None)
+    if isinstance(column, np.ma.MaskedArray):
+        column = column.tolist()  # None takes the place of what is masked.
     if not isinstance(column, pd.Series | pd.Categorical):
         # NumPy would turn the NaN in a list of strings into the string "nan".
         column = (

@@ -81,6 +81,8 @@ class Statement:
         values = [*(factor.value for factor in self.factors.values()), *self.offsets.values()]
         self.inputs = tuple(dict.fromkeys(name for value in values for name in value.columns))
         self.outputs = tuple(dict.fromkeys(self.observed.columns))
+        if compiler.has_bare_pi and "pi" in self.inputs + self.outputs:
+            terms.refuse("pi is both a column and the number. Write `pi` for the one and np.pi for the other")
 
     def _read_response(self, node: ast.expr) -> None:
         self.log_rate = None

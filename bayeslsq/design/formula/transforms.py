@@ -77,7 +77,8 @@ class Scale(Transform):
     degree = 1
 
     def __init__(self, label: str, center: Any = True, scale: Any = True, ddof: Any = 1) -> None:
-        self.label, self._ddof = label, self._whole(ddof, "ddof", 0, 1)
+        self.label = label
+        self._ddof = self._whole(ddof, "ddof", 0, 1)
         self.shapes = {name: () for name, given in (("center", center), ("scale", scale)) if given is True}
         self._center = 0.0 if isinstance(center, bool) else finite_number(center, f"`center` in {label}")
         self._scale = 1.0 if isinstance(scale, bool) else positive_number(scale, f"`scale` in {label}")

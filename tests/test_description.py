@@ -13,6 +13,7 @@ from known import LINE, OHM, RESISTOR, line
 from problems import COMBINATIONS, make_data, make_model
 
 import bayeslsq as bl
+from bayeslsq.report.estimates import estimates_of
 from bayeslsq.report.text import terminal_safe, terminal_table
 
 ODD = ["<b>x</b>", "Uh[mV]", "$a_$", "=1+1", "a|b\\%&#", "ΔΩ"]
@@ -100,6 +101,12 @@ def test_every_kind_of_model_is_described_with_the_numbers_of_its_summary(prior,
     found = pd.DataFrame(json.loads(description.to_json())["parameters"]).T[columns].astype(float)
     np.testing.assert_allclose(found, post.summary()[columns])
     assert ("at the last row" in str(description)) == (dynamics != "static")
+
+
+def test_predictions_of_a_log_response_are_stated_row_by_row():
+    near, far = estimates_of(bl.exponential().fit(LINE).predict({"x": [3, 30]}).curve, 0.95, False)
+    assert near.stated() == "5.25 ± 0.36"
+    assert "±" not in far.stated()
 
 
 def test_odd_names_appear_as_typed():

@@ -74,6 +74,8 @@ class Description:
         self._post, self._prob, self._hdi, self._concise = post, prob, hdi, concise
         model = post.model
         self._units, self._priors = wording.units_of(model), wording.priors_of(model) if model.names else {}
+        if "sigma" in self._priors and "sigma" not in post.parameters:  # PyMC's name for the noise is kept.
+            self._priors[post.parameters[-1]] = f"as sigma, {self._priors['sigma']}"
         self._parameters = parameter_estimates(post, prob, hdi) if model.names else {}
         self._derived, self._expressions = {}, dict(derived)
         for name, expression in derived.items():
@@ -256,8 +258,8 @@ class Description:
         names = self._post.model.names
         if missing := [name for name in names if math.isnan(self._parameters[name].lower)]:
             return [str(NotIdentifiedError(missing))]
-        sigma = None if self._post.model.reader.noise.is_known else self._parameters["sigma"]
-        return [NO_PROPER_POSTERIOR] if sigma and self._post.n and not 0 < sigma.median < math.inf else []
+        is_proper = 0 < self._post.solution.sigma.median() < math.inf
+        return [] if is_proper or not self._post.n else [NO_PROPER_POSTERIOR]
 
 
 def _posterior_sd(estimate: Estimate) -> str:

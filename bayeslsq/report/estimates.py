@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, StudentT
+from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, StudentT, Values
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import beside, span, with_uncertainty
 from bayeslsq.studies.distributions import Simulated
@@ -58,15 +58,16 @@ def estimates_of(marginal: Marginal, prob: float, hdi: bool) -> list[Estimate]:
     """Return an estimate for each quantity in `marginal`."""
     mean, sd = (math.nan,) * 2 if isinstance(marginal, Simulated) else (marginal.mean(), marginal.std())
     value = median = marginal.median()
-    uncertainty = dof = factor = math.nan
+    uncertainty: Values = math.nan
+    dof = factor = uncertainty
     if isinstance(marginal, Linear):
         value, uncertainty = mean, standard_uncertainty(marginal)
     elif isinstance(marginal, Exponentiated):
         relative = marginal.rate * standard_uncertainty(marginal.logarithm)
-        uncertainty = median * relative if relative <= _MOST_RELATIVE else math.nan
+        uncertainty = median * np.where(relative <= _MOST_RELATIVE, relative, np.nan)
     if isinstance(marginal, StudentT):
         dof = marginal.dof
-        factor = StudentT(0.0, 1.0, dof).ppf((1 + prob) / 2) if dof else math.nan
+        factor = np.where(dof > 0, StudentT(0.0, 1.0, dof).ppf((1 + prob) / 2), np.nan)
     ends = marginal.hdi(prob) if hdi else marginal.interval(prob)
     columns = np.broadcast_arrays(mean, sd, median, *ends, uncertainty, dof, factor, value)
     return [Estimate(*row) for row in np.column_stack(columns).tolist()]

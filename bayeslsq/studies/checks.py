@@ -131,7 +131,7 @@ def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | None
     prior = post.model.joint_prior.sigma
     if isinstance(prior, float) or not prior.is_proper or not _has_scatter(fit, dof, post.effective_n):
         return None
-    sigma = post["sigma"]
+    sigma = post.solution.sigma
     above = chdtrc(dof, (fit.residual / sigma.ppf(ndtr(_SCORES))) ** 2)
     if LEVEL / 2 <= np.average(above, weights=np.exp(-(_SCORES**2) / 2)) <= 1 - LEVEL / 2:
         return Check("noise prior", True, "The scatter agrees with the prior on sigma.")
@@ -190,7 +190,7 @@ def _innovations(post: Posterior, data: Any) -> Array:
     """Return the same of parameters that move, from each row's forecast by the rows before it."""
     model = post.model
     if not model.reader.noise.is_known:
-        sigma = post["sigma"].median()
+        sigma = post.solution.sigma.median()
         if not 1e-100 < sigma < math.inf:
             return np.empty(0)
         model = model.replace(**{"response_sd" if model.reader.noise.on_response else "noise_sd": sigma})

@@ -54,7 +54,7 @@ def in_coefficients(post: Posterior, node: Node) -> Node:
         case Name(name) if name in design.antilogs:
             coefficient, rate = design.antilogs[name]
             return Call("exp", _scaled(rate, Name(coefficient)))
-        case Name("sigma") if "sigma" not in post.parameters:
+        case Name("sigma") if "sigma" not in post.parameters and post.model.reader.noise.is_known:
             return Number(post["sigma"].median())
         case Name(name) if name not in post.parameters:
             known = post.parameters
@@ -73,8 +73,11 @@ def linear_marginal(post: Posterior, node: Node) -> Linear | None:
 
 def reduce(post: Posterior, nodes: list[Node]) -> Reduction | None:
     """Rewrite expressions in one linear combination or in sigma, or return None if they need more."""
-    if names_in(*nodes) == ("sigma",) and "sigma" not in post.model.names:
-        return Reduction(post["sigma"], [_renamed(node) for node in nodes])
+    used = names_in(*nodes)
+    if len(used) == 1 and used[0] not in post.model.names:
+        # A posterior from PyMC may hold the noise under any name, or as a logarithm of either sign.
+        noise = post[used[0]]
+        return Reduction(noise, [_renamed(node) for node in nodes]) if noise.ppf(0.0) >= 0 else None
     directions: list[Array] = []
 
     def rewrite(node: Node) -> Node:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.errors import BayesLsqError, ImproperError, NotIdentifiedError, listing, suggestion
+from bayeslsq.errors import BayesLsqError, ImproperError, listing, suggestion
 from bayeslsq.history import Path
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, probability
@@ -181,7 +181,7 @@ def _prior(post: Posterior, name: str) -> Marginal | None:
     try:
         prior = post.model.prior[name]
         _reach(prior)
-    except (NotIdentifiedError, ImproperError):
+    except BayesLsqError:
         return None
     return prior
 

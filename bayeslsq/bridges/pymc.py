@@ -59,7 +59,7 @@ def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
         starts = np.geomspace(coordinates.typical_sigma, coordinates.largest_sigma, CHAINS)
         variable = _noise_variable(prior)
         options["initvals"] = [{variable.name: variable.from_sigma(start)} for start in starts]
-    return run_nuts(_twin(problem, coordinates), rng, options)
+    return run_nuts(_twin(problem, coordinates), rng, **options)
 
 
 def _no_coordinates(problem: Problem) -> UnsupportedError:

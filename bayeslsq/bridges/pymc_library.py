@@ -1,6 +1,5 @@
 """Import PyMC without its notices, and run its NUTS the same way on every machine."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,15 @@ with quiet():
 __all__ = ["CHAINS", "pm", "pt", "pytensor", "run_nuts"]
 
 CHAINS = 4
-_DRAWS = 1000
 
 
-def run_nuts(model: Any, rng: Seed, options: Mapping[str, Any]) -> Any:
+def run_nuts(model: Any, rng: Seed, *, draws: int = 1000, chains: int = CHAINS, **options: Any) -> Any:
     """Sample a PyMC model in this process, and return ArviZ data. `options` go to ``pm.sample``."""
     # Numba compiles the gradient and the rest is too brief to compile, so no C compiler or BLAS is needed.
     with quiet(), pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         return pm.sample(
-            _DRAWS,
-            chains=CHAINS,
+            draws,
+            chains=chains,
             cores=1,
             model=model,
             random_seed=np.random.default_rng(rng),

@@ -209,7 +209,7 @@ def _sampled(model: Any, data: Any, posterior: Posterior, rng: Seed) -> Any:
     # A user's model is sampled as it is written, so its correlations are left to the mass matrix.
     init = "jitter+adapt_full" if len(posterior.parameters) <= 30 else "jitter+adapt_diag"
     variables = [variable.name for variable in model.free_RVs]
-    return run_nuts(model, rng, {"tune": 1000, "init": init, "target_accept": 0.9, "var_names": variables})
+    return run_nuts(model, rng, tune=1000, init=init, target_accept=0.9, var_names=variables)
 
 
 def _diagnostics(draws: dict[str, Array]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslsq.bridges.arviz_library import group_arrays
 from bayeslsq.bridges.arviz_names import variable_names
+from bayeslsq.bridges.pymc_posterior import ImportedPosterior
 from bayeslsq.errors import DataError, listing, suggestion
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
@@ -18,7 +19,8 @@ def parameter_draws(posterior: Posterior, source: Any) -> dict[str, Array]:
     """Return an array of shape (chains, draws) for each of the posterior's parameters."""
     arrays = _arrays(source)
     found = {}
-    for variable, elements in getattr(posterior, "elements", {}).items():  # A PyMC model's own variables.
+    own_variables = posterior.source.elements if isinstance(posterior, ImportedPosterior) else {}
+    for variable, elements in own_variables.items():
         if variable in arrays:
             values = _chains(arrays[variable], variable, elements.shape)
             found |= {name: values[..., *index] for index, name in np.ndenumerate(elements)}

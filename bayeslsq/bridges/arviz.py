@@ -1,0 +1,190 @@
+"""Hand exact, independent draws to ArviZ."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from bayeslsq.bridges.arviz_library import assemble, dataset
+from bayeslsq.bridges.arviz_names import ROW, variable_names
+from bayeslsq.bridges.pymc_posterior import ImportedPosterior
+from bayeslsq.bridges.pymc_problem import discounts
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Drift
+from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError
+from bayeslsq.inference.marginals import Seed, draw_count
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
+from bayeslsq.posterior import Posterior
+from bayeslsq.provenance import own_rows
+
+_CHAINS = 4
+_USUAL_DRAWS, _FEWEST_DRAWS = 1_000, 100
+# A group with a value for each row and draw takes 400 MB at the first limit, and 2 GB at the second.
+_USUAL_CELLS, _MOST_CELLS = 50_000_000, 250_000_000
+_CELLS_AT_ONCE = 1_000_000
+
+
+def to_arviz(posterior: Posterior, data: Any = None, *, draws: int | None = None, rng: Seed = 0) -> Any:
+    """Return independent draws from the exact posterior, in the container that the installed ArviZ takes.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    data : mapping or table, optional
+        The rows that it was fitted to. They add the groups `log_likelihood`, `posterior_predictive` and
+        `observed_data`, in the response's own units. The result of `from_pymc` has its own.
+    draws : int, optional
+        For each of four chains. The default is 1,000, or as few as 100 to keep a long table in memory.
+    rng : int or numpy.random.Generator
+    """
+    if not isinstance(posterior, Posterior):
+        raise BayesLsqError("to_arviz takes a posterior, as in to_arviz(model.fit(data), data).")
+    generator, draws = np.random.default_rng(rng), None if draws is None else draw_count(draws)
+    if isinstance(posterior, ImportedPosterior):
+        if data is not None:
+            own_rows(posterior, data)
+        return assemble(_imported_groups(posterior, draws or _USUAL_DRAWS, generator))
+    names, readings = (
+        variable_names(posterior.model),
+        None if data is None else _readings(posterior, data, draws),
+    )
+    if draws is None:
+        draws = (
+            _USUAL_DRAWS
+            if readings is None
+            else min(_USUAL_DRAWS, _USUAL_CELLS // _CHAINS // len(readings[1]))
+        )
+    table = posterior.sample(_CHAINS * draws, generator)
+    variables = {names.parameters[name]: _in_chains(table[name].to_numpy(copy=True)) for name in table}
+    groups = {"posterior": dataset(variables, {}, {})}
+    if readings is not None:
+        rows, powers, labels = readings
+        sigma = posterior.model.reader.noise.sigma
+        sigmas = np.full(len(table), sigma) if isinstance(sigma, float) else table["sigma"].to_numpy()
+        log_density, replicas = _pointwise(
+            rows, table[list(posterior.model.names)].to_numpy(), sigmas, generator
+        )
+        log_density *= powers
+        if rate := posterior.model.reader.design.log_rate:
+            with np.errstate(over="ignore"):
+                np.exp(np.multiply(replicas, rate, out=replicas), out=replicas)
+        name, labelling = names.response, ({names.response: [ROW]}, {ROW: labels})
+        groups["log_likelihood"] = dataset({name: _in_chains(log_density)}, *labelling)
+        groups["posterior_predictive"] = dataset({name: _in_chains(replicas)}, *labelling)
+        groups["observed_data"] = dataset({name: rows.observed.copy()}, *labelling, leading=())
+    return assemble(groups)
+
+
+def _in_chains(values: Array) -> Array:
+    return values.reshape(_CHAINS, -1, *values.shape[1:])
+
+
+def _readings(posterior: Posterior, data: Any, draws: int | None) -> tuple[Rows, Array, Array]:
+    """Return a row for each reading that still counts, the power of its density, and its label."""
+    if isinstance(posterior.model.dynamics, Drift):
+        raise UnsupportedError(
+            "Under Drift the posterior is of the coefficients at the last row, which cannot score or replicate "
+            "the earlier ones. Call to_arviz(post) without the data, and score rows with `track`."
+        )
+    rows = own_rows(posterior, data)
+    powers, repeats = discounts(posterior.model.dynamics, rows), rows.dense_counts()
+    if (repeats % 1).any():
+        powers, repeats = powers * repeats, np.ones(len(repeats))
+    repeats = repeats * (powers > 0)
+    count, most = (
+        int(repeats.sum()),
+        (_MOST_CELLS // draws if draws else _USUAL_CELLS // _FEWEST_DRAWS) // _CHAINS,
+    )
+    if not 0 < count <= most:
+        raise DataError(
+            f"ArviZ keeps a value for each reading and draw, so there is room for 1 to {most:,} readings, not "
+            f"{count:,}. Call to_arviz(post) without the data, or ask for fewer `draws`. bayeslsq.loo needs none."
+        )
+    positions = np.repeat(np.arange(len(repeats)), repeats.astype(int))
+    labels = np.arange(len(repeats) + rows.dropped) if rows.index is None else np.asarray(rows.index)
+    labels = (labels if rows.kept is None else labels[rows.kept])[positions]
+    # Labels must tell the readings apart, and survive being written to a file.
+    if labels.dtype == object and all(isinstance(label, str) for label in labels):
+        labels = labels.astype(str)
+    if labels.dtype == object or len(np.unique(labels)) < count:
+        labels = np.arange(count)
+    return (rows if rows.noise_root is not None else rows.take(positions)), powers[positions], labels
+
+
+def _pointwise(
+    rows: Rows, coefficients: Array, sigma: Array, generator: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return for each draw and row the log density of the response, and a replica of the left side."""
+    length, root = len(rows.target), rows.noise_root
+    relative = 1.0 if rows.noise is None else rows.noise
+    if root is not None:  # Leaving out a correlated reading needs its density given all the others.
+        precision = cho_solve((root, True), np.eye(length))
+        relative = precision.diagonal() ** -0.5
+    constant = (0.0 if rows.log_slope is None else rows.log_slope) - math.log(2 * math.pi) / 2
+    log_density, replicas = np.empty((2, len(sigma), length))
+    for piece in pieces(len(sigma), max(1, _CELLS_AT_ONCE // max(length, 1))):
+        mean, scale = coefficients[piece] @ rows.design.T, sigma[piece, None]
+        gap, unit, sd = rows.target - mean, generator.standard_normal(mean.shape), scale * relative
+        if root is not None:
+            gap = gap @ precision * relative**2
+        log_density[piece] = constant - np.log(sd) - (gap / sd) ** 2 / 2
+        replicas[piece] = mean + (unit * sd if root is None else scale * (unit @ root.T))
+    if rows.offset is not None:
+        replicas += rows.offset
+    return log_density, replicas
+
+
+def _imported_groups(
+    posterior: ImportedPosterior, draws: int, generator: np.random.Generator
+) -> dict[str, Any]:
+    """Return the groups of ``pm.sample`` and, unless the table is long, those with a value for each row."""
+    source, total = posterior.source, _CHAINS * draws
+    table = posterior.sample(total, generator)
+    variables = {
+        name: table[list(elements.flat)].to_numpy(copy=True).reshape(total, *elements.shape)
+        for name, elements in source.elements.items()
+    }
+    sampled = {"posterior": variables | _deterministics(posterior, variables, total)}
+    if total * posterior.n <= _USUAL_CELLS:
+        rows = posterior.model.rows(posterior.data)[1]._replace(offset=posterior.offset)
+        sigma = np.full(total, posterior.model.reader.noise.sigma)
+        if source.noise:
+            sigma = source.noise.to_sigma(table[posterior.parameters[-1]].to_numpy())
+        pointwise = _pointwise(rows, table[list(posterior.model.names)].to_numpy(), sigma, generator)
+        ends = np.cumsum([values.size for values in source.observed.values()])
+        for group, array in zip(("log_likelihood", "posterior_predictive"), pointwise, strict=True):
+            parts = zip(source.observed.items(), np.split(array, ends, axis=1), strict=False)
+            sampled[group] = {name: part.reshape(total, *values.shape) for (name, values), part in parts}
+    groups = {
+        group: dataset(
+            {name: _in_chains(array) for name, array in arrays.items()}, source.dims, source.coords
+        )
+        for group, arrays in sampled.items()
+    }
+    for group, arrays in (("observed_data", source.observed), ("constant_data", source.constants)):
+        copies = {name: np.array(array) for name, array in arrays.items()}
+        groups[group] = dataset(copies, source.dims, source.coords, leading=())
+    return groups
+
+
+def _deterministics(
+    posterior: ImportedPosterior, variables: dict[str, Array], total: int
+) -> dict[str, Array]:
+    source = posterior.source
+    if not source.deterministics:
+        return {}
+    evaluate = source.graph.function(list(source.deterministics.values()))
+    first = evaluate({name: values[0, ...] for name, values in variables.items()})
+    if (size := sum(value.size for value in first)) * total > _MOST_CELLS:
+        raise DataError(
+            f"The model's Deterministics hold {size:,} values for each draw, too many to keep. Leave the "
+            f"long ones unnamed, or ask for at most draws={_MOST_CELLS // size // _CHAINS}."
+        )
+    arrays = [np.empty((total, *value.shape), value.dtype) for value in first]
+    for draw in range(total):
+        point = {name: values[draw, ...] for name, values in variables.items()}
+        for array, value in zip(arrays, evaluate(point), strict=True):
+            array[draw] = value
+    return dict(zip(source.deterministics, arrays, strict=True))

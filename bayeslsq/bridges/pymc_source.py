@@ -1,0 +1,86 @@
+"""What is kept of a user's PyMC model once it has been read."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.bridges.pymc_graph import Graph, NoSuchForm
+from bayeslsq.kernels import Array
+
+
+class NoiseVariable(NamedTuple):
+    """The variable v that sizes the noise: sigma is ``v**power``, or with `is_log` ``exp(v)**power``."""
+
+    name: str
+    power: float
+    is_log: bool
+
+    def from_sigma(self, sigma: Any) -> Any:
+        """Return v."""
+        return np.log(sigma) / self.power if self.is_log else sigma ** (1 / self.power)
+
+    def to_sigma(self, value: Any) -> Any:
+        """Return sigma."""
+        return np.exp(self.power * value) if self.is_log else value**self.power
+
+
+class Source(NamedTuple):
+    """A PyMC model's variables and labels. Later changes to its data do not reach this.
+
+    Attributes
+    ----------
+    origin : dict
+        The free variables where every coefficient is zero and sigma is one.
+    elements : dict
+        For each free variable, an array of its elements' names.
+    deterministics : dict
+        Expressions of `graph`.
+    observed, constants, dims, coords : dict
+        As ``pm.sample`` would report them.
+    """
+
+    graph: Graph
+    origin: dict[str, Array]
+    elements: dict[str, Array]
+    noise: NoiseVariable | None
+    deterministics: dict[str, Any]
+    observed: dict[str, Array]
+    constants: dict[str, Array]
+    dims: dict[str, Any]
+    coords: dict[str, Any]
+
+    @property
+    def coefficients(self) -> list[str]:
+        """The free variables but the noise's."""
+        return [name for name in self.origin if not self.noise or name != self.noise.name]
+
+    @property
+    def names(self) -> list[str]:
+        """The elements of `coefficients`, in order."""
+        return [name for variable in self.coefficients for name in self.elements[variable].flat]
+
+    def linear_form(self, expression: Any) -> tuple[Array, Array]:
+        """Return what multiplies each coefficient, along a last axis, and the constant term."""
+        unknowns = self.graph.unknowns(expression)
+        if self.noise and self.noise.name in unknowns:
+            raise NoSuchForm(f"it holds {self.noise.name!r}, which also sizes the noise")
+        evaluate = self.graph.function([self.graph.linear_part(expression)])
+        (offset,) = self.graph.function([expression])(self.origin)
+        columns = []
+        for name in self.coefficients:
+            zeros = self.origin[name]
+            for position in range(zeros.size):
+                unit = np.eye(1, zeros.size, position).reshape(zeros.shape)
+                columns.append(evaluate(self.origin | {name: unit})[0])
+        return np.stack(columns, axis=-1, dtype=float), offset.astype(float)
+
+    def noise_power(self, expression: Any) -> float | None:
+        """Return the power of the noise's variable that an expression is proportional to, if any."""
+        if not self.noise or self.graph.unknowns(expression) != {self.noise.name}:
+            return None
+        try:
+            return self.graph.power(expression, self.origin, self.noise.is_log)
+        except NoSuchForm:
+            return None

@@ -6,7 +6,7 @@ import warnings
 
 from benchmarks import harness
 
-GROUPS = ("batch", "streams", "bayesian", "commands", "scale", "features")
+GROUPS = ("batch", "streams", "bayesian", "tables", "scale", "features")
 
 
 def main() -> None:

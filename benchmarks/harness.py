@@ -1,5 +1,6 @@
 """Time the package beside its peers, check that they agree, and print the ratios."""
 
+import ctypes
 import gc
 import re
 import time
@@ -75,18 +76,23 @@ def duration(seconds: float) -> str:
     return f"{seconds / (size or 1e-9):.3g} {unit}"
 
 
+def best_time(work: Callable[[], Any]) -> float:
+    """Return the shortest time of at least three calls, so the first may warm up."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times[1:]) < _SECONDS_EACH:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
 def _measure(work: Callable[[], Any]) -> tuple[np.ndarray, tuple[float, float]]:
     """Return the answer, the best warm time, and how far one call raises the resident memory."""
     answer = np.ravel(np.asarray(work(), dtype=float))
     gc.collect()
     time.sleep(0.2)  # Let the threads of the previous contestant stop spinning.
     megabytes = _peak_growth(work)
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < _SECONDS_EACH:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return answer, (min(times), megabytes)
+    return answer, (best_time(work), megabytes)
 
 
 def _peak_growth(work: Callable[[], Any]) -> float:
@@ -95,7 +101,8 @@ def _peak_growth(work: Callable[[], Any]) -> float:
 
     if not _STATUS.exists():
         return float("nan")
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory that was freed would be reused unseen.
     _STATUS.with_name("clear_refs").write_text("5")
     before = peak()
     work()
-    return peak() - before
+    return max(peak() - before, 0)

@@ -26,6 +26,8 @@ CONVENIENCES = {
     ("posterior.py", "bridges"),
     ("posterior.py", "report"),
     ("studies/comparison.py", "report"),
+    ("studies/crosscheck.py", "report"),
+    ("studies/inversion.py", "report"),
 }
 ONLY_IN = {
     **dict.fromkeys(

@@ -12,7 +12,7 @@ from bayeslsq.studies.sensitivity import rescaled
 _LOG_FACTORS = np.arange(-30.0, 31.0)
 
 
-def maximize_evidence(posterior: Posterior) -> Posterior:
+def maximize_evidence(post: Posterior) -> Posterior:
     """Return the posterior with all prior sds scaled by the one factor that makes the data most probable.
 
     This is empirical Bayes, as in scikit-learn's BayesianRidge, except that unknown noise is integrated
@@ -21,18 +21,18 @@ def maximize_evidence(posterior: Posterior) -> Posterior:
     """
     from scipy.optimize import minimize_scalar
 
-    if isinstance(posterior.model.dynamics, Forgetting):
+    if isinstance(post.model.dynamics, Forgetting):
         raise UnsupportedError("Discounted rows have no evidence. Compare the sums of history.log_score.")
 
     # The constant of an improper prior is the same at every width, so it does not move the maximum.
     def loss(log_factor: float) -> float:
-        solution = rescaled(posterior, math.exp(log_factor)).solution
+        solution = rescaled(post, math.exp(log_factor)).solution
         return math.inf if len(solution.nulls) else -solution.log_evidence()
 
     losses = np.array([loss(log_factor) for log_factor in _LOG_FACTORS])
     best = int(losses.argmin())
     if np.isinf(losses[best]):
-        raise NotIdentifiedError(posterior.model.names)
+        raise NotIdentifiedError(post.model.names)
     if losses[0] - losses[best] < 1e-6 or best == len(losses) - 1:
         raise ImproperError(
             "The evidence has no peak: the data fit the prior means so well that it is highest for a prior "
@@ -40,4 +40,4 @@ def maximize_evidence(posterior: Posterior) -> Posterior:
         )
     bounds = _LOG_FACTORS[best - 1], _LOG_FACTORS[best + 1]
     found = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1e-8})
-    return rescaled(posterior, math.exp(found.x))
+    return rescaled(post, math.exp(found.x))

@@ -77,33 +77,31 @@ class LeaveOneOut:
         return f"<LeaveOneOut: elpd {self.elpd:.6g} ± {self.se:.3g}, p_loo {self.p_loo:.3g}>"
 
 
-def loo(posterior: Posterior, data: Any) -> LeaveOneOut:
+def loo(post: Posterior, data: Any) -> LeaveOneOut:
     """Score each reading under the posterior of all the others, exactly and in time linear in the rows.
 
     Parameters
     ----------
-    posterior : Posterior
+    post : Posterior
     data : mapping or table
         The rows that it was fitted to.
     """
-    if not isinstance(posterior, Posterior):
+    if not isinstance(post, Posterior):
         raise UnsupportedError("loo takes a posterior and its data, as in loo(model.fit(data), data).")
-    if not isinstance(posterior.model.dynamics, Static):
+    if not isinstance(post.model.dynamics, Static):
         raise UnsupportedError(
             "With dynamics the rows are in order, so leaving one out would predict the past from the future. "
             "Use the one-step scores instead: model.prior.track(data).log_score."
         )
-    return score_rows(posterior, own_rows(posterior, data))
+    return score_rows(post, own_rows(post, data))
 
 
-def score_rows(posterior: Posterior, rows: Rows) -> LeaveOneOut:
+def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
     """Return `loo` for rows that are known to be the posterior's own."""
     index: Any = rows.index
     if rows.kept is not None:
         index = np.flatnonzero(rows.kept) if index is None else index[rows.kept]
-    left_out, fitted, leverage, pit = score_left_out(
-        posterior.model.joint_prior, posterior.digest, posterior.solution, rows
-    )
+    left_out, fitted, leverage, pit = score_left_out(post.model.joint_prior, post.digest, post.solution, rows)
     counts = rows.dense_counts()
     p_loo = float(counts @ (fitted - left_out))
     if rows.log_slope is not None:

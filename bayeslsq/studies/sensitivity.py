@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def sensitivity(posterior: Posterior, weights: ArrayLike | None = None, prob: float = 0.95) -> pd.DataFrame:
+def sensitivity(post: Posterior, weights: ArrayLike | None = None, prob: float = 0.95) -> pd.DataFrame:
     """Return the exact summary under stronger and weaker versions of the coefficients' priors.
 
     Parameters
     ----------
-    posterior : Posterior
+    post : Posterior
     weights : array_like, optional
         Powers to raise those priors to: a weight of 4 halves every prior sd. By default 1/100 to 100.
         The prior on sigma stays as it is.
@@ -36,19 +36,19 @@ def sensitivity(posterior: Posterior, weights: ArrayLike | None = None, prob: fl
 
     given = np.logspace(-2, 2, 17) if weights is None else np.ravel(weights)
     powers = sorted({positive_number(weight, "A prior's weight") for weight in given.tolist()})
-    tables = {power: rescaled(posterior, power**-0.5).summary(prob) for power in powers}
-    original = posterior.summary(0.6826894921370859)
+    tables = {power: rescaled(post, power**-0.5).summary(prob) for power in powers}
+    original = post.summary(0.6826894921370859)
     for table in tables.values():
         table["shift"] = 2 * (table["median"] - original["median"]) / (original["upper"] - original["lower"])
     combined = pd.concat(tables, names=["weight", "parameter"]).swaplevel()
-    return combined.loc[list(posterior.parameters)]
+    return combined.loc[list(post.parameters)]
 
 
-def rescaled(posterior: Posterior, factor: float) -> Posterior:
+def rescaled(post: Posterior, factor: float) -> Posterior:
     """Return the posterior with every prior sd multiplied by `factor`."""
-    model, count = posterior.model, posterior.digest.count
+    model, count = post.model, post.digest.count
     if len(model.joint_prior.flat) == len(model.names):
         raise UnsupportedError(
             "Every coefficient's prior is flat, so there is no width to vary. Give a Normal prior."
         )
-    return posterior.with_priors({key: widened(prior, factor, count) for key, prior in model.priors.items()})
+    return post.with_priors({key: widened(prior, factor, count) for key, prior in model.priors.items()})

@@ -1,0 +1,143 @@
+"""Every combination works, or is refused, exactly as docs/combinations.md says."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+from known import ROOT
+from pytest import approx
+
+import bayeslsq as bl
+
+NAMES, ROWS = ["Intercept", "x"], 12
+_RNG = np.random.default_rng(0)
+X = np.linspace(1, 3, ROWS)
+LEFT = 1 + 0.5 * X + _RNG.normal(0, 0.1, ROWS)
+DATA = {
+    "x": X,
+    "y": LEFT,
+    "u": _RNG.uniform(0.1, 0.2, ROWS),
+    "k": _RNG.integers(1, 3, ROWS),
+    "g": np.zeros(ROWS),
+}
+
+FORMS = {
+    "equation": lambda prior, **options: (
+        bl.Model("y = Intercept + b*x", {("Intercept", "b"): prior}, **options),
+        DATA,
+    ),
+    "formula": lambda prior, **options: (bl.Model("y ~ x", prior, **options), DATA),
+    "matrix": lambda prior, **options: (
+        bl.Model(NAMES, prior, **options),
+        DATA | {"Intercept": np.ones(ROWS)},
+    ),
+    "basis": lambda prior, **options: (
+        bl.Model.from_basis(lambda x: [1, x], NAMES, priors=prior, **options),
+        DATA,
+    ),
+    "log": lambda prior, **options: (bl.Model("log(y) ~ x", prior, **options), DATA | {"y": np.exp(LEFT)}),
+}
+PRIORS = {
+    "Flat": bl.Flat(),
+    "Normal": bl.JointNormal([0, 0.2], [[4, 1], [1, 2]]),
+    "NoiseScaled": bl.NoiseScaled(bl.Normal(0, sd=20)),
+    "GPrior": bl.GPrior(300),
+}
+NOISES = {
+    "known": {"noise_sd": 0.1},
+    "per row, counts": {"noise_sd": "u", "counts": "k"},
+    "noise_cov": {"noise_cov": 0.01 * np.eye(ROWS) + 0.002},
+    "response_sd": {"response_sd": 0.7},
+    "unknown, 1/sigma": {"weights": "u"},
+    "unknown, InverseGammaVariance": {"noise_sd": bl.InverseGammaVariance(2, 0.02)},
+    "unknown, other sigma": {"noise_sd": bl.HalfNormal(0.3)},
+}
+DYNAMICS = {
+    "constant": None,
+    "Forgetting": bl.Forgetting(0.95),
+    "Window": bl.Window(8),
+    "Drift": bl.Drift(step_sd=0.02),
+}
+
+
+def reloaded(post, path):
+    bl.save(post, path)
+    function = getattr(post.model.reader.design, "function", None)
+    return bl.load(path, **({"basis": function} if function else {})).sd
+
+
+OPERATIONS = {
+    "update": lambda post, data, _: post.update(data).sd,
+    "summary": lambda post, data, _: post.summary()["upper"],
+    "predict": lambda post, data, _: post.predict(data, noise_sd=0.1).observation.ppf(0.9),
+    "sample": lambda post, data, _: post.sample(3, rng=0),
+    "describe": lambda post, data, _: bl.describe(post, data).to_dict()["parameters"]["Intercept"]["mean"],
+    "derive": lambda post, data, _: bl.derive(post, "2*Intercept").std(),
+    "save": lambda post, data, path: reloaded(post, path),
+    "to_pymc": lambda post, data, _: len(bl.to_pymc(post.model, data).free_RVs) > 0,
+    "track": lambda post, data, _: post.model.prior.track(data).log_score[4:],
+    "gain": lambda post, data, _: post.model.prior.track(data, gain=True).gain[4:],
+    "cusum": lambda post, data, _: bl.cusum(post.model.prior.track(data)).table,
+    "smooth": lambda post, data, _: post.model.prior.smooth(data).sd,
+    "merge": lambda post, data, _: bl.merge(post, post).sd,
+    "loo": lambda post, data, _: bl.loo(post, data).table,
+    "compare": lambda post, data, _: bl.compare([post, post.model], data).table["elpd"],
+    "log_evidence": lambda post, data, _: post.log_evidence,
+    "chi_square": lambda post, data, _: post.chi_square,
+    "with_priors": lambda post, data, _: post.with_priors(bl.Normal(0, sd=1)).sd,
+    "sensitivity": lambda post, data, _: bl.sensitivity(post, [4])["shift"],
+    "maximize_evidence": lambda post, data, _: bl.maximize_evidence(post).mean.round(4),
+    "simulate": lambda post, data, _: bl.simulate(post.model, data, 3, rng=0).responses,
+    "calibrate": lambda post, data, _: bl.calibrate(post.model, data, 3, rng=0).ranks,
+    "fit_groups": lambda post, data, _: bl.fit_groups(post.model, data, by="g").sd,
+}
+RULES = {
+    operation: [set(rule.strip().split(" + ")) for rule in rules.split(";") if rule.strip()]
+    for operations, rules in re.findall(
+        r"^\| (`.*?) \|(.*?)\|", (ROOT / "docs" / "combinations.md").read_text(), re.M
+    )
+    for operation in re.findall(r"`(\w+)`", operations)
+}
+COMBINATIONS = list(itertools.product(PRIORS, NOISES, DYNAMICS))
+
+
+def outcome(action, operation, features):
+    if any(rule <= features for rule in RULES[operation]):
+        with pytest.raises(bl.BayesLsqError):
+            action()
+        return None
+    return action()
+
+
+def test_the_tables_cover_these_operations():
+    assert RULES.keys() == {"Model", *OPERATIONS}
+
+
+@pytest.mark.parametrize("combination", COMBINATIONS, ids="/".join)
+def test_each_form_gives_the_same_answer_or_the_listed_refusal(combination, tmp_path):
+    prior, noise, dynamics = combination
+    features, answers = {prior, dynamics, *noise.split(", ")}, {}
+    forms = ["log"] if noise == "response_sd" else list(FORMS)
+    for form in forms:
+
+        def fit(form=form):
+            model, data = FORMS[form](PRIORS[prior], **NOISES[noise], dynamics=DYNAMICS[dynamics])
+            return model.fit(data), data
+
+        if not (fitted := outcome(fit, "Model", features)):
+            continue
+        for name, operation in OPERATIONS.items():
+            if (
+                name in ("to_pymc", "maximize_evidence")
+                and form != forms[COMBINATIONS.index(combination) % len(forms)]
+            ):
+                continue  # These are slow and never see the form, so the forms take turns.
+            found = outcome(lambda: operation(*fitted, tmp_path / "fit.json"), name, features)  # noqa: B023
+            if found is not None:
+                found = np.asarray(found, dtype=float)
+                assert np.isfinite(found).all(), (form, name)
+                assert form == "log" or found == approx(answers.setdefault(name, found), rel=1e-8), (
+                    form,
+                    name,
+                )

@@ -39,7 +39,9 @@ def test_floats_are_correctly_rounded():
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(("separator", "mark", "encoding"), [(",", ".", "utf-8"), (";", ",", "utf-16")])
-def test_every_row_keeps_its_values_and_line_wherever_the_blocks_end(end, separator, mark, encoding):
+def test_every_row_keeps_its_values_and_line_wherever_the_blocks_end(
+    end, separator, mark, encoding, monkeypatch
+):
     rng, model = np.random.default_rng(1), bl.Model("y ~ x + site")
     header = separator.join(["n", "x", "site", "y", "note"])
     others = ["", "  ", separator * 4, header, "# paused", separator.join(["#7", "1", "a", "2", ""])]
@@ -60,6 +62,7 @@ def test_every_row_keeps_its_values_and_line_wherever_the_blocks_end(end, separa
     chunks = list(read_chunks(file_of(lines, end, encoding), model))
     assert len(chunks) > 5
     assert pd.concat(chunks).to_dict("index") == expected
+    monkeypatch.undo()
     assert bl.read(file_of(lines, end, encoding), model).to_dict("index") == expected
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from bayeslsq.errors import BayesLsqError, DataError, FileError
 from bayeslsq.files.reading import source as sources
-from bayeslsq.files.reading.columns import Block, Column, Opened
+from bayeslsq.files.reading.columns import Block, Column, Opened, joined_lines
 from bayeslsq.files.reading.delimited import open_text
 from bayeslsq.files.reading.request import AmbiguityError, Options, Request, wanted_columns
 from bayeslsq.model import Model
@@ -177,16 +177,10 @@ def _up_to_fault(block: Block, columns: list[Column]) -> Iterator[Block]:
 
 
 def _frame(blocks: list[Block], columns: list[Column]) -> pd.DataFrame:
-    spans = [block.lines for block in blocks]
-    if spans and sum(map(len, spans)) == spans[-1][-1] + 1 - spans[0][0]:
-        index: pd.Index = pd.RangeIndex(spans[0][0], spans[-1][-1] + 1, name="line")
-    else:
-        parts = [np.arange(span.start, span.stop) if isinstance(span, range) else span for span in spans]
-        index = pd.Index(np.concatenate([np.empty(0, int), *parts]), name="line")
     values = {
         column.name: _joined([block.cells[place] for block in blocks]) for place, column in enumerate(columns)
     }
-    frame = pd.DataFrame(values, index, copy=False)
+    frame = pd.DataFrame(values, pd.Index(joined_lines(blocks), name="line"), copy=False)
     frame.attrs["units"] = {column.name: column.unit for column in columns if column.unit}
     return frame
 

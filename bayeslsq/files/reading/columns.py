@@ -3,8 +3,9 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,6 +26,16 @@ class Block(NamedTuple):
 
     lines: Sequence[int]
     cells: list[pa.Array]
+
+
+def joined_lines(blocks: Sequence[Block]) -> Any:
+    """Return the line numbers of several blocks: a range, unless some line between them is not data."""
+    spans = [block.lines for block in blocks]
+    if not spans or sum(map(len, spans)) == spans[-1][-1] + 1 - spans[0][0]:
+        return range(spans[0][0], spans[-1][-1] + 1) if spans else range(0)
+    return np.concatenate(
+        [np.arange(span.start, span.stop) if isinstance(span, range) else span for span in spans]
+    )
 
 
 class Conventions:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading.columns import PADDING, Block, Column, Opened
+from bayeslsq.files.reading.columns import PADDING, Block, Column, Opened, joined_lines
 from bayeslsq.files.reading.dialects import Aligned, Separated
 from bayeslsq.files.reading.layout import TAIL, Layout, Row
 from bayeslsq.files.reading.request import Request
@@ -25,6 +25,7 @@ _COMMENT = re.compile(rb'[\r\n][ \t"]*[#`]')
 _FIRST_LINES = 40
 #: A block of fewer bytes is read sooner by the careful way.
 _WORTH_ARROW = 4096
+_PIECE_BYTES = 32_768
 
 
 def open_text(blocks: Iterator[bytes], request: Request) -> Opened:
@@ -50,13 +51,12 @@ def open_text(blocks: Iterator[bytes], request: Request) -> Opened:
     for column in columns if len(text) >= _WORTH_ARROW else ():
         column.preview([row.cell(column.position) for row in layout.sample])
     # The header may span lines, so the rest begins where the next row does.
-    skipped = (
-        next((row.line for row in dialect.rows(lines, 1) if row.line > layout.start), len(lines) + 1) - 1
-    )
+    later = (row.line for row in dialect.rows(lines, 1) if row.line > layout.start)
+    skipped = next(later, len(lines) + 1) - 1
     dialect.learn(lines[layout.header.line - 1] if layout.header.line else "", len(layout.headings))
     offset = sum(len(line[0]) for line in itertools.islice(_LINE.finditer(text), skipped))
     rest = itertools.chain([text[offset:]], blocks)
-    return Opened(columns, _blocks(rest, skipped + 1, dialect, layout, columns))
+    return Opened(columns, _Body(dialect, layout, columns, skipped + 1).blocks(rest))
 
 
 def _head(text: bytes, count: int) -> list[str]:
@@ -99,55 +99,87 @@ def _has_waited(lines: Sequence[str], found: tuple[Dialect, Layout] | None) -> b
     return len(lines) >= 10 and all(re.match(r'[ "+.-]*\d', line) for line in lines[-10:])
 
 
-def _blocks(
-    texts: Iterator[bytes], line: int, dialect: Dialect, layout: Layout, columns: list[Column]
-) -> Iterator[Block]:
+class _Body:
+    """The text below the header, and how far it has been read."""
 
-    unfinished, tail = b"", b""
-    for text in filter(None, texts):
-        text = unfinished + text
-        tail, unfinished = (tail + text[-(1 << 16) :])[-(1 << 16) :], b""
-        if (cells := _regular(text, dialect, layout, columns)) is not None:
-            yield Block(range(line, line + len(cells[0])), cells)
-            line += len(cells[0])
-            continue
-        lines = _lines(text)
-        open_rows: list[Row] = []
-        yield from layout.blocks(_noting_open(dialect.rows(lines, line), open_rows), columns)
-        done = open_rows[0].line - line if open_rows else len(lines)
-        unfinished, line = "".join(lines[done:]).encode(), line + done
-    if unfinished:
-        raise DataError(f"A quote opens in line {line} and never closes. Close or remove it.")
-    lines = _lines(tail)[-TAIL:]
-    layout.refuse_totals(_until_fault(dialect.rows(lines, line - len(lines))))
+    def __init__(self, dialect: Dialect, layout: Layout, columns: list[Column], line: int) -> None:
+        self._dialect, self._layout, self._columns = dialect, layout, columns
+        self._line, self._unfinished = line, b""
 
+    def blocks(self, texts: Iterator[bytes]) -> Iterator[Block]:
+        """Yield a block for each text that has data."""
+        tail = b""
+        for text in filter(None, texts):
+            tail = (tail + text[-_PIECE_BYTES:])[-_PIECE_BYTES:]
+            if block := self._fast(text, typed=True):
+                yield block
+                continue
+            # Only the small pieces that hold an odd line need take the slow way.
+            parts: list[Block] = []
+            try:
+                for piece in _pieces(text):
+                    block = self._fast(piece, typed=False)
+                    parts.extend([block] if block else self._careful(piece))
+            finally:
+                if parts:
+                    cells = zip(*(part.cells for part in parts), strict=True)
+                    yield Block(joined_lines(parts), [pa.concat_arrays(arrays) for arrays in cells])
+        if self._unfinished:
+            raise DataError(f"A quote opens in line {self._line} and never closes. Close or remove it.")
+        lines = _lines(tail)[-TAIL:]
+        self._layout.refuse_totals(_until_fault(self._dialect.rows(lines, self._line - len(lines))))
 
-def _noting_open(rows: Iterator[Row], open_rows: list[Row]) -> Iterator[Row]:
-    for row in rows:
+    def _careful(self, text: bytes) -> Iterator[Block]:
+        lines, first = _lines(self._unfinished + text), self._line
+        self._line += len(lines)
+        yield from self._layout.blocks(
+            filter(self._is_closed, self._dialect.rows(lines, first)), self._columns
+        )
+        self._unfinished = "".join(lines[self._line - first :]).encode()
+
+    def _is_closed(self, row: Row) -> bool:
+        """Go back to the start of a row whose quote is still open, to read it with the next text."""
         if not row.cells:
-            open_rows.append(row)
-        yield row
+            self._line = row.line
+        return bool(row.cells)
 
-
-def _regular(text: bytes, dialect: Dialect, layout: Layout, columns: list[Column]) -> list[pa.Array] | None:
-    """Parse a block at full speed, or return None if any line of it needs a closer look."""
-    has_comments = (b"#" in text or b"`" in text) and _COMMENT.search(b"\n" + text)
-    if len(text) < _WORTH_ARROW or has_comments or not columns:
-        return None
-    if surplus := layout.row_length - len(layout.headings):
-        # Arrow would not notice a value beyond the last heading.
-        line_end = b"\r" if b"\r" in text else b"\n"
-        if text.count(dialect.separator.encode() * surplus + line_end) != text.count(line_end):
+    def _fast(self, text: bytes, typed: bool) -> Block | None:
+        """Parse text at full speed, or return None if any line of it needs a closer look."""
+        layout, columns = self._layout, self._columns
+        if self._unfinished or len(text) < _WORTH_ARROW or not columns:
             return None
-    if (cells := dialect.regular(text, layout.row_length, columns)) is None:
-        return None
-    if any(array.null_count == 0 and pa.types.is_floating(array.type) for array in cells):
-        return cells
-    # A blank line, or the header once more, shows as a row that has no value in any wanted column.
-    void = [
-        pc.is_in(pc.utf8_trim(array, PADDING), pa.array(["", layout.header.cell(column.position)]))
-        if pa.types.is_string(array.type)
-        else array.is_null()
-        for array, column in zip(cells, columns, strict=True)
-    ]
-    return None if functools.reduce(pc.and_, void).true_count else cells
+        if (b"#" in text or b"`" in text) and _COMMENT.search(b"\n" + text):
+            return None
+        if surplus := layout.row_length - len(layout.headings):
+            # Arrow would not notice a value beyond the last heading.
+            line_end = b"\r" if b"\r" in text else b"\n"
+            if text.count(self._dialect.separator.encode() * surplus + line_end) != text.count(line_end):
+                return None
+        positions = [column.position for column in columns]
+        numeric = set(positions) - {column.position for column in columns if not (typed and column.is_plain)}
+        cells = self._dialect.regular(text, layout.row_length, positions, numeric)
+        if cells is None or self._has_void_row(cells):
+            return None
+        self._line += len(cells[0])
+        return Block(range(self._line - len(cells[0]), self._line), cells)
+
+    def _has_void_row(self, cells: list[pa.Array]) -> bool:
+        """Tell whether some row has no value in any wanted column: a blank line, or the header once more."""
+        if any(array.null_count == 0 and pa.types.is_floating(array.type) for array in cells):
+            return False
+        void = [
+            pc.is_in(pc.utf8_trim(array, PADDING), pa.array(["", self._layout.header.cell(column.position)]))
+            if pa.types.is_string(array.type)
+            else array.is_null()
+            for array, column in zip(cells, self._columns, strict=True)
+        ]
+        return bool(functools.reduce(pc.and_, void).true_count)
+
+
+def _pieces(text: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(text):
+        last_line = _LINE.match(text, start + _PIECE_BYTES)
+        end = last_line.end() if last_line else len(text)
+        yield text[start:end]
+        start = end

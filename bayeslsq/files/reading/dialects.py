@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading.columns import PADDING, Column
+from bayeslsq.files.reading.columns import PADDING
 from bayeslsq.files.reading.layout import Row, is_value
 from bayeslsq.files.reading.numerals import MISSING
 from bayeslsq.files.reading.request import quoted
@@ -33,7 +33,7 @@ class Separated:
         """Nothing depends on the header."""
 
     def rows(self, lines: Sequence[str], first: int) -> Iterator[Row]:
-        """Yield the rows. A last row whose quote is still open is left out, and has no cells."""
+        """Yield the rows. A last row whose quote is still open has no cells."""
         reader, start = csv.reader([*lines, "\n"], delimiter=self.separator, skipinitialspace=True), 0
         try:
             for cells in reader:
@@ -59,20 +59,21 @@ class Separated:
                     "remove it."
                 )
 
-    def regular(self, text: bytes, width: int, columns: Sequence[Column]) -> list[pa.Array] | None:
-        """Return the wanted columns if each line has `width` cells, and else None."""
+    def regular(
+        self, text: bytes, width: int, positions: list[int], numeric: set[int]
+    ) -> list[pa.Array] | None:
+        """Return some columns, the `numeric` ones as floats if possible, if each line has `width` cells."""
         has_quotes = b'"' in text
         if has_quotes and (text.count(b'"') % 2 or f'{self.separator} "'.encode() in text):
             return None
-        texts = {str(column.position): pa.string() for column in columns}
-        numbers = {str(column.position): pa.float64() for column in columns if column.is_plain}
-        attempts = [texts | numbers, texts] if numbers and len(texts) == len(columns) else [texts]
+        texts = dict.fromkeys(map(str, positions), pa.string())
+        attempts = [texts | dict.fromkeys(map(str, numeric), pa.float64()), texts] if numeric else [texts]
         tables = (self._parsed(text, width, types, has_quotes) for types in attempts)
         if (table := next((table for table in tables if table is not None), None)) is None:
             return None
         if has_quotes and len(table) != text.count(b"\n" if b"\n" in text else b"\r"):
             return None
-        return [table[str(column.position)].combine_chunks() for column in columns]
+        return [table[str(position)].combine_chunks() for position in positions]
 
     def _parsed(self, text: bytes, width: int, types: dict[str, Any], has_quotes: bool) -> pa.Table | None:
         names, threaded = [str(place) for place in range(width)], len(text) > 1 << 20 and thread_count() > 1
@@ -138,11 +139,13 @@ class Aligned:
             f"{quoted(text.strip())}. Write NA for a missing value, and put quotes around text with spaces."
         )
 
-    def regular(self, text: bytes, width: int, columns: Sequence[Column]) -> list[pa.Array] | None:
-        """Return the wanted columns if each line has `width` numbers, and else None."""
+    def regular(
+        self, text: bytes, width: int, positions: list[int], numeric: set[int]
+    ) -> list[pa.Array] | None:
+        """Return some columns, as text, if each line has `width` numbers."""
         if text.translate(None, b"0123456789.,+-eE \t\r\n"):
             return None
         cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(text.splitlines(), pa.string())))
-        if not pc.all(pc.equal(pc.list_value_length(cells), self._width)).as_py():
+        if not pc.all(pc.equal(pc.list_value_length(cells), width)).as_py():
             return None
-        return [pc.list_element(cells, column.position) for column in columns]
+        return [pc.list_element(cells, position) for position in positions]

@@ -90,7 +90,7 @@ def match(wanted: Sequence[Wanted] | None, headings: Sequence[str], units: Seque
                 f"in the model, as columns={{{column.name!r}: ...}}."
             )
         if not places[column.name] and column.required:
-            named = [heading for heading in headings if heading]
+            named = [heading[:60] for heading in headings if heading]
             raise DataError(
                 f"There is no column {column.heading!r}; the headings are {listing(named)}."
                 f"{suggestion(column.heading, named)} If it goes by another name, say so in the model, as "

@@ -91,7 +91,8 @@ class History(Path):
     @property
     def innovation_sd(self) -> pd.Series:
         """The sd that each forecast expected of its innovation."""
-        return self._series(self._forecasts.sd)
+        sd = self._forecasts.sd
+        return self._series(self._student().std() if sd is None else sd)
 
     @property
     def forecast(self) -> pd.Series:
@@ -103,12 +104,11 @@ class History(Path):
     @property
     def log_score(self) -> pd.Series:
         """The log density of each reading under its forecast, in the response's own units."""
-        error, _, spread, scale, dof, scores = self._forecasts
+        scores = self._forecasts.log_density
         if scores is None:
-            if scale is None:
-                scale, dof = self.posterior.model.reader.noise.sigma, math.inf
-            scale = spread * scale
-            scores = np.where((scale > 0) & (scale < np.inf), StudentT(0.0, scale, dof).logpdf(error), np.nan)
+            student = self._student()
+            proper = (student.scale > 0) & (student.scale < np.inf)
+            scores = np.where(proper, student.logpdf(self._forecasts.error), np.nan)
         return self._series(scores if self._log_slope is None else scores + self._log_slope)
 
     @property
@@ -124,6 +124,13 @@ class History(Path):
         if self._gain is None:
             raise UnsupportedError("Gains are kept only if you call track(data, gain=True).")
         return labelled(self._with_gaps(self._gain), self._index, self._names)
+
+    def _student(self) -> StudentT:
+        """Return the distribution of each innovation, where that has a closed form."""
+        _, _, spread, scale, dof, _ = self._forecasts
+        if scale is None:
+            scale, dof = self.posterior.model.reader.noise.sigma, math.inf
+        return StudentT(0.0, spread * scale, dof)
 
     def _series(self, values: Array) -> pd.Series:
         return labelled(self._with_gaps(values), self._index)

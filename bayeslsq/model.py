@@ -161,7 +161,7 @@ class Model:
         return JointPrior(design.names, self._priors, self._reader.noise.sigma, design.groups)
 
     @cached_property
-    def takes_plain_rows(self) -> bool:
+    def _takes_plain_rows(self) -> bool:
         """Whether every row is one reading of the same noise."""
         return self._reader.noise.is_uniform
 
@@ -205,6 +205,8 @@ class Model:
         Giving any of `noise_sd`, `response_sd` and `noise_cov` clears the other two.
         """
         arguments = self.arguments()
+        if "levels" in changes:  # A formula starts afresh, without what it has learnt.
+            arguments |= {"statement": self._reader.design.text, "levels": None}
         for name in changes.keys() - arguments.keys():
             raise ModelError(f"Model has no argument {name!r} to replace.{suggestion(name, arguments)}")
         if changes.keys() & self._stated.keys():
@@ -227,11 +229,16 @@ class Model:
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name.startswith("_")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name in ("_priors", "_dynamics", "_reader", "_stated")
+        }
 
     def __repr__(self) -> str:
         arguments = self.arguments()
         text = arguments.pop("statement").text
+        arguments["levels"] = getattr(self._reader.design, "levels", None)
         if arguments["noise_cov"] is not None:
             arguments["noise_cov"] = ...
         shown = "".join(

@@ -27,11 +27,10 @@ from bayeslsq.inference.goodness import ChiSquare, chi_square
 from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed, draw_count
 from bayeslsq.inference.mixture import Mixture, solve
 from bayeslsq.inference.priors import LARGEST
-from bayeslsq.kernels import Array, single_row
-from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.refinement import needs_refinement, refine
 from bayeslsq.labels import labelled
-from bayeslsq.prediction import Prediction, forecast
+from bayeslsq.prediction import Prediction
+from bayeslsq.streaming import forecast, step
 from bayeslsq.summary import summarise
 
 if TYPE_CHECKING:
@@ -47,13 +46,11 @@ class Posterior:
     It keeps no rows, only a triangle whose size depends on the number of coefficients.
     """
 
-    __slots__ = ("_combined", "_digest", "_is_streaming", "_model", "_solution")
+    __slots__ = ("_digest", "_model", "_solution", "_stream")
 
-    def __init__(self, model: Model, digest: Digest) -> None:
-        self._model, self._digest = model, digest
+    def __init__(self, model: Model, digest: Digest, stream: Any = None) -> None:
+        self._model, self._digest, self._stream = model, digest, stream
         self._solution: ClosedForm | Mixture | None = None
-        self._combined: Array | None = None
-        self._is_streaming = False
 
     def update(
         self, data: Any, y: ArrayLike | None = None, *, noise_cov: ArrayLike | None = None
@@ -67,8 +64,8 @@ class Posterior:
         noise_cov : array_like, shape (n, n), optional
             The covariance of these rows' noise, in place of the model's known noise.
         """
-        if noise_cov is None and (stepped := self._step(data, y)) is not None:
-            return stepped
+        if noise_cov is None and (stepped := step(self._model, self._digest, self._stream, data, y)):
+            return Posterior(self._model, *stepped)
         if y is None and noise_cov is None and isinstance(data, Iterator):
             return functools.reduce(Posterior.update, data, self)
         if hasattr(data, "__dask_graph__"):
@@ -129,7 +126,7 @@ class Posterior:
             The sd of each input that is itself uncertain. It widens both distributions by the curve's
             slope there, to first order, as the GUM propagates it.
         """
-        if self._is_streaming and noise_sd is None and x_sd is None and (quick := self._forecast(new)):
+        if self._stream is not None and noise_sd is None and x_sd is None and (quick := forecast(self, new)):
             return quick
         return Prediction(self, new, noise_sd, x_sd)
 
@@ -338,32 +335,3 @@ class Posterior:
             return self
         refined = refine(solution.fit, rows.design, rows.target, rows.multipliers())
         return Posterior(self._model, self.digest._replace(refined=refined))
-
-    def _step(self, data: Any, y: Any) -> Posterior | None:
-        """Absorb one plain row of a stream with the least overhead, or return None."""
-        model, digest = self._model, self._digest
-        # The very first row goes the long way, so that a fit of one row never waits for the compiler.
-        if not digest.rows or not model.takes_plain_rows:
-            return None
-        reader, dynamics, prior = model._reader, model._dynamics, model.joint_prior
-        row = reader.design.single_row(data, y, reader.aliases)
-        if row is None or (stepped := dynamics.step(digest, row, prior)) is None:
-            return None
-        posterior = Posterior(model, stepped)
-        posterior._is_streaming = True
-        if self._combined is not None and prior.pseudo_count and type(dynamics) is Static:
-            # A stream that predicts once will do so again, and a rotation is cheaper than a merge.
-            posterior._combined = np.empty(self._combined.shape)
-            compiled(single_row.step)(self._combined, row[0], row[1], posterior._combined)
-        return posterior
-
-    def _forecast(self, new: Any) -> Prediction | None:
-        """Predict at one plain row of a stream with the least overhead, or return None."""
-        model, digest = self._model, self._digest
-        reader, prior = model._reader, model.joint_prior
-        inputs = reader.design.single_input(new, reader.aliases)
-        if inputs is None or not prior.is_closed_form or prior.zellner:
-            return None
-        if self._combined is None:
-            self._combined = model._dynamics.combined(digest, prior)
-        return forecast(self, self._combined, *inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,11 +10,9 @@ import numpy as np
 
 from bayeslsq.design.reader import NewRows
 from bayeslsq.errors import DataError, NotIdentifiedError, listing
-from bayeslsq.inference.closed_form import noise_estimate
-from bayeslsq.inference.marginals import Exponentiated, Marginal, StudentT
-from bayeslsq.kernels import Array, single_row
-from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.rank import is_determined, is_rounding
+from bayeslsq.inference.marginals import Exponentiated, Marginal
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
 from bayeslsq.summary import COLUMNS, describe
 
@@ -83,33 +80,6 @@ class Prediction:
         )
         rate = posterior.model.reader.design.log_rate
         return Exponentiated(linear, rate) if rate else linear
-
-
-class _Forecast(Prediction):
-    """A prediction at one row of a stream, made in O(p**2) without solving for the coefficients."""
-
-    _noise_sd, _blur = None, 0.0
-
-    def __init__(self, posterior: Posterior, predictors: Array, offset: float, curve: Marginal) -> None:
-        self._posterior, self._predictors, self._offset, self.curve = posterior, predictors, offset, curve
-
-    @cached_property
-    def _rows(self) -> NewRows:  # type: ignore[override]
-        return NewRows(self._predictors[None], self._offset, 1.0, None, {})
-
-
-def forecast(posterior: Posterior, combined: Array, predictors: Array, offset: float) -> Prediction | None:
-    """Return the prediction at one row from the triangle of data and prior, or None if it needs care."""
-    model, count = posterior._model, posterior._digest.count
-    prior, rate = model.joint_prior, model._reader.design.log_rate
-    fitted, leverage, residual, magnitude = compiled(single_row.forecast)(combined, count, predictors)
-    scale, dof = noise_estimate(prior, residual, 0.0, count, prior.width)
-    if dof < math.inf and is_rounding(residual, magnitude, count):  # The magnitude is only a bound.
-        return None
-    if not (0 < scale < math.inf and math.isfinite(leverage + offset)):
-        return None
-    curve = StudentT.of_one_row(fitted + offset, scale * math.sqrt(leverage), dof)
-    return _Forecast(posterior, predictors.copy(), offset, Exponentiated(curve, rate) if rate else curve)
 
 
 def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:

@@ -53,7 +53,7 @@ class Tracker:
             Estimates(np.empty((length, width)), np.empty((length, width)), room(cov, width, width)),
             Forecasts(
                 np.empty(length),
-                np.empty(length),
+                room(not closed),
                 room(closed),
                 room(unknown),
                 room(unknown),
@@ -94,7 +94,10 @@ class Tracker:
     def _fill(self, job: tuple[Digest, slice]) -> None:
         digest, chunk = job
         rows = self._rows.take(chunk)
-        if self._suits_recursion(rows) and (recursion := self._dynamics.recurse(digest, rows, self._prior)):
+        room = self.record.estimates.mean[chunk], self.record.estimates.sd[chunk]
+        if self._suits_recursion(rows) and (
+            recursion := self._dynamics.recurse(digest, rows, self._prior, room)
+        ):
             self._store(chunk, *self._read_recursion(recursion, rows))
         else:
             self._walk(digest, chunk, to_end=False)
@@ -124,8 +127,7 @@ class Tracker:
                 np.append(part[:-1] * discounts, part[1:]) for part in (residual, magnitude)
             )
         noise = noise_estimate(self._prior, residual, magnitude, counts, width)
-        after = solved._replace(mean=solved.mean[1:], spread=solved.spread[1:])
-        estimates = student_estimates(after, *_take(noise, slice(-length, None)))
+        estimates = student_estimates(solved, *_take(noise, slice(-length, None)))
         error = rows.target - solved.fitted[:-1]
         return estimates, student_forecasts(
             error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length))

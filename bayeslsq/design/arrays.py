@@ -74,7 +74,7 @@ class _Pair(dict[str, Any]):
 class Matrix(_ArrayDesign):
     """A design matrix that the user has made, with one column for each name."""
 
-    is_verbatim = True
+    is_verbatim, exposed = True, frozenset("xy")
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)

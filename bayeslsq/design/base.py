@@ -54,8 +54,10 @@ class Design(ABC):
     groups: Mapping[str, Sequence[str]] = MappingProxyType({})
     #: The names of the columns within an input that is itself a table.
     parts: tuple[str, ...] = ()
-    #: Whether the design matrix is the user's own array, so that a bad value in it is sure to show.
+    #: Whether the design matrix is the user's own array.
     is_verbatim = False
+    #: The columns that enter the rows unchanged, so that a bad value in them is sure to show in the fit.
+    exposed: frozenset[str] = frozenset()
 
     @abstractmethod
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
@@ -69,6 +71,10 @@ class Design(ABC):
     def signature(self) -> Any:
         """A value that is equal for two designs only if they make the same rows of the same data."""
         return type(self), self.names
+
+    def loose_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
+        """Return `predictors`, whose matrix may be a `LooseMatrix`."""
+        return self.predictors(columns, length)
 
     def arrange(self, data: Any, y: Any) -> Any:
         """Return the arguments of `fit` as one table."""

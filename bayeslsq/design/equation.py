@@ -23,6 +23,7 @@ from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, listing, suggestion
 from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.loose import LooseMatrix
 
 _PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
@@ -63,6 +64,10 @@ class Equation(Design):
         self.response = left.name if isinstance(left, Name) else to_text(left)
         self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
         _check_roles(self)
+        entering = self.factors if self.log_rate else [left, *self.factors]
+        self.exposed = frozenset(node.name for node in entering if isinstance(node, Name)) - (
+            set(self.outputs) if self.log_rate else set()
+        )
         self._columns = tuple(dict.fromkeys(self.inputs + self.outputs))
         self._on_arrays, self._on_floats = (
             [evaluator(node, scalar) for node in (left, *self.factors, *filter(None, [self.offset]))]
@@ -77,10 +82,13 @@ class Equation(Design):
         return self.names, self.factors, self.offset, self.response, self.log_rate
 
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
-        matrix = np.empty((len(self.names), length))
-        for row, factor in zip(matrix, self._on_arrays[1:], strict=False):
-            row[:] = factor(columns)
-        return matrix.T, self._on_arrays[-1](columns) if self.offset else None
+        matrix, offset = self.loose_predictors(columns, length)
+        return matrix[:], offset
+
+    def loose_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
+        values = [term(columns) for term in self._on_arrays[1:]]
+        offset = values.pop() if self.offset else None
+        return LooseMatrix(values, length), offset
 
     def observed(self, columns: Columns) -> Array:
         return np.asarray(self._on_arrays[0](columns))

@@ -75,7 +75,7 @@ def _split_product(node: Product, parameters: Mapping[Node, str]) -> dict[str | 
         raise NotLinear(name, node)
     others = node.parts[:position] + node.parts[position + 1 :]
     return {
-        name: Product(others if factor == ONE else (("*", factor), *others))
+        name: _product(others if factor == ONE else (("*", factor), *others))
         for name, factor in split_linear(holder, parameters).items()
     }
 
@@ -83,6 +83,10 @@ def _split_product(node: Product, parameters: Mapping[Node, str]) -> dict[str | 
 def _first_parameter(node: Node, parameters: Mapping[Node, str]) -> str | None:
     candidates = (part for part in descendants(node) if isinstance(part, Name | Call))
     return next((parameters[part] for part in candidates if part in parameters), None)
+
+
+def _product(parts: tuple[tuple[str, Node], ...]) -> Node:
+    return parts[0][1] if len(parts) == 1 and parts[0][0] == "*" else Product(parts)
 
 
 def _sum(parts: list[tuple[str, Node]]) -> Node:

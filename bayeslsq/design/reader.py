@@ -58,7 +58,7 @@ class Reader:
     def screened(self, data: Any, y: Any = None, trusting: bool = False) -> Screened:
         """Return the columns that a fit reads, with bad rows refused or dropped.
 
-        With `trusting`, a user's own design matrix is not searched for bad values, which would cost
+        With `trusting`, the design's exposed columns are not searched for bad values, which would cost
         half as much as the fit. They then show in the triangle, and the caller must look there.
         """
         table = Table(self.design.arrange(data, y), self.aliases)
@@ -66,17 +66,17 @@ class Reader:
         if self.time:
             values[self._clock] = table.times(self.time)
         columns = Screened(table, values)
-        if not (trusting and self.design.is_verbatim and self.noise.is_uniform and not self.drops_missing):
-            columns.screen(self.drops_missing, _MISSING_REMEDY)
+        columns.screen(self.drops_missing, _MISSING_REMEDY, self.design.exposed if trusting else ())
         return columns
 
     def read(
         self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
     ) -> tuple["Reader", Rows]:
         """Return the reader as these data settle it, and their rows."""
+        trusting = trusting and noise_cov is None and self.noise.is_uniform and not self.drops_missing
         columns = self.screened(data, y, trusting)
         table, reader = columns.table, self._settled(columns)
-        design, offset, observed, target = reader._evaluate(columns)
+        design, offset, observed, target = reader._evaluate(columns, trusting)
         rate, log_slope = reader.design.log_rate, None
         noise, counts = self._row_noise(columns), self._counts(columns)
         if rate:
@@ -118,7 +118,9 @@ class Reader:
 
     def _merged_units(self, table: Table) -> Mapping[str, str]:
         units = self.units
-        for name in self.names + self.design.parts if table.units else ():
+        if not table.units:
+            return units
+        for name in self.names + self.design.parts:
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
             if unit and name not in units:
                 units = {**units, name: unit}
@@ -139,20 +141,27 @@ class Reader:
                 columns.require_finite(values, "The right side of the model", self.design.inputs)
         return design, offset
 
-    def _evaluate(self, columns: Screened) -> tuple[Array, Any, Array, Array]:
-        design, offset = self._predictors(columns)
+    def _evaluate(self, columns: Screened, trusting: bool) -> tuple[Array, Any, Array, Array]:
         if self.design.is_verbatim:
             observed = self.design.observed(columns.values)
-            return design, None, observed, observed
+            return self._predictors(columns)[0], None, observed, observed
         with np.errstate(all="ignore"):
-            target = observed = self.design.observed(columns.values)
+            if trusting:
+                design, offset = self.design.loose_predictors(columns.values, columns.length)
+            else:
+                design, offset = self._predictors(columns)
+            observed = self.design.observed(columns.values)
+            target = self._left_side(columns, observed)
+            return design, offset, observed, target if offset is None else target - offset
+
+    def _left_side(self, columns: Screened, observed: Array) -> Array:
         if self.design.response not in self.design.outputs:
             columns.require_finite(observed, "The left side of the model", self.design.outputs)
         if self.design.log_rate:
             remedy = "The model takes its logarithm. Correct or remove that row, or fit the response itself."
             columns.require(observed > 0, observed, f"{self.design.response!r} must be above zero", remedy)
-            target = np.log(observed) / self.design.log_rate
-        return design, offset, observed, target if offset is None else target - offset
+            return np.log(observed) / self.design.log_rate
+        return observed
 
     def _row_noise(self, columns: Screened, zero_weight: float = 1.0) -> Array | None:
         noise = None

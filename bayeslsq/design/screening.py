@@ -1,6 +1,6 @@
 """Find bad values in columns, and say in which row they are."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NoReturn
 
 import numpy as np
@@ -30,9 +30,15 @@ class Screened:
         self.table, self.values = table, values
         self.kept: Array | None = None
 
-    def screen(self, drop: bool, remedy: str) -> None:
+    def screen(self, drop: bool, remedy: str, unread: Container[str] = ()) -> None:
         """Refuse infinite values, and refuse or drop the rows with a missing one."""
-        suspects = {name: column for name, column in self.values.items() if not _is_clean(column)}
+        suspects = {
+            name: column
+            for name, column in self.values.items()
+            if name not in unread and not _is_clean(column)
+        }
+        if not suspects:
+            return
         gaps = {name: _by_row(_is_missing(column)) for name, column in suspects.items()}
         if any(gap.any() for gap in gaps.values()):
             if not drop:

@@ -9,6 +9,9 @@ import numpy as np
 from bayeslsq.errors import DataError, listing, suggestion
 from bayeslsq.kernels import Array
 
+_FLOAT = np.dtype(float)
+_SMALL_FRAME_CELLS = 2048
+
 
 class Table:
     """The columns of a mapping, a structured array, or a pandas, Polars or Arrow table.
@@ -31,8 +34,9 @@ class Table:
         self.aliases, self.index = aliases, None
         self.names: Any
         self.units: Mapping[str, str] = {}
+        self._block: Array | None = None
         pandas = sys.modules.get("pandas")
-        if isinstance(data, Mapping):
+        if isinstance(data, dict | Mapping):
             self.names, self.index, self.units = (
                 data,
                 getattr(data, "index", None),
@@ -40,6 +44,11 @@ class Table:
             )
         elif pandas and isinstance(data, pandas.DataFrame):
             self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
+            # Taking one column out of a frame costs a third as much as a small fit, so take all at once.
+            if len(self.index) * len(self.names) <= _SMALL_FRAME_CELLS and self.names.is_unique:
+                block = data.to_numpy()
+                self._block = block if block.dtype is _FLOAT else None
+                self._places = {label: place for place, label in enumerate(self.names.tolist())}
         elif pandas and isinstance(data, pandas.Series):
             self.names = data.index
         elif isinstance(data, np.ndarray | np.void) and data.dtype.names:
@@ -70,7 +79,11 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         """Return a column as floats, with NaN for a missing value and Unix seconds for a date."""
+        if self._block is not None and (place := self._places.get(self.aliases.get(name, name))) is not None:
+            return self._block[:, place]
         column = self.column(name)
+        if type(column) is np.ndarray and column.dtype is _FLOAT:
+            return column
         values = as_array(column, name)
         if values.dtype.kind in "mM":
             ticks = values.astype(f"{values.dtype.kind}8[us]")

@@ -88,7 +88,9 @@ class Dynamics(ABC):
         """Return the digest as the next row will find it."""
         return digest
 
-    def recurse(self, digest: Digest, rows: Rows, prior: JointPrior) -> Recursion | None:
+    def recurse(
+        self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
+    ) -> Recursion | None:
         """Solve the states of `walk` in O(p**2) each, or return None if that cannot be done safely."""
         return None
 
@@ -123,9 +125,11 @@ class Static(Dynamics):
             return None
         return Digest._make((triangle, rows + 1, count + 1.0, log_scale + row[2], dropped, None, None))
 
-    def recurse(self, digest: Digest, rows: Rows, prior: JointPrior) -> Recursion | None:
+    def recurse(
+        self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
+    ) -> Recursion | None:
         counts = running_counts(digest, rows)
-        solved = recurse(self.combined(digest, prior), counts[-1], *kernel_rows(rows))
+        solved = recurse(self.combined(digest, prior), counts[-1], room, *kernel_rows(rows))
         return solved and Recursion(solved, counts, None)
 
 

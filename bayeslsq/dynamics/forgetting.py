@@ -132,12 +132,14 @@ class Forgetting(Dynamics):
             merge_stacks(stack, prior.triangle[None])
         return Walk(stack, counts)
 
-    def recurse(self, digest: Digest, rows: Rows, prior: JointPrior) -> Recursion | None:
+    def recurse(
+        self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
+    ) -> Recursion | None:
         if prior.pseudo_count:  # The prior is not discounted, so each step changes the inverse in full.
             return None
         discounts, counts = self._steps(digest, rows)
         solved = recurse(
-            digest.triangle, counts.max(), *kernel_rows(rows), discounts, digest.memory.freshness
+            digest.triangle, counts.max(), room, *kernel_rows(rows), discounts, digest.memory.freshness
         )
         return solved and Recursion(solved, counts, discounts)
 

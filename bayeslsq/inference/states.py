@@ -33,16 +33,16 @@ class Forecasts(NamedTuple):
 
     Attributes
     ----------
-    error, sd : array
-        The reading less its forecast, and the forecast's sd.
+    error : array
+        The reading less its forecast.
     spread, scale, dof : array
         With a closed form, the forecast is a Student-t of scale ``spread * scale``.
-    log_density : array or None
-        Without one, the log density of the reading.
+    sd, log_density : array or None
+        Without one, the forecast's sd and the log density of the reading.
     """
 
     error: Array
-    sd: Array
+    sd: Any
     spread: Any = None
     scale: Any = None
     dof: Any = None
@@ -76,9 +76,9 @@ def read_states(
 
 
 def student_estimates(solved: Solved, scale: Any, dof: Any) -> Estimates:
-    """Scale solutions at unit noise by the noise's own scale and degrees of freedom."""
+    """Scale solutions at unit noise by the noise's own scale and degrees of freedom, in place."""
     factor = np.asarray(sd_factor(scale, dof))[..., None]
-    sd = solved.spread * factor
+    sd = np.multiply(solved.spread, factor, out=solved.spread)
     if not len(solved.root):
         return Estimates(solved.mean, sd)
     unit_cov = solved.root @ solved.root.swapaxes(1, 2)
@@ -87,8 +87,7 @@ def student_estimates(solved: Solved, scale: Any, dof: Any) -> Estimates:
 
 def student_forecasts(error: Array, leverage: Array, noise: Any, scale: Any, dof: Any) -> Forecasts:
     """Add the noise of a new reading to the uncertainty of the curve."""
-    spread = np.sqrt(leverage + noise**2)
-    return Forecasts(error, spread * sd_factor(scale, dof), spread, scale, dof)
+    return Forecasts(error, None, np.sqrt(leverage + noise**2), scale, dof)
 
 
 def _read_mixtures(

@@ -16,7 +16,7 @@ _COMPILED_UP_TO_WIDTH = 64
 _GRAM_FROM_WIDTH = 24
 # Pieces have a fixed length, so the result does not depend on the number of threads.
 _PIECE_ROWS = 65_536
-_LAPACK_BLOCK_ROWS = 4_096
+_WIDE_BLOCK_ROWS = 4_096
 STIFF_RATIO = 1e3
 _NO_MULTIPLIERS = np.empty(0)
 
@@ -26,7 +26,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
 
     Parameters
     ----------
-    design : array, shape (n, p)
+    design : array or LooseMatrix, shape (n, p)
     target : array, shape (n,)
     multipliers : array, shape (n,), optional
     """
@@ -34,7 +34,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
     if rows == 0:
         return np.zeros((width + 1, width + 1))
     if width >= _GRAM_FROM_WIDTH and rows >= max(4 * width, 512):
-        blocks = [slice(None)] if multipliers is None else pieces(rows, _LAPACK_BLOCK_ROWS)
+        blocks = [slice(None)] if multipliers is None else pieces(rows, _WIDE_BLOCK_ROWS)
         gram = sum(gram_matrix(*_piece(design, target, multipliers, block)) for block in blocks)
         if (triangle := safe_cholesky(np.asarray(gram))) is not None:
             return triangle
@@ -44,13 +44,15 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
         design, target, multipliers = design[order], target[order], multipliers[order]
     if rows >= COMPILED_FROM_ROWS and width <= _COMPILED_UP_TO_WIDTH:
         return _by_compiled_loops(design, target, _NO_MULTIPLIERS if multipliers is None else multipliers)
-    if rows <= _LAPACK_BLOCK_ROWS:
-        return _by_lapack(design, target, multipliers)
-    parts = (
-        _by_lapack(*_piece(design, target, multipliers, piece))
-        for piece in pieces(rows, max(_LAPACK_BLOCK_ROWS, 16 * width))
-    )
-    return functools.reduce(merge, parts)
+    # Past about 8,000 cells OpenBLAS wakes its threads, which gain nothing here and stall on busy cores.
+    block_rows = 8_000 // (width + 1) - width if width < 32 else max(_WIDE_BLOCK_ROWS, 16 * width)
+    if rows <= block_rows:
+        return _by_lapack(None, design[:], target, multipliers)
+    triangle = None
+    for piece in pieces(rows, block_rows):
+        triangle = _by_lapack(triangle, *_piece(design, target, multipliers, piece))
+    assert triangle is not None
+    return triangle
 
 
 def merge(first: Array, second: Array) -> Array:
@@ -79,15 +81,17 @@ def _piece(
     return design[piece], target[piece], None if multipliers is None else multipliers[piece]
 
 
-def _by_lapack(design: Array, target: Array, multipliers: Array | None) -> Array:
-    rows, width = design.shape
-    size = width + 1
-    block = np.zeros((max(rows, size), size), order="F")
-    block[:rows, :width] = design
-    block[:rows, width] = target
+def _by_lapack(triangle: Array | None, design: Array, target: Array, multipliers: Array | None) -> Array:
+    size = design.shape[1] + 1
+    first = 0 if triangle is None else size
+    block = np.zeros((max(first + len(target), size), size), order="F")
+    rows = block[first : first + len(target)]
+    rows[:, :-1], rows[:, -1] = design, target
     if multipliers is not None:
-        block[:rows] *= multipliers[:, None]
-    if size <= 16:
+        rows *= multipliers[:, None]
+    if triangle is not None:
+        block[:size] = triangle
+    if size <= 32:
         packed = lapack.dgeqrf(block, overwrite_a=True)[0]
     else:
         packed = lapack.dgeqrt(min(size, 32), block, overwrite_a=True)[0]

@@ -24,6 +24,7 @@ _NOTHING = np.empty(0)
 def recurse(
     triangle: Array,
     count: float,
+    room: tuple[Array, Array],
     design: Array,
     target: Array,
     multipliers: Array,
@@ -32,9 +33,10 @@ def recurse(
 ) -> Solved | None:
     """Solve the n + 1 states of a walk, probing each with the next row after that row's discount.
 
-    Returns None if a state comes near to losing rank, which `solve_stack` must then judge.
+    The means and spreads are those after each row, and go into the two arrays of `room`. Returns None
+    if a state comes near to losing rank, which `solve_stack` must then judge.
     """
-    solved = Solved.allocate(len(target) + 1, design.shape[1])
+    solved = Solved(*room, *np.empty((4, len(target) + 1)), _NOTHING, _NOTHING)  # type: ignore[call-arg]
     limit = 1e-2 / _LARGEST_CHANGE / rank_tolerance(count)
     finished = compiled(_recurse)(
         triangle, freshness.copy(), limit, design, target, multipliers, discounts, *solved[:6]
@@ -87,8 +89,11 @@ def _recurse(
                 variances[k] += entry * entry
         size = 0.0
         for k in range(width):
-            mean[state, k], spread[state, k] = means[k], math.sqrt(variances[k])
             size += means[k] * means[k] * squares[k]
+        if state:
+            for k in range(width):
+                mean[np.uint64(state - 1), k] = means[k]
+                spread[np.uint64(state - 1), k] = math.sqrt(variances[k])
         residual[state], magnitude[state] = math.sqrt(corner), math.sqrt(size) + math.sqrt(squares[width])
         if state == rows:
             break

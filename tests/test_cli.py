@@ -31,13 +31,13 @@ def means(result):
 def test_fit_states_the_resistor():
     result = run("fit ohm.toml ohm.csv")
     assert "4.98 ± 0.43" in result.stdout and not result.stderr
-    found = run_json("fit ohm.toml ohm.csv --prob 0.6826894921370859 --derive 2*R")
+    found = run_json("fit ohm.toml ohm.csv --prob 0.6826894921370859 --derive twice=2*R")
     assert found["n"] == 5
     resistance = found["parameters"]["R"]
     assert [resistance[key] for key in ("mean", "sd", "median", "lower", "upper")] == approx(
         [R, SD_R, R, R - SD_R, R + SD_R], rel=1e-10
     )
-    assert found["derived"]["2*R"]["sd"] == approx(2 * SD_R)
+    assert found["derived"]["twice"]["sd"] == approx(2 * SD_R)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +183,13 @@ def test_track_gives_null_until_the_rows_determine_the_line():
     assert means(rows[-1]) == approx([0.05, 1.99])
 
 
+def test_track_outlasts_rows_that_are_all_dropped():
+    Path("gap.csv").write_text("x,y\n1,\n")
+    last = run("track 'y ~ x' gap.csv line.csv --missing drop --json --save fit.json").stdout.splitlines()[-1]
+    assert means(strict(last)) == approx([0.05, 1.99])
+    assert bl.load("fit.json").dropped == 1
+
+
 def test_track_goes_on_from_a_saved_fit_with_its_clock():
     header, *lines = Path("forgetting.csv").read_text().splitlines(keepends=True)
     Path("early.csv").write_text("".join([header, *lines[:10]]))
@@ -218,6 +225,16 @@ def test_predict_answers_a_log_model_in_its_own_units_and_takes_categories():
     north, south = run_json("predict sites.json --at water=20 --at site=north,south")["predictions"]
     assert south["curve"]["mean"] - north["curve"]["mean"] == approx(means(fitted)[3])
     assert "'lake'" in refusal("predict sites.json --at water=20 --at site=lake")
+
+
+def test_predict_needs_the_sd_of_a_new_reading_where_each_has_its_own():
+    run("fit error_bars.toml error_bars.csv --save spring.json")
+    assert "--noise-sd" in run("predict spring.json --at force=2").stderr
+    for option in ("--noise-sd 0.3", "--at error=0.3"):
+        (row,) = run_json(f"predict spring.json --at force=2 {option}")["predictions"]
+        assert row["observation"]["sd"] == approx(np.hypot(row["curve"]["sd"], 0.3))
+    assert "reads only 'force'" in refusal("predict spring.json --at force=2 --at eror=0.3")
+    assert "'kN'" in refusal("predict spring.json --at 'force (kN)=2'")
 
 
 def test_invert_finds_the_input_even_of_a_negative_reading():

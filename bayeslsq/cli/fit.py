@@ -118,7 +118,7 @@ def fit(
             source=source,
             seed=seed,
             prob=prob,
-            derived=wording["derived"],
+            derived=wording.get("derived", ()),
         )
     _print_results(description, outcome, form)
     if outcome is not None and not outcome.passed:
@@ -178,7 +178,8 @@ def _print_groups(groups: Any, key_count: int, form: str, prob: float) -> None:
     if form != "json":
         print_table(table, form)
         return
-    keys, found = table.columns[:key_count], {}
+    keys = table.columns[:key_count]
+    found: dict[Any, Any] = {}
     for row in table.to_dict("records"):
         key = {name: row.pop(name) for name in keys}
         group = {"key": key, "n": row.pop("n"), "identified": row.pop("identified"), "parameters": {}}

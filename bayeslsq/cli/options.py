@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from bayeslsq.cli.spelling import pairs, read_call, read_noise, single, split
+from bayeslsq.cli.spelling import named_expressions, pairs, read_call, read_noise, single, split
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -133,7 +133,8 @@ wording_options = _bundle(
             {
                 "metavar": "EXPRESSION",
                 "multiple": True,
-                "help": "Also state a quantity such as 1/R. Repeatable.",
+                "callback": named_expressions,
+                "help": "Also state a quantity, such as 1/R or G=1/R. Repeatable.",
             },
         ),
         "hdi": ("--hdi", {"is_flag": True, "help": "Use intervals of highest density, not of equal tails."}),

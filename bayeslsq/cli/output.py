@@ -47,9 +47,11 @@ def print_table(table: pd.DataFrame, form: str, header: bool = True) -> None:
         return
     for position, (_, column) in enumerate(table.items()):
         if column.dtype.kind == "O":
-            table.isetitem(position, column.map(lambda cell: spreadsheet_safe(str(cell)), na_action="ignore"))
+            table.isetitem(
+                position, column.map(lambda cell: spreadsheet_safe(str(cell)), na_action="ignore").array
+            )
         elif column.dtype.kind == "f" and (column == -math.inf).any():
-            table.isetitem(position, column.astype(object).mask(column == -math.inf, "-Infinity"))
+            table.isetitem(position, column.astype(object).mask(column == -math.inf, "-Infinity").array)
     headings = [spreadsheet_safe(str(heading)) for heading in table.columns]
     click.echo(table.to_csv(index=False, header=header and headings, lineterminator="\n"), nl=False)
 

@@ -13,6 +13,7 @@ from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.cli.paths import expand
 from bayeslsq.cli.spelling import pairs, read_call, single, split
 from bayeslsq.cli.tables import read_whole
+from bayeslsq.errors import listing
 from bayeslsq.inference.marginals import Marginal
 from bayeslsq.report.digits import percent
 from bayeslsq.report.text import terminal_safe
@@ -65,6 +66,8 @@ def predict(
     if at:
         spelling = {"decimal": ".", "encoding": "utf-8", "date_order": reading.get("date_order")}
         new = bl.read(_as_file(at), posterior.model, inputs_only=True, **spelling)
+        if len(new.columns) < len(at):
+            raise bl.DataError(f"Of the names given with --at, the model reads only {listing(new.columns)}.")
     else:
         new = read_whole(expand(data), posterior.model, reading | {"inputs_only": True})
     prediction = posterior.predict(new, noise_sd=noise_sd, x_sd=x_sd or None)

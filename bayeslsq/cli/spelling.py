@@ -95,15 +95,20 @@ def pairs(read: Callable[[str], Any] = str) -> Callable[..., dict[str, Any]]:
     def gather(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
         gathered = {}
         for text in texts:
-            name, *value = split(text, "=")
-            if not name or not value:
+            name, *rest = split(text, "=")
+            if not name or not rest:
                 raise click.BadParameter(f"write it as {option.metavar}, not {text!r}.")
             if name in gathered:
                 raise click.BadParameter(f"{name!r} is given twice.")
-            gathered[name] = read("=".join(value))
+            gathered[name] = read(text[text.index("=", text.index(name) + len(name)) + 1 :].strip())
         return gathered
 
     return gather
+
+
+def named_expressions(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Gather expressions, each of which may have a name, as in ``G=1/R``."""
+    return {name: "=".join(rest) or name for name, *rest in (split(text, "=") for text in texts)}
 
 
 def single(read: Callable[[str], Any]) -> Callable[..., Any]:

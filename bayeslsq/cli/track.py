@@ -23,7 +23,7 @@ from bayeslsq.files.saved import SavedFit
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.model import Model
+    from bayeslsq import History, Model, Posterior
 
 _SECONDS_BETWEEN_SAVES = 10.0
 
@@ -80,9 +80,10 @@ def track(
                 for frame in _frames(path, fit.posterior.model, reading):
                     ledger.add(path, frame)
                     with blaming([path]):
-                        history = fit.posterior.track(frame, gain=gain)
-                    fit = SavedFit(history.posterior, ledger.sources)
-                    printer.print(history, frame, fit.posterior.model)
+                        posterior, history = _step(fit.posterior, frame, gain)
+                    fit = SavedFit(posterior, ledger.sources)
+                    if history:
+                        printer.print(history, frame, posterior.model)
                     if not sys.stdout.isatty():  # In a terminal, the rows themselves show the progress.
                         advance(path, len(frame))
                     if keeps and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
@@ -94,6 +95,14 @@ def track(
             tell(f"Saved the fit to {save}, as it was after {rows_text(fit.posterior.n)}.")
         raise
     save_fit(fit, save)
+
+
+def _step(posterior: Posterior, frame: pd.DataFrame, gain: bool) -> tuple[Posterior, History | None]:
+    # Until a formula has met a usable row, it has no coefficients to print.
+    if not posterior.model.names and not (later := posterior.update(frame)).model.names:
+        return later, None
+    history = posterior.track(frame, gain=gain)
+    return history.posterior, history
 
 
 def _frames(path: str, model: Model, reading: dict[str, Any]) -> Iterator[pd.DataFrame]:

@@ -31,7 +31,7 @@ class BasisRecord(Record):
     vectorized: bool
 
 
-class Source(Record, frozen=True):
+class Source(Record):
     """The fingerprint of a table that the command line has absorbed."""
 
     name: str

@@ -71,7 +71,8 @@ def state_of(posterior: Posterior) -> State:
 
 def digest_from(state: State, model: Model) -> Digest:
     """Return the digest, once sure that it has the shapes that compiled loops will take on trust."""
-    width, blank = len(model.names), model.prior.digest.memory if model.names else None
+    width = len(model.names)
+    blank: Any = model.prior.digest.memory if width else None
     _require([len(row) for row in state.triangle] == list(range(width + 1, 0, -1)), "triangle")
     triangle = np.zeros((width + 1, width + 1))
     for position, row in enumerate(state.triangle):

@@ -240,6 +240,13 @@ def test_a_date_that_may_be_two_needs_the_order():
         assert column(["02/09/03"], date_order=order).tolist() == [datetime(*moment)]
 
 
+def test_a_fit_made_from_dates_refuses_serial_numbers():
+    posterior = LINE.fit(read("x (UTC),y\n2021-01-05,1\n2021-01-06,2\n"))
+    assert posterior.mean["x"] == pytest.approx(1 / 86_400)
+    assert posterior.update(read("x (d.m.y),y\n07.01.2021,3\n", posterior.model)).n == 3
+    assert "'44203', which is not a date" in refusal("x,y\n44203,3\n", posterior.model)
+
+
 def test_a_missing_value_is_refused_by_line_or_dropped_and_counted():
     text = "Run 3\nx,y,note\n1,2.1,\n2,3.9,\n,,lost\n4,7.8,\n5,10.1,\n"
     with pytest.raises(bl.DataError, match=r"missing.*line 5"):

@@ -47,7 +47,7 @@ def test_the_three_formats_agree():
     for file, first in ((workbook(data=rows), 2), (parquet(**columns), 1)):
         frame = bl.read(file, model)
         pd.testing.assert_frame_equal(frame, expected.set_axis(pd.RangeIndex(first, first + 3, name="line")))
-        assert frame.attrs == {"units": {"y": "V"}}
+        assert frame.attrs == {"units": {"day": "s since 1970", "y": "V"}}
 
 
 def test_a_table_is_found_on_a_later_sheet_and_off_the_corner():

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import dates, numerals
-from bayeslsq.files.reading.headings import Found, is_unit
+from bayeslsq.files.reading.headings import DATES, Found, is_unit
 from bayeslsq.files.reading.labels import Census, respelled
 from bayeslsq.files.reading.numerals import MISSING, matching
 from bayeslsq.files.reading.request import AmbiguityError, Kind, Request, option, quoted
@@ -92,8 +92,12 @@ class Column:
 
     def convert(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
         """Return floats, moments, durations or labels. A missing value is null."""
-        if not pa.types.is_string(cells.type):
-            return cells
+        values = self._from_text(cells, lines) if pa.types.is_string(cells.type) else cells
+        if values.null_count < len(values):
+            self._settle_unit(values, cells, lines)
+        return values
+
+    def _from_text(self, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
         cells = pc.utf8_trim(cells, PADDING)
         if self.kind is Kind.LABELS:
             return self._labels(cells, lines)
@@ -103,13 +107,20 @@ class Column:
         if values.null_count == len(values) and not self._parse:
             return pa.nulls(len(values))
         self._parse = self._parse or self._parser(values.drop_null()[:100])
-        values = self._parse(values, lines)
-        if self.unit and self.unit != "s" and pa.types.is_temporal(values.type):
-            if is_unit(self.unit):
+        return self._parse(values, lines)
+
+    def _settle_unit(self, values: pa.Array, cells: pa.Array, lines: Sequence[int]) -> None:
+        """Dates and times count in seconds, so they must not be mixed with numbers that count in days."""
+        is_date = pa.types.is_timestamp(values.type)
+        if self.unit == DATES and not is_date:
+            remedy = "The model's earlier data had dates there, so write it as one, such as 2021-01-31."
+            self._refuse(cells, lines, values.is_valid(), "is not a date", remedy)
+        if pa.types.is_temporal(values.type) and self.unit != "s":
+            if self.unit and is_unit(self.unit):
                 remedy = "Write plain numbers, or take the unit away."
                 self._refuse(cells, lines, values.is_valid(), f"counts in seconds, not {self.unit!r}", remedy)
-            self.unit = None  # It was a format or a zone, as in "Time (hh:mm)".
-        return values
+            # Any other unit was a format or a zone, as in "Time (hh:mm)".
+            self.unit = DATES if is_date else None
 
     def _names_categories(self, values: pa.Array) -> bool:
         first_label = next(iter(self._census.counts), None)
@@ -221,7 +232,7 @@ class Column:
         error: type[DataError] = DataError,
     ) -> NoReturn:
         row = pc.index(bad, True).as_py()
-        cell = quoted(cells[row].as_py())
+        cell = quoted(str(cells[row].as_py()))
         raise error(f"In line {lines[row]}, column {self.heading!r} holds {cell}, which {fault}. {remedy}")
 
 

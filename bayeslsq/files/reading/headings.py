@@ -9,6 +9,8 @@ from typing import NamedTuple
 from bayeslsq.errors import DataError, listing, suggestion
 from bayeslsq.files.reading.request import Wanted
 
+#: The unit of a column of dates.
+DATES = "s since 1970"
 _SYMBOL = (
     r"[TGMkhdcmuμnpf]?(?:m|g|s|A|V|Ω|[Oo]hms?|W|Wh|Ah|VA|J|N|Nm|Pa|Hz|F|H|T|S|C|K|L|l|M|mol|eV|bar|rad|lx|B)"
     r"|° ?[CFcf]?|%|%RH|‰|[$€£¥]|USD|EUR|min|hr?|d|yr?|ft|in|lbf?|psi|atm|Torr|mmHg|rpm|pp[mb]|dB[mAV]?"
@@ -122,6 +124,8 @@ def _unit_key(unit: str) -> str:
 
 def _unit(column: Wanted, heading: str, below: str) -> str | None:
     """Return a column's unit in the model's spelling, once sure that the file and the model agree."""
+    if column.unit == DATES:  # Its cells will show whether it agrees.
+        return DATES
     stated, beside = split_unit(column.heading)[1], split_unit(heading)[1]
     below = unbracketed(below).strip("-–")
     is_named_so = beside == stated and (column.unit or column.name == column.heading)

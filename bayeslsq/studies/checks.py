@@ -198,4 +198,4 @@ def _innovations(post: Posterior, data: Any) -> Array:
 
 
 def _has_scatter(fit: LeastSquares, dof: float, count: float) -> bool:
-    return dof >= 1 and not is_rounding(fit.residual, fit.magnitude, count)
+    return dof >= 1 and not is_rounding(fit.residual, fit.magnitude)

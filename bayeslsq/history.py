@@ -81,6 +81,7 @@ class History(Path):
     def __init__(self, posterior: Posterior, rows: Rows, record: Record, initial: Estimates | None) -> None:
         super().__init__(posterior.model.names, rows, record.estimates, initial)
         self.posterior, self._forecasts, self._gain = posterior, record.forecasts, record.gain
+        self._unseen = slice(0) if rows.counts is None else rows.counts == 0
         self._observed, self._log_slope = rows.observed.copy(), rows.log_slope
 
     @property
@@ -133,6 +134,8 @@ class History(Path):
         return StudentT(0.0, spread * scale, dof)
 
     def _series(self, values: Array) -> pd.Series:
+        values = np.array(values)
+        values[self._unseen] = np.nan  # A row of weight or count zero is no reading.
         return labelled(self._with_gaps(values), self._index)
 
     def _with_gaps(self, values: Array) -> Array:

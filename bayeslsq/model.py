@@ -18,7 +18,7 @@ from bayeslsq.design.equation import Equation
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import CORRELATED_DYNAMICS, Dynamics, Static
+from bayeslsq.dynamics.base import Dynamics, Static
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey
@@ -158,7 +158,8 @@ class Model:
     def joint_prior(self) -> JointPrior:
         """The priors of all parameters, laid out as arrays."""
         design = self._reader.design
-        return JointPrior(design.names, self._priors, self._reader.noise.sigma, design.groups)
+        steady = self._dynamics.reaches_steady_state
+        return JointPrior(design.names, self._priors, self._reader.noise.sigma, design.groups, steady)
 
     @cached_property
     def _takes_plain_rows(self) -> bool:
@@ -259,7 +260,10 @@ class Model:
                 "`response_sd` is for a left side such as log(y). For this model use `noise_sd`."
             )
         if noise.cov is not None and not isinstance(self._dynamics, Static):
-            raise UnsupportedError(CORRELATED_DYNAMICS)
+            raise UnsupportedError(
+                "noise_cov ties rows together, so they cannot be discounted, windowed or drifted one at a "
+                "time. Leave out `dynamics`, or give each row an sd of its own."
+            )
         if len(design.names) > MOST_COEFFICIENTS:
             raise ModelError(
                 f"The model has {len(design.names):,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "

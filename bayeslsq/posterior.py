@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslsq.dynamics import Drift, Forgetting, Static
-from bayeslsq.dynamics.base import CORRELATED_DYNAMICS
 from bayeslsq.errors import (
     BayesLsqError,
     DataError,
@@ -62,7 +61,7 @@ class Posterior:
         data, y
             As for `Model.fit`.
         noise_cov : array_like, shape (n, n), optional
-            The covariance of these rows' noise, in place of the model's known noise.
+            The covariance of these rows' noise, in place of the `noise_cov` that the model has.
         """
         if noise_cov is None and (stepped := step(self._model, self._digest, self._stream, data, y)):
             return Posterior(self._model, *stepped)
@@ -318,8 +317,6 @@ class Posterior:
         self, data: Any, y: Any, noise_cov: Any = None, trusting: bool = False
     ) -> tuple[Posterior, Rows]:
         """Return this posterior under the model as the data settle it, and their uncorrelated rows."""
-        if noise_cov is not None and not isinstance(self._model.dynamics, Static):
-            raise UnsupportedError(CORRELATED_DYNAMICS)
         model, rows = self._model.rows(data, y, noise_cov, trusting)
         digest = self._digest if self._model.names else model.prior._digest._replace(dropped=self.dropped)
         return Posterior(model, digest), rows.independent()

@@ -130,5 +130,8 @@ def _checked_sd(values: Any, length: int, argument: str) -> Array:
 
 def _require_determined(posterior: Posterior, design: Array) -> None:
     nulls = posterior.solution.nulls
-    if len(nulls) and not is_determined(design, nulls, posterior.effective_n).all():
+    if (
+        len(nulls)
+        and not is_determined(design, nulls, posterior.model.joint_prior.wear(posterior.effective_n)).all()
+    ):
         raise NotIdentifiedError(np.array(posterior.model.names, dtype=object)[nulls.any(axis=0)])

@@ -54,10 +54,10 @@ def forecast(posterior: Posterior, new: Any) -> Prediction | None:
         posterior._stream = model._dynamics.combined(posterior._digest, prior)
     predictors, offset = inputs
     fitted, leverage, residual, magnitude = compiled(single_row.forecast)(
-        posterior._stream, count, predictors
+        posterior._stream, prior.wear(count), predictors
     )
     scale, dof = noise_estimate(prior, residual, 0.0, count, prior.width)
-    if dof < math.inf and (scale == math.inf or is_rounding(residual, magnitude, count)):
+    if dof < math.inf and (scale == math.inf or is_rounding(residual, magnitude)):
         return None
     if not math.isfinite(leverage + offset):
         return None

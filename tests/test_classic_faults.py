@@ -150,10 +150,16 @@ def test_a_row_of_weight_zero_adds_no_degree_of_freedom(fit):
 
 def test_a_shared_offset_widens_only_the_intercept():
     cov = 0.01 * np.eye(5) + 0.25
-    for post in (line(noise_cov=cov).fit(LINE), line(noise_sd=3).prior.update(LINE, noise_cov=cov)):
+    for post in (line(noise_cov=cov).fit(LINE), line(noise_cov=np.eye(2)).prior.update(LINE, noise_cov=cov)):
         assert post.sd.values == approx([0.51088159, 0.03162278], abs=5e-9)
 
 
 def test_the_log_of_zero_names_its_row():
     with pytest.raises(bl.DataError, match=r"'y' must be above zero, but is 0\.0 in row 2"):
         bl.exponential().fit({"x": [1, 2, 3], "y": [1, 0, 3]})
+
+
+def test_small_noise_on_a_large_offset_is_not_taken_for_an_exact_fit():
+    x = np.arange(1e5)
+    post = line().fit({"x": x, "y": 1.7e9 + x + np.random.default_rng(0).normal(0, 1e-5, len(x))})
+    assert post["sigma"].median() == approx(1e-5, rel=0.03)

@@ -199,3 +199,39 @@ def test_a_refused_chunk_leaves_the_posterior_as_it_was(dynamics):
             with pytest.raises(bl.DataError):
                 absorb(chunk)
     assert post.update(data[20:]).summary().equals(expected)
+
+
+@pytest.mark.parametrize("stuck", [0.3, 5.0, 1234.567])
+@pytest.mark.parametrize(
+    "dynamics", [bl.Forgetting(0.999), bl.Forgetting(0.9999), bl.Drift(step_sd={"a": 1e-4})]
+)
+def test_rounding_never_identifies_a_slope_whose_input_is_stuck(dynamics, stuck):
+    data = {"x": stuck, "y": np.random.default_rng(0).normal(1, 0.1, 200_000)}
+    history = line(noise_sd=0.1, dynamics=dynamics).prior.track(data)
+    assert history.mean.isna().all(axis=None)
+    assert history.forecast[10_000:].values == approx(1, abs=0.02)
+    with pytest.raises(bl.NotIdentifiedError):
+        history.posterior["b"]
+
+
+def test_a_row_of_weight_zero_is_not_scored():
+    data = {**LINE, "y": [2.1, 3.9, -999, 7.8, 10.1], "w": [1, 1, 0, 1, 1]}
+    history = bl.polynomial(1, priors=bl.Normal(0, sd=10), noise_sd=0.2, weights="w").prior.track(data)
+    assert history.log_score.sum() == approx(history.posterior.log_evidence)
+    assert np.isnan(history.recursive_residuals[2])
+    result = bl.loo(history.posterior, data)
+    assert (list(result.pointwise.index), result.pointwise.sum()) == ([0, 1, 3, 4], approx(result.elpd))
+
+
+def test_a_window_on_decimal_times_has_a_constant_size():
+    model = bl.polynomial(0, noise_sd=1, dynamics=bl.Window(0.3, time="t"))
+    assert model.prior.track({"t": np.arange(200) / 10, "y": 1}).sd["c0"][2:].values == approx(3**-0.5)
+
+
+def test_times_may_span_centuries():
+    data = {**LINE, "t": np.array(["1700", "1800", "1900", "2000", "2020"], "M8[s]")}
+    expected = sum(0.5 ** (age / 100) for age in (320, 220, 120, 20, 0))
+    assert line(dynamics=bl.Forgetting(half_life="36524D", time="t")).fit(data).effective_n == approx(
+        expected, 1e-4
+    )
+    assert line(dynamics=bl.Window("50000D", time="t")).prior.track(data).mean["b"][1] == approx(1.8)

@@ -156,9 +156,19 @@ def test_fits_of_different_models_do_not_merge(other, message):
         bl.merge(line(units={"x": "A"}).fit(LINE), other.fit(LINE))
 
 
-def test_basis_functions_merge_only_if_they_are_the_same():
+@pytest.mark.parametrize(
+    "source",
+    [
+        "lambda x: [1, x**{power}]",
+        "lambda x: [1, x**POWER]",
+        "(lambda power: lambda x: [1, x**power])({power})",
+        "lambda x: list(x ** ({power} * k) for k in range(2))",
+    ],
+)
+def test_basis_functions_merge_only_if_they_are_the_same(source):
     def fit(power):
-        return bl.Model.from_basis(lambda x: [1, x**power], ["a", "b"]).fit(*LINE.values())
+        basis = eval(source.format(power=power), {"POWER": power})
+        return bl.Model.from_basis(basis, ["a", "b"]).fit(*LINE.values())
 
     assert bl.merge(fit(1), fit(1)).n == 10
     with pytest.raises(bl.ModelError, match="terms"):

@@ -102,3 +102,14 @@ def test_a_new_reading_takes_its_own_sd_or_weight():
         weighted.predict({"x": 3, "w": 0.04}),
     ]
     assert [prediction.observation.var()[0] for prediction in predictions] == approx([0.25 + 0.01 / 5] * 3)
+
+
+def test_durations_keep_their_nanoseconds_and_their_mask():
+    x = np.ma.array(np.array([100, 200, 300, 400, 500, 7], "m8[ns]"), mask=[0] * 5 + [1])
+    assert line(missing="drop").fit({"x": x, "y": [*Y, 0]}).mean.values == approx([0.05, 1.99e7])
+
+
+def test_a_basis_function_cannot_change_the_data():
+    x = X.copy()
+    bl.Model.from_basis(lambda x: [1, np.subtract(x, 3, out=x)], NAMES, vectorized=True).fit(x, Y)
+    assert (x == X).all()

@@ -1,14 +1,13 @@
 """Models that take ``x`` and ``y`` as arrays: a design matrix, or a basis function."""
 
-import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
+from bayeslsq.design.sameness import essence
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
@@ -142,14 +141,7 @@ class Basis(_ArrayDesign):
 
     @property
     def signature(self) -> Any:
-        # A fit that comes back from another process holds a copy of the function, not the function.
-        function = self.function
-        if not isinstance(function, FunctionType):
-            return self.names, pickle.dumps(function)
-        code, captured = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
-        constants = [repr(value) for value in code.co_consts if not isinstance(value, CodeType)]
-        values = [np.asarray(value).tolist() for value in (*captured, *(function.__defaults__ or ()))]
-        return self.names, code.co_code, code.co_names, constants, values
+        return self.names, essence(self.function)
 
     def arrange(self, data: Any, y: Any) -> Any:
         if np.isscalar(y) and np.ndim(data) == 1 and len(data) > 1:  # One row whose x is a vector.
@@ -163,6 +155,7 @@ class Basis(_ArrayDesign):
         x, width = columns["x"], len(self.names)
         if not length:
             return np.empty((0, width)), None
+        x = x.copy()  # The function may write to its argument, which would be the user's own data.
         values = self.function(x) if self.vectorized else [self.function(row) for row in x]
         try:
             if self.vectorized and isinstance(values, list | tuple):

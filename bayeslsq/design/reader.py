@@ -184,23 +184,19 @@ class Reader:
         return counts
 
     def _noise_root(self, noise_cov: Any, columns: Screened) -> Array | None:
-        cov, sigma = self.noise.cov, self.noise.sigma
-        if noise_cov is None and cov is None:
-            return None
-        if not isinstance(sigma, float) or self.noise.columns or self.noise.on_response:
+        cov = self.noise.cov
+        if cov is None:
+            if noise_cov is None:
+                return None
             raise UnsupportedError(
-                "noise_cov states all of the noise, so it cannot join unknown noise, per-row sds, weights or "
-                "counts. Make the model with noise_cov=..., or with a number as noise_sd."
+                "noise_cov states all of the noise, so it cannot join a model that states its noise in another "
+                "way. Make the model with the first rows' covariance, as in Model(..., noise_cov=...)."
             )
         cov = cov if noise_cov is None else covariance_matrix(noise_cov, "noise_cov")
-        assert cov is not None
         length = columns.length if columns.kept is None else len(columns.kept)
         if len(cov) != length:
             raise DataError(
                 f"noise_cov is {len(cov)} by {len(cov)}, but the data have {length} rows. It covers the rows "
                 "of one call: pass these rows' own covariance, as in update(data, noise_cov=...)."
             )
-        return (
-            np.linalg.cholesky(cov if columns.kept is None else cov[np.ix_(columns.kept, columns.kept)])
-            / sigma
-        )
+        return np.linalg.cholesky(cov if columns.kept is None else cov[np.ix_(columns.kept, columns.kept)])

@@ -35,7 +35,7 @@ class Table:
         self.names: Any
         self.units: Mapping[str, str] = {}
         self._block: Array | None = None
-        pandas = sys.modules.get("pandas")
+        self._pandas = pandas = sys.modules.get("pandas")
         if isinstance(data, dict | Mapping):
             self.names, self.index, self.units = (
                 data,
@@ -73,7 +73,9 @@ class Table:
                 f"columns={{{name!r}: ...}} to the model. If it is a parameter, give it a prior."
             )
         column = self._data[label]
-        if hasattr(column, "columns") and not isinstance(self._data, Mapping):
+        if self._pandas and isinstance(column, self._pandas.Series) and isinstance(self._data, Mapping):
+            self._adopt(column.index, label)
+        elif hasattr(column, "columns") and not isinstance(self._data, Mapping):
             raise DataError(f"The table has more than one column named {label!r}. Rename or drop one.")
         return column
 
@@ -86,8 +88,9 @@ class Table:
             return column
         values = as_array(column, name)
         if values.dtype.kind in "mM":
-            ticks = values.astype(f"{values.dtype.kind}8[us]")
-            return np.where(np.isnat(values), np.nan, ticks.view(np.int64) / 1e6)
+            values = (
+                values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+            ) / np.timedelta64(1, "s")
         if values.dtype.kind == "c":
             raise DataError(f"{name!r} holds complex numbers. Fit the real and imaginary parts separately.")
         try:
@@ -99,7 +102,14 @@ class Table:
     def times(self, name: str) -> Array:
         """Return a column of dates or durations in nanoseconds, which are exact, or else as floats."""
         values = as_array(self.column(name), name)
-        return values.astype(f"{values.dtype.kind}8[ns]") if values.dtype.kind in "mM" else self.numbers(name)
+        if values.dtype.kind not in "mM":
+            return self.numbers(name)
+        seconds = self.numbers(name)
+        if (np.abs(seconds) > 9.2e9).any():
+            raise DataError(f"{name!r} has a time outside the years 1679 to 2261. Give the times as numbers.")
+        return np.where(
+            np.isnan(seconds), values.dtype.type("NaT", "ns"), values.astype(f"{values.dtype.kind}8[ns]")
+        )
 
     def length(self) -> int:
         """Return the number of rows, for a model that reads no column."""
@@ -111,6 +121,15 @@ class Table:
             return f"line {self.index[position]}"
         label = position if self.index is None else self.index[position]
         return f"row {position + 1} (index {label})"
+
+    def _adopt(self, index: Any, label: str) -> None:
+        """Take the index of a Series in a mapping. Rows go by position, so all must have the same."""
+        if self.index is None:
+            self.index = index
+        elif len(index) == len(self.index) and not index.equals(self.index):
+            raise DataError(
+                f"{label!r} and the other columns have different indexes. Align them, or pass plain arrays."
+            )
 
     def _cell_by_cell(self, values: Array, name: str) -> Array:
         import pandas as pd

@@ -17,11 +17,6 @@ from bayeslsq.kernels.factor import merge, triangularise
 from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import Solved
 
-CORRELATED_DYNAMICS = (
-    "noise_cov ties rows together, so they cannot be discounted, windowed or drifted one at a time. "
-    "Leave out `dynamics`, or give each row an sd of its own."
-)
-
 
 class Walk(NamedTuple):
     """The triangles, prior included, that n rows pass through.
@@ -59,6 +54,8 @@ class Dynamics(ABC):
     time: str | None = None
     #: Whether rows can only be absorbed one after another, so that `absorb` costs as much as `walk`.
     is_sequential = False
+    #: Whether an input that stands still brings the triangle to rest.
+    reaches_steady_state = False
 
     @abstractmethod
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:

@@ -43,7 +43,7 @@ def ticks(
         )
         raise DataError(f"The time column {name!r} holds {holds}, so give the length of time as {remedy}.")
     numbers = times.view(np.int64) if times.dtype.kind in "mM" else times
-    backwards = np.diff(numbers, prepend=numbers[0] if last is None else last) < 0
+    backwards = numbers < np.append(numbers[0] if last is None else last, numbers[:-1])
     if backwards.any():
         raise DataError(
             f"The time column {name!r} goes back, to {times[backwards.argmax()]}, after a later time. "

@@ -32,7 +32,7 @@ class Drift(Dynamics):
     """
 
     step_sd: float | Mapping[str, float]
-    is_sequential = True
+    is_sequential = reaches_steady_state = True
 
     def __post_init__(self) -> None:
         given = self.step_sd

@@ -56,6 +56,7 @@ class Forgetting(Dynamics):
     factor: float | None
     half_life: float | np.timedelta64 | None
     time: str | None
+    reaches_steady_state = True
 
     def __init__(
         self, factor: float | None = None, *, half_life: Span | None = None, time: str | None = None
@@ -82,7 +83,9 @@ class Forgetting(Dynamics):
             return np.arange(len(rows.target), -1.0, -1.0) * self._log_factor, None
         assert self.half_life is not None
         times, half_life = ticks(rows.times, self.half_life, last_time, self.time)
-        ages = times[-1] - np.append(times[0] if last_time is None else last_time, times)
+        ages = times[-1:] - np.append(times[0] if last_time is None else last_time, times)
+        if ages.dtype.kind == "i":  # Past 292 years, nanoseconds need the sign's bit too.
+            ages = ages.view(np.uint64)
         return ages / half_life * -math.log(2), times[-1].item()
 
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
@@ -139,7 +142,12 @@ class Forgetting(Dynamics):
             return None
         discounts, counts = self._steps(digest, rows)
         solved = recurse(
-            digest.triangle, counts.max(), room, *kernel_rows(rows), discounts, digest.memory.freshness
+            digest.triangle,
+            prior.wear(counts.max()),
+            room,
+            *kernel_rows(rows),
+            discounts,
+            digest.memory.freshness,
         )
         return solved and Recursion(solved, counts, discounts)
 

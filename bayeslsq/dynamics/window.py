@@ -14,6 +14,7 @@ from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import triangularise
+from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
 
 
@@ -98,5 +99,14 @@ class Window(Dynamics):
         ends = np.arange(len(held.target) - last, len(held.target))
         if self.time is None:
             return np.maximum(ends + 1 - min(int(self.size), len(held.target)), 0)
-        span = self.size.astype(np.int64) if isinstance(self.size, np.timedelta64) else self.size
-        return np.minimum(np.searchsorted(held.times, held.times[-last:] - span, side="right"), ends)
+        now = held.times[-last:]
+        if isinstance(self.size, np.timedelta64):
+            span = int(self.size.astype(np.int64))
+            edges = np.maximum(now, np.iinfo(np.int64).min + span) - span
+        else:  # Times such as 0.1, 0.2, 0.3 miss the open edge by a rounding error, either way.
+            edges = (
+                now
+                - self.size
+                + 2 * EPSILON * np.maximum(np.abs(now), self.size) * (now % 1 + self.size % 1 > 0)
+            )
+        return np.minimum(np.searchsorted(held.times, edges, side="right"), ends)

@@ -33,7 +33,7 @@ def noise_estimate(
     assert prior.sigma.conjugate is not None
     prior_dof, prior_squares = prior.sigma.conjugate
     dof = count + (prior.pseudo_count + prior_dof) - rank
-    noiseless = is_rounding(residual, magnitude, count)
+    noiseless = is_rounding(residual, magnitude)
     if not isinstance(dof, np.ndarray):
         squares = prior_squares + (0.0 if noiseless else residual**2)
         return (math.sqrt(squares / dof) if dof > 0 else math.inf), dof
@@ -71,7 +71,7 @@ class ClosedForm:
 
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
         self._prior, self._digest, self._combined = prior, digest, combined
-        self.fit = fit = least_squares(combined, digest.count)
+        self.fit = fit = least_squares(combined, prior.wear(digest.count))
         self.mean = fit.mean if digest.refined is None or prior.pseudo_count else digest.refined
         self.root, self.nulls = fit.root, fit.nulls
         rank = prior.width - len(self.nulls)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,6 +17,7 @@ from bayeslsq.kernels.factor import reorder
 PriorKey: TypeAlias = str | tuple[str, ...]
 #: The key of the prior for every coefficient that has none of its own.
 OTHERS = "*"
+_LONGEST_REST = 1e6
 
 
 class Block(NamedTuple):
@@ -55,6 +56,8 @@ class JointPrior:
         The known sd of a row of weight one, or its prior.
     groups : mapping
         Names that stand for several coefficients, such as a formula's terms.
+    steady : bool
+        Whether the model's dynamics can bring its triangle to rest.
 
     Attributes
     ----------
@@ -70,7 +73,9 @@ class JointPrior:
         priors: Mapping[PriorKey, Prior],
         sigma: float | NoisePrior,
         groups: Mapping[str, Sequence[str]],
+        steady: bool = False,
     ) -> None:
+        self._steady = steady
         self.names, self.sigma, self.width = tuple(names), sigma, len(names)
         self.blocks = _assign(self.names, priors, groups)
         self.flat = [at for block in self.blocks if isinstance(block.prior, Flat) for at in block.positions]
@@ -106,6 +111,13 @@ class JointPrior:
         if isinstance(self.sigma, float):
             triangle += self.sigma * self.absolute.triangle(self.width)
         return triangle
+
+    def wear(self, count: Any) -> Any:
+        """Return how many independent rounding errors `count` rows are worth, for judging rank.
+
+        A triangle at rest makes the same error at every row, so its errors add up rather than cancel.
+        """
+        return count * np.minimum(count, _LONGEST_REST) if self._steady else count
 
     def log_volume(self, digest: Digest) -> float:
         """Return the log determinant of the priors that are written as rows."""

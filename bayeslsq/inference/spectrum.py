@@ -76,10 +76,10 @@ def decompose(stack: Array, counts: Array, prior: JointPrior) -> Spectrum:
     order = np.concatenate([others, positions])
     stack = np.ascontiguousarray(reorder(stack, order)) if (order[1:] < order[:-1]).any() else stack.copy()
     norms = np.sqrt(np.einsum("sij,sij->sj", stack, stack))
-    nulls, inverse, rank = _invert(stack, counts, norms)
+    nulls, inverse, rank = _invert(stack, prior.wear(counts), norms)
     fit = (inverse @ stack[:, :-1, -1:])[..., 0]
     residual = np.abs(stack[:, -1, -1])
-    exact = is_rounding(residual, norms[:, -1] + (np.abs(fit) * norms[:, :-1]).sum(axis=1), counts)
+    exact = is_rounding(residual, norms[:, -1] + (np.abs(fit) * norms[:, :-1]).sum(axis=1))
 
     # Measure from a narrow prior's mean, but from zero under a wide one, so that neither cancels.
     narrow = np.sqrt((prior_root**2).sum(axis=1)) * norms[:, split:-1] <= norms[:, -1:]

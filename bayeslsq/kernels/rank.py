@@ -23,9 +23,9 @@ def rank_tolerance(count: Any) -> Any:
     return EPSILON * (32.0 + 4.0 * count**0.5)
 
 
-def is_rounding(residual: Any, magnitude: Any, count: Any) -> Any:
+def is_rounding(residual: Any, magnitude: Any) -> Any:
     """Tell whether a residual norm is mere rounding of terms whose norms add up to `magnitude`."""
-    return residual <= 0.5 * (EPSILON * rank_tolerance(count)) ** 0.5 * magnitude
+    return residual <= 4 * EPSILON * magnitude
 
 
 def prune(stack: Array, counts: Array) -> Array:

@@ -125,7 +125,8 @@ def compare(models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior
             raise
         scores = []
         notes.append(f"There is no leave-one-out. {error}")
-    order, values = _rank(evidence, scores, rows[names[0]].dense_counts())
+    counts = rows[names[0]].dense_counts()
+    order, values = _rank(evidence, scores, counts[counts > 0])
     table = labelled(values[order], tuple(names[position] for position in order), _COLUMNS)
     return Comparison(table, " ".join(notes), posteriors)
 

@@ -33,7 +33,9 @@ def maximize_evidence(post: Posterior) -> Posterior:
     best = int(losses.argmin())
     if np.isinf(losses[best]):
         raise NotIdentifiedError(post.model.names)
-    if losses[0] - losses[best] < 1e-6 or best == len(losses) - 1:
+    if best == len(losses) - 1:
+        raise ImproperError("The evidence still rises with priors 1e13 times as wide. Start from wider ones.")
+    if losses[0] - losses[best] < 1e-6:
         raise ImproperError(
             "The evidence has no peak: the data fit the prior means so well that it is highest for a prior "
             "of no width, which would claim certainty. Keep the stated priors, or remove these terms."

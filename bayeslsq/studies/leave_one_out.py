@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
-from bayeslsq.errors import UnsupportedError
+from bayeslsq.errors import DataError, UnsupportedError
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.posterior import Posterior
@@ -101,6 +101,11 @@ def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
     index: Any = rows.index
     if rows.kept is not None:
         index = np.flatnonzero(rows.kept) if index is None else index[rows.kept]
+    if rows.counts is not None and not rows.counts.all():  # A row of weight or count zero is no reading.
+        index = np.flatnonzero(rows.counts) if index is None else index[rows.counts > 0]
+        rows = rows.take(rows.counts > 0)
+        if not len(index):
+            raise DataError("Every row has a weight or count of zero, so there is nothing to leave out.")
     left_out, fitted, leverage, pit = score_left_out(post.model.joint_prior, post.digest, post.solution, rows)
     counts = rows.dense_counts()
     p_loo = float(counts @ (fitted - left_out))

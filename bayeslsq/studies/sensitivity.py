@@ -35,7 +35,7 @@ def sensitivity(post: Posterior, weights: ArrayLike | None = None, prob: float =
     import pandas as pd
 
     given = np.logspace(-2, 2, 17) if weights is None else np.ravel(weights)
-    powers = sorted({positive_number(weight, "A prior's weight") for weight in given.tolist()})
+    powers = sorted({positive_number(weight, "A prior's weight") for weight in given.tolist() or [weights]})
     tables = {power: rescaled(post, power**-0.5).summary(prob) for power in powers}
     original = post.summary(0.6826894921370859)
     for table in tables.values():

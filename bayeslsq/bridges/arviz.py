@@ -1,7 +1,7 @@
 """Hand exact, independent draws to ArviZ."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -46,61 +46,53 @@ def to_arviz(posterior: Posterior, data: Any = None, *, draws: int | None = None
         if data is not None:
             own_rows(posterior, data)
         return assemble(_imported_groups(posterior, draws or _USUAL_DRAWS, generator))
-    names, readings = (
-        variable_names(posterior.model),
-        None if data is None else _readings(posterior, data, draws),
-    )
-    if draws is None:
-        draws = (
-            _USUAL_DRAWS
-            if readings is None
-            else min(_USUAL_DRAWS, _USUAL_CELLS // _CHAINS // len(readings[1]))
-        )
-    table = posterior.sample(_CHAINS * draws, generator)
-    variables = {names.parameters[name]: _in_chains(table[name].to_numpy(copy=True)) for name in table}
+    names = variable_names(posterior.model)
+    readings = None if data is None else _readings(posterior, data, draws)
+    if draws is None and readings is not None:
+        draws = min(_USUAL_DRAWS, _USUAL_CELLS // _CHAINS // len(readings.labels))
+    table = posterior.sample(_CHAINS * (draws or _USUAL_DRAWS), generator)
+    variables = {new: _in_chains(table[name].to_numpy(copy=True)) for name, new in names.parameters.items()}
     groups = {"posterior": dataset(variables, {}, {})}
     if readings is not None:
-        rows, powers, labels = readings
-        sigma = posterior.model.reader.noise.sigma
-        sigmas = np.full(len(table), sigma) if isinstance(sigma, float) else table["sigma"].to_numpy()
-        log_density, replicas = _pointwise(
-            rows, table[list(posterior.model.names)].to_numpy(), sigmas, generator
-        )
-        log_density *= powers
-        if rate := posterior.model.reader.design.log_rate:
-            with np.errstate(over="ignore"):
-                np.exp(np.multiply(replicas, rate, out=replicas), out=replicas)
-        name, labelling = names.response, ({names.response: [ROW]}, {ROW: labels})
+        log_density, replicas = _pointwise(posterior, readings.rows, table, generator)
+        log_density *= readings.powers
+        name, labelling = names.response, ({names.response: [ROW]}, {ROW: readings.labels})
         groups["log_likelihood"] = dataset({name: _in_chains(log_density)}, *labelling)
         groups["posterior_predictive"] = dataset({name: _in_chains(replicas)}, *labelling)
-        groups["observed_data"] = dataset({name: rows.observed.copy()}, *labelling, leading=())
+        groups["observed_data"] = dataset({name: readings.rows.observed.copy()}, *labelling, leading=())
     return assemble(groups)
+
+
+class _Readings(NamedTuple):
+    """A row for each reading that still counts, the power that its density is raised to, and its label."""
+
+    rows: Rows
+    powers: Array
+    labels: Array
 
 
 def _in_chains(values: Array) -> Array:
     return values.reshape(_CHAINS, -1, *values.shape[1:])
 
 
-def _readings(posterior: Posterior, data: Any, draws: int | None) -> tuple[Rows, Array, Array]:
-    """Return a row for each reading that still counts, the power of its density, and its label."""
+def _readings(posterior: Posterior, data: Any, draws: int | None) -> _Readings:
     if isinstance(posterior.model.dynamics, Drift):
         raise UnsupportedError(
-            "Under Drift the posterior is of the coefficients at the last row, which cannot score or replicate "
-            "the earlier ones. Call to_arviz(post) without the data, and score rows with `track`."
+            "Under Drift the posterior is of the coefficients at the last row, which cannot score or "
+            "replicate the earlier ones. Call to_arviz(post) without the data, and score rows with `track`."
         )
     rows = own_rows(posterior, data)
     powers, repeats = discounts(posterior.model.dynamics, rows), rows.dense_counts()
     if (repeats % 1).any():
         powers, repeats = powers * repeats, np.ones(len(repeats))
     repeats = repeats * (powers > 0)
-    count, most = (
-        int(repeats.sum()),
-        (_MOST_CELLS // draws if draws else _USUAL_CELLS // _FEWEST_DRAWS) // _CHAINS,
-    )
+    count = int(repeats.sum())
+    most = (_MOST_CELLS // draws if draws else _USUAL_CELLS // _FEWEST_DRAWS) // _CHAINS
     if not 0 < count <= most:
         raise DataError(
-            f"ArviZ keeps a value for each reading and draw, so there is room for 1 to {most:,} readings, not "
-            f"{count:,}. Call to_arviz(post) without the data, or ask for fewer `draws`. bayeslsq.loo needs none."
+            f"ArviZ keeps a value for each reading and draw, so there is room for 1 to {most:,} readings, "
+            f"not {count:,}. Call to_arviz(post) without the data, or state fewer `draws`. The exact "
+            "loo(post, data) needs no draws."
         )
     positions = np.repeat(np.arange(len(repeats)), repeats.astype(int))
     labels = np.arange(len(repeats) + rows.dropped) if rows.index is None else np.asarray(rows.index)
@@ -110,13 +102,18 @@ def _readings(posterior: Posterior, data: Any, draws: int | None) -> tuple[Rows,
         labels = labels.astype(str)
     if labels.dtype == object or len(np.unique(labels)) < count:
         labels = np.arange(count)
-    return (rows if rows.noise_root is not None else rows.take(positions)), powers[positions], labels
+    return _Readings(rows.take(positions) if rows.noise_root is None else rows, powers[positions], labels)
 
 
 def _pointwise(
-    rows: Rows, coefficients: Array, sigma: Array, generator: np.random.Generator
+    posterior: Posterior, rows: Rows, table: Any, generator: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Return for each draw and row the log density of the response, and a replica of the left side."""
+    """Return for each draw in `table` and each row the log density of the response, and a replica of it."""
+    model = posterior.model
+    coefficients, known = table[list(model.names)].to_numpy(), model.reader.noise.is_known
+    sigma = np.full(len(table), model.reader.noise.sigma) if known else table.iloc[:, -1].to_numpy()
+    if isinstance(posterior, ImportedPosterior) and posterior.source.noise:
+        sigma = posterior.source.noise.to_sigma(sigma)
     length, root = len(rows.target), rows.noise_root
     relative = 1.0 if rows.noise is None else rows.noise
     if root is not None:  # Leaving out a correlated reading needs its density given all the others.
@@ -133,6 +130,9 @@ def _pointwise(
         replicas[piece] = mean + (unit * sd if root is None else scale * (unit @ root.T))
     if rows.offset is not None:
         replicas += rows.offset
+    if rate := model.reader.design.log_rate:
+        with np.errstate(over="ignore"):
+            np.exp(np.multiply(replicas, rate, out=replicas), out=replicas)
     return log_density, replicas
 
 
@@ -149,10 +149,7 @@ def _imported_groups(
     sampled = {"posterior": variables | _deterministics(posterior, variables, total)}
     if total * posterior.n <= _USUAL_CELLS:
         rows = posterior.model.rows(posterior.data)[1]._replace(offset=posterior.offset)
-        sigma = np.full(total, posterior.model.reader.noise.sigma)
-        if source.noise:
-            sigma = source.noise.to_sigma(table[posterior.parameters[-1]].to_numpy())
-        pointwise = _pointwise(rows, table[list(posterior.model.names)].to_numpy(), sigma, generator)
+        pointwise = _pointwise(posterior, rows, table, generator)
         ends = np.cumsum([values.size for values in source.observed.values()])
         for group, array in zip(("log_likelihood", "posterior_predictive"), pointwise, strict=True):
             parts = zip(source.observed.items(), np.split(array, ends, axis=1), strict=False)

@@ -55,6 +55,7 @@ def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
         raise _no_coordinates(problem)
     options: dict[str, Any] = {"tune": 500}
     if isinstance(prior := model.reader.noise.sigma, noise.NoisePrior):
+        options["target_accept"] = 0.9  # The density of log(sigma) falls too steeply for longer steps.
         # Priors in conflict with the rows give sigma a mode near each of these. Let R-hat see both.
         starts = np.geomspace(coordinates.typical_sigma, coordinates.largest_sigma, CHAINS)
         variable = _noise_variable(prior)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslsq.bridges.pymc_problem import Problem, has_full_rank, whitened
+from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.kernels import Array
 
 #: The change of coordinates is a dense matrix, which every gradient is multiplied by.
@@ -82,7 +83,7 @@ def find_coordinates(problem: Problem) -> Coordinates | None:
     data = whitened(rows, problem.powers, np.column_stack([rows.design, *steps, rows.target]))
     priors = np.column_stack(prior[:2])
     noisy, fixed = np.linalg.qr(np.vstack([data, priors[prior.scaled]]), mode="r"), priors[~prior.scaled]
-    typical, largest = (sigma, sigma) if isinstance(sigma, float) else _scatters(problem, noisy)
+    typical, largest = (sigma, sigma) if isinstance(sigma, float) else _scatters(problem, sigma, noisy)
     stacked = np.vstack([noisy / typical, fixed])
     orthogonal, upper = np.linalg.qr(stacked[:, :-1])
     if not has_full_rank(upper):
@@ -110,7 +111,7 @@ def is_easy(problem: Problem, coordinates: Coordinates) -> bool:
     return bool(near.all() and np.linalg.cond(coordinates.axes / sds[:, None]) < 15)
 
 
-def _scatters(problem: Problem, noisy: Array) -> tuple[float, float]:
+def _scatters(problem: Problem, prior: NoisePrior, noisy: Array) -> tuple[float, float]:
     """Return the noise that the rows suggest if the priors give way, and if they do not."""
     design, target, count = noisy[:, :-1], noisy[:, -1], max(problem.powers.sum(), 1.0)
     fixed = {
@@ -124,9 +125,21 @@ def _scatters(problem: Problem, noisy: Array) -> tuple[float, float]:
         np.delete(design, list(fixed), 1), target - design[:, list(fixed)] @ [*fixed.values()]
     )
     rounding = 1e-14 * np.linalg.norm(target)
-    largest = largest if largest > rounding else math.sqrt(count)
-    smallest = smallest if smallest > rounding else largest
-    return smallest / math.sqrt(count), largest / math.sqrt(count)
+    unsized = _likeliest(prior, 0.0, 0.0) if prior.is_proper else 1.0
+    high = _likeliest(prior, largest, count) if largest > rounding else unsized
+    if smallest > rounding:
+        return _likeliest(prior, smallest, count), high
+    return min(unsized, high) if prior.is_proper else high, high
+
+
+def _likeliest(prior: NoisePrior, residual: float, count: float) -> float:
+    """Return roughly the likeliest sigma for readings whose residuals have this norm."""
+    if not prior.is_proper:
+        return residual / math.sqrt(count)
+    sigma = np.exp(np.arange(-250, 250, 0.05))
+    with np.errstate(all="ignore"):
+        score = prior.log_density(sigma) - count * np.log(sigma) - (residual / sigma) ** 2 / 2
+    return float(sigma[np.nanargmax(score)])
 
 
 def _residual(design: Array, target: Array) -> float:

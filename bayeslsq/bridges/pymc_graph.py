@@ -53,7 +53,7 @@ class Graph:
     """
 
     def __init__(self, model: Any) -> None:
-        self.inputs = {rv.name: pt.tensor(rv.name, shape=rv.type.shape) for rv in model.free_RVs}
+        self.inputs = {rv.name: pt.tensor(dtype="float64", shape=rv.type.shape) for rv in model.free_RVs}
         self._unknowns = {symbol: frozenset([name]) for name, symbol in self.inputs.items()}
         self._frozen = {rv: _like(rv, self.inputs[rv.name]) for rv in model.free_RVs}
         for rv in model.observed_RVs:
@@ -139,7 +139,7 @@ class Graph:
     def function(self, expressions: Sequence[Any]) -> Callable[[Mapping[str, Array]], list[Array]]:
         """Return a function from the free variables' values to the expressions'. It needs no compiler."""
         flags = functools.partial(pytensor.config.change_flags, mode="FAST_COMPILE", cxx="")
-        mode = pytensor.compile.Mode(linker="py", optimizer=None)
+        mode = pytensor.compile.Mode(linker="py", optimizer="None")
         with flags():
             compiled = pytensor.function(
                 list(self.inputs.values()),

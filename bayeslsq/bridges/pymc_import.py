@@ -140,7 +140,7 @@ def _priors(model: Any, source: Source, parameters: dict[str, list[Any]]) -> tup
             elif kind in POSITIVE:
                 raise refusal(f"{rv.name!r} has a {kind} prior, but is not the noise of an observed variable")
             elif kind != "Flat":
-                for key, prior in _normal_priors(names, *values, is_joint=kind == "MvNormal").items():
+                for key, prior in _normal_priors(names, kind == "MvNormal", *values).items():
                     priors[key] = NoiseScaled(prior) if scaled[rv.name] else prior
         except ModelError as error:
             raise ModelError(f"The prior of {rv.name!r} is not valid. {error}") from None
@@ -166,7 +166,7 @@ def _is_noise_scaled(rv: Any, source: Source, parameters: list[Any]) -> bool:
 
 
 def _normal_priors(
-    names: Array, mean: Array, spread: Array, is_joint: bool
+    names: Array, is_joint: bool, mean: Array, spread: Array
 ) -> dict[Any, Normal | JointNormal]:
     means = np.broadcast_to(mean, names.shape)
     if not is_joint:
@@ -213,7 +213,7 @@ def _noise_options(
     if correlated := [part.name for part in readings if part.spread.ndim > 1]:
         if (count := sum(len(part.target) for part in readings)) > _MOST_CORRELATED:
             raise refusal(
-                f"{listing(correlated)} has correlated noise, and {count:,} readings are over {_MOST_CORRELATED:,}"
+                f"{listing(correlated)} is correlated, with {count:,} readings, over {_MOST_CORRELATED:,}"
             )
         blocks = (part.spread if part.spread.ndim > 1 else [np.diag(part.spread**2)] for part in readings)
         return {"noise_cov": block_diag(*itertools.chain(*blocks))}, {}

@@ -100,11 +100,11 @@ class CrossCheck:
             return (
                 f"The draws cannot be trusted: {'; '.join(faults)}. This says nothing of the exact posterior."
             )
-        worst = self._by_gap().iloc[0]
+        worst = self._by_gap().reset_index().iloc[0]
         gap = f"{abs(worst['z']):.1f} Monte Carlo standard errors, and the limit is {self.limit:.1f}"
         if self.passed:
             return f"The largest gap in {len(self.table)} statistics is {gap}."
-        parameter, statistic = worst.name
+        parameter, statistic = worst["parameter"], worst["statistic"]
         return (
             f"For {parameter!r} ({statistic}) the draws give {worst['sampled']:.5g} against the exact "
             f"{worst['exact']:.5g}. That is {gap}. Check that both sides state the same priors (an sd or a "
@@ -171,12 +171,13 @@ class CrossCheck:
 
     def _sampler_faults(self) -> list[str]:
         faults, total = [], math.prod(self._shape)
-        r_hat, ess = self.table["r_hat"].fillna(math.inf), self.table["ess"].fillna(0.0)
+        table = self.table.droplevel("statistic")
+        r_hat, ess = table["r_hat"].fillna(math.inf), table["ess"].fillna(0.0)
         if r_hat.max() > _LARGEST_R_HAT:
-            faults.append(f"R-hat of {r_hat.idxmax()[0]!r} is {r_hat.max():.3f}, above {_LARGEST_R_HAT}")
+            faults.append(f"R-hat of {r_hat.idxmax()!r} is {r_hat.max():.3f}, above {_LARGEST_R_HAT}")
         if ess.min() < _SMALLEST_ESS:
             faults.append(
-                f"the effective sample size of {ess.idxmin()[0]!r} is {ess.min():.0f}, below {_SMALLEST_ESS}"
+                f"the effective sample size of {ess.idxmin()!r} is {ess.min():.0f}, below {_SMALLEST_ESS}"
             )
         if (self.divergences or 0) > _MOST_DIVERGENT * total:
             faults.append(f"{self.divergences} of {total} draws diverged")

@@ -18,7 +18,7 @@ _FEWEST_DRAWS = 20
 def parameter_draws(posterior: Posterior, source: Any) -> dict[str, Array]:
     """Return an array of shape (chains, draws) for each of the posterior's parameters."""
     arrays = _arrays(source)
-    found = {}
+    found: dict[str, Array] = {}
     own_variables = posterior.source.elements if isinstance(posterior, ImportedPosterior) else {}
     for variable, elements in own_variables.items():
         if variable in arrays:

@@ -1,0 +1,187 @@
+import pickle
+
+import numpy as np
+import pytest
+from pymc_models import COORDS, CORRELATION, SUPPORTED, N, X, built, group, x, y
+from scipy import stats
+
+import bayeslsq as bl
+from bayeslsq.bridges.arviz_library import az
+from bayeslsq.bridges.pymc_library import pm, pt, pytensor
+
+STYLES = {fill.__name__: fill for fill in SUPPORTED}
+
+
+def imported(style):
+    return bl.from_pymc(built(STYLES[style]))
+
+
+@pytest.mark.parametrize(
+    "style", [style for style in STYLES if style not in ("correlated_noise", "named_axes")]
+)
+def test_the_log_likelihood_of_each_draw_is_that_of_pymc(style):
+    model = built(STYLES[style])
+    ours = bl.to_arviz(bl.from_pymc(model), draws=4)
+    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+        theirs = pm.compute_log_likelihood(ours, model=model, extend_inferencedata=False, progressbar=False)
+    for rv in model.observed_RVs:
+        assert ours.log_likelihood[rv.name].values == pytest.approx(theirs[rv.name].values, rel=1e-6)
+
+
+def test_parameters_go_by_the_users_names_and_labels():
+    post = imported("indexed_by_category")
+    names = ["alpha[Aitkin]", "alpha[Anoka]", "alpha[Becker]", "beta", "sd_y"]
+    assert list(post.summary().index) == list(post.sample(3, rng=0)) == names
+    assert set(names) < set(az.summary(bl.to_arviz(post)).index)
+    assert post["alpha"].mean() == pytest.approx(post.mean.values[:3])
+    assert post["contrast"].mean() == pytest.approx(post.mean["alpha[Anoka]"] - post.mean["alpha[Aitkin]"])
+    assert "sd_y" in str(post)
+
+
+def test_a_variance_and_a_precision_have_their_textbook_marginals():
+    prior_precision, prior_mean = np.eye(3) / np.float64(0.3) ** 2, np.full(3, 0.5)
+    precision = prior_precision + X.T @ X
+    mean = np.linalg.solve(precision, prior_precision @ prior_mean + X.T @ y)
+    squares = y @ y + prior_mean @ prior_precision @ prior_mean - mean @ precision @ mean
+    shape, scale = 3 + N / 2, 2 + squares / 2
+
+    def on_precision():
+        tau = pm.Gamma("tau", 3, 2)
+        pm.Normal(
+            "y", X @ pm.Normal("beta", 0.5, tau=tau / np.float64(0.3) ** 2, shape=3), tau=tau, observed=y
+        )
+
+    for ours, theirs in [
+        (imported("conjugate")["variance"], stats.invgamma(shape, scale=scale)),
+        (bl.from_pymc(built(on_precision))["tau"], stats.gamma(shape, scale=1 / scale)),
+    ]:
+        point = theirs.ppf(0.2)
+        assert [ours.mean(), ours.std(), ours.ppf(0.2), ours.cdf(point), ours.pdf(point)] == pytest.approx(
+            [theirs.mean(), theirs.std(), point, 0.2, theirs.pdf(point)], rel=1e-7
+        )
+    assert imported("conjugate")["sigma"].median() ** 2 == pytest.approx(
+        stats.invgamma(shape, scale=scale).median()
+    )
+
+
+def test_a_deterministic_that_is_not_linear_has_draws_but_no_exact_marginal():
+    post = imported("known_error_bars_and_offset")
+    with pytest.raises(bl.UnsupportedError, match=r"'growth'.*to_arviz"):
+        post["growth"]
+    draws = bl.to_arviz(post, draws=5).posterior
+    assert draws["growth"].values == pytest.approx(np.exp(draws["x"].values))
+
+
+def test_a_large_constant_term_does_not_swamp_a_small_column():
+    model = built(lambda: pm.Normal("y", 1e9 + pm.Flat("b") * (1e-9 * x), 1.0, observed=1e9 + y))
+    assert bl.from_pymc(model).sd["b"] == pytest.approx(1e9 / np.linalg.norm(x), rel=1e-12)
+
+
+def test_an_observed_variable_may_be_another_ones_regressor():
+    def fill():
+        cause = pm.Normal("x", pm.Flat("m"), 1.0, observed=x)
+        pm.Normal("y", pm.Flat("b") * cause, 1.0, observed=y)
+
+    assert bl.from_pymc(built(fill)).mean.values == pytest.approx([x.mean(), x @ y / (x @ x)])
+
+
+def test_the_result_keeps_the_data_as_they_were_and_survives_pickling():
+    model = built(STYLES["data_containers"])
+    post = bl.from_pymc(model)
+    before = bl.to_arviz(post, draws=3)
+    pm.set_data({"x": -X}, model=model)
+    after = bl.to_arviz(pickle.loads(pickle.dumps(post)), draws=3)
+    assert np.array_equal(after.posterior["mu"], before.posterior["mu"])
+    assert np.array_equal(after.constant_data["x"], X)
+    assert bl.from_pymc(model).mean["w[a]"] < 0 < post.mean["w[a]"]
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize("style", ["log_sigma_with_weights", "correlated_noise"])
+def test_leave_one_out_by_arviz_approaches_the_exact_one(style):
+    post = imported(style)
+    estimate = az.loo(bl.to_arviz(post))
+    elpd = estimate.elpd if hasattr(estimate, "elpd") else estimate.elpd_loo
+    assert elpd == pytest.approx(bl.loo(post, post.data).elpd, abs=0.5)
+
+
+def regression(mean=lambda b: b * x, sd=lambda: 1.0, prior=lambda: pm.Normal("b", 0, 1), observed=y):
+    return lambda: pm.Normal("y", mean(prior()), sd(), observed=observed)
+
+
+def half_normal(name="s", **options):
+    return pm.HalfNormal(name, 1, **options)
+
+
+def with_potential():
+    regression(mean=lambda b: (pm.Potential("penalty", -abs(b)), b * x)[1])()
+
+
+def noise_in_the_mean():
+    s = half_normal()
+    pm.Normal("y", pm.Normal("b") * x + s, s, observed=y)
+
+
+def known_and_unknown_noise():
+    b = pm.Normal("b")
+    pm.Normal("y", b, half_normal(), observed=y)
+    pm.Normal("z", b, 1.0, observed=x)
+
+
+def ordered():
+    return pm.Normal("b", [0, 1, 2], transform=pm.distributions.transforms.ordered)
+
+
+REFUSED = {
+    "'y' has a StudentT": lambda: pm.StudentT("y", nu=4, mu=pm.Normal("b") * x, observed=y),
+    "'y' has a Poisson": lambda: pm.Poisson("y", pm.math.exp(pm.Normal("b") * x), observed=group),
+    "'y' has a LogNormal": lambda: pm.LogNormal("y", pm.Normal("b") * x, 1, observed=np.exp(y)),
+    "'y' has a Censored": lambda: pm.Censored("y", pm.Normal.dist(pm.Normal("b")), -9, 9, observed=y),
+    "Potential 'penalty'": with_potential,
+    "no observed variable": lambda: pm.Normal("b"),
+    "multiplies 'b' by 'c'": regression(lambda b: b * pm.Normal("c") * x),
+    "multiplies 'b' by 'b'": regression(lambda b: b * x * b),
+    "passes 'b' through Exp": regression(lambda b: pm.math.exp(b * x)),
+    "passes 'b' through TrueDiv": regression(lambda b: x / b),
+    "passes 'b' through Clip": regression(lambda b: pt.clip(b, -1e12, 1e12) * x),
+    "passes 'b' through GT": regression(lambda b: pm.math.switch(b > 1e6, 0, b) * x),
+    "passes 'b' through Cast": regression(lambda b: b.astype("int64") * x),
+    "passes 'b' through CumOp": regression(lambda b: pt.cumprod(b * x)),
+    "'b' is hierarchical.*'mu'": regression(prior=lambda: pm.Normal("b", pm.Normal("mu"), 1)),
+    "'b' is hierarchical.*'tau'": regression(prior=lambda: pm.Normal("b", 0, half_normal("tau"))),
+    "prior of 'b' is a Laplace": regression(prior=lambda: pm.Laplace("b", 0, 1)),
+    "'b' has a HalfNormal prior": regression(prior=lambda: half_normal("b")),
+    "'b' has a transform": regression(lambda b: b[group], prior=ordered),
+    "prior of 's' is a Uniform": regression(sd=lambda: pm.Uniform("s", 0, 10)),
+    "'s' puts a Gamma prior on the noise's sd": regression(sd=lambda: pm.Gamma("s", 2, 1)),
+    "'s' puts a InverseGamma prior on the noise's sd": regression(sd=lambda: pm.InverseGamma("s", 2, 1)),
+    "'s' puts a HalfNormal prior on the noise's variance": regression(sd=lambda: half_normal() ** 0.5),
+    "more than one unknown, in 's'": regression(sd=lambda: half_normal(shape=3)[group]),
+    "sd of 'y'.*joins 's'": regression(sd=lambda: half_normal() + 0.1),
+    "sd of 'y'.*passes 'g' through Exp": regression(sd=lambda: pm.math.exp(pm.Normal("g") * x)),
+    "sd of 'y'.*no power of 'exp.g.'": regression(sd=lambda: abs(pm.Normal("g"))),
+    "holds 's', which also sizes the noise": noise_in_the_mean,
+    "that of 'z' is known": known_and_unknown_noise,
+    "that of 'y' is known or correlated": lambda: pm.MvNormal(
+        "y", pm.Normal("b") * x, cov=half_normal() * CORRELATION, observed=y
+    ),
+    "'y' depends on random numbers": regression(lambda b: b * x + pm.Normal.dist()),
+    "'y' has missing values": regression(observed=np.where(group == 0, np.nan, y)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Data in y contains missing")
+@pytest.mark.parametrize("message", REFUSED)
+def test_any_other_model_is_refused_by_the_variables_name(message):
+    model = built(REFUSED[message])
+    with pytest.raises(bl.UnsupportedError, match=message):
+        bl.from_pymc(model)
+
+
+def test_bad_numbers_are_refused_by_name():
+    with pytest.raises(bl.DataError, match="position 1 of 'y'"):
+        bl.from_pymc(built(regression(lambda b: b * np.where(group == 1, np.inf, x))))
+    with pytest.raises(bl.ModelError, match="prior of 'b'"):
+        bl.from_pymc(built(regression(prior=lambda: pm.Normal("b", 0, pm.Data("width", -1.0)))))
+    with pytest.raises(bl.ModelError, match=r"pymc\.Model"):
+        bl.from_pymc(COORDS)

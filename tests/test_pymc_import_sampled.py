@@ -1,0 +1,33 @@
+"""from_pymc against pm.sample."""
+
+import numpy as np
+import pytest
+from pymc_models import SUPPORTED, built, short_run
+
+import bayeslsq as bl
+
+
+@pytest.mark.parametrize("fill", SUPPORTED)
+def test_a_model_gives_what_sampling_gives(fill):
+    model = built(fill)
+    sampled = short_run(model)
+    check = bl.crosscheck(model, draws=sampled)
+    assert check.passed, str(check)
+
+    exact = bl.to_arviz(check.posterior, draws=250)
+    for group in ("posterior", "observed_data", "constant_data"):
+        ours, theirs = (getattr(getattr(data, group, None), "data_vars", {}) for data in (exact, sampled))
+        assert set(ours) == set(theirs)
+        for name in theirs:
+            assert_alike(ours[name], theirs[name])
+
+
+def assert_alike(ours, theirs):
+    assert ours.dims == theirs.dims
+    for dim in set(ours.dims) - {"chain", "draw"}:
+        assert ours[dim].values.tolist() == theirs[dim].values.tolist()
+    if "draw" not in ours.dims:
+        assert ours.values == pytest.approx(theirs.values)
+        return
+    gap = ours.median(("chain", "draw")) - theirs.median(("chain", "draw"))
+    assert (np.abs(gap) < 0.3 * theirs.std(("chain", "draw"))).all()

@@ -87,7 +87,7 @@ CASES = [
     (lambda: line(noise_sd="u").fit({**LINE, "u": [1, 1, 0, 1, 1]}), "above zero, but is 0.0 in row 3"),
     (lambda: line(weights="w").fit({**LINE, "w": -1}), "must not be negative"),
     (lambda: line(noise_cov=np.eye(2)).fit(LINE), "2 by 2, but the data have 5 rows"),
-    (lambda: line().prior.update(LINE, noise_cov=np.eye(5)), "states its noise in another way"),
+    (lambda: line().prior.update(LINE, noise_cov=np.eye(5)), "states it in another way"),
     (lambda: line(dynamics=bl.Window("1s", time="x")).fit(LINE), "holds numbers"),
     (lambda: MATRIX.fit(np.ones((4, 3)), np.ones(4)), "shape is (4, 3)"),
     (lambda: MATRIX.fit(np.ones((4, 2)), np.ones(3)), "'x' has 4, 'y' has 3"),

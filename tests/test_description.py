@@ -169,3 +169,9 @@ def test_bad_arguments_are_refused():
         bl.describe(OHM.prior, prob=95)
     with pytest.raises(bl.DataError, match="differ from those"):
         bl.describe(OHM.fit(RESISTOR), {**RESISTOR, "V": RESISTOR["V"][::-1]})
+
+
+def test_a_slope_named_after_its_column_has_a_unit_of_its_own():
+    model = bl.Model("y ~ x", units={"x": "A", "y": "V"})
+    parameters = bl.describe(model.fit(LINE)).to_dict()["parameters"]
+    assert [parameters[name]["unit"] for name in ("Intercept", "x", "sigma")] == ["V", "V/A", "V"]

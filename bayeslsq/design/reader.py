@@ -189,7 +189,7 @@ class Reader:
             if noise_cov is None:
                 return None
             raise UnsupportedError(
-                "noise_cov states all of the noise, so it cannot join a model that states its noise in another "
+                "noise_cov states all of the noise, so it cannot join a model that states it in another "
                 "way. Make the model with the first rows' covariance, as in Model(..., noise_cov=...)."
             )
         cov = cov if noise_cov is None else covariance_matrix(noise_cov, "noise_cov")

@@ -135,7 +135,13 @@ def _survey(model: Model, chunks: Iterable[tuple[Any, pd.DataFrame]]) -> Survey:
 
 
 def _chunks(model: Model, sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[Any, pd.DataFrame]]:
-    return ((source, frame) for source in sources for frame in read_chunks(source, model, **options))
+    for source in sources:
+        for frame in read_chunks(source, model, **options):
+            units = frame.attrs["units"]
+            yield source, frame
+        # Later files are held to what this one showed, such as that a column holds dates.
+        if units.keys() - model.units.keys():
+            model = model.replace(units={**units, **model.units})
 
 
 def _name(source: Any) -> str:

@@ -15,20 +15,22 @@ from bayeslsq.report.digits import significant
 
 
 def units_of(model: Model) -> dict[str, str]:
-    """Return the stated units, and those of an intercept, a plain slope and sigma, which follow from them."""
+    """Return the parameters' units: as stated or, for an intercept, a plain slope and sigma, derived."""
     design, units = model.reader.design, dict(model.units)
-    response = units.get(design.response)
+    response, columns = units.get(design.response), design.inputs + design.parts
+    # A formula names a slope after its column, but the column's unit is not the slope's.
+    stated = {name: unit for name, unit in units.items() if name not in columns}
     if not response or design.log_rate:
-        return ({"sigma": response} if response and model.reader.noise.on_response else {}) | units
+        return ({"sigma": response} if response and model.reader.noise.on_response else {}) | stated
     factors = map(to_text, design.factors) if isinstance(design, Equation) else map(quoted, design.names)
     by_factor = {
         quoted(name): f"{_bracketed(response)}/{_bracketed(units[name])}"
-        for name in design.inputs
+        for name in columns
         if name in units
     }
     by_factor["1" if isinstance(design, Equation) else "Intercept"] = response
     pairs = zip(design.names, factors, strict=True)
-    return {"sigma": response} | {name: by_factor[text] for name, text in pairs if text in by_factor} | units
+    return {"sigma": response} | {name: by_factor[text] for name, text in pairs if text in by_factor} | stated
 
 
 def priors_of(model: Model) -> dict[str, str]:

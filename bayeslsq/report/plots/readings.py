@@ -65,7 +65,7 @@ class Readings:
     @property
     def response_label(self) -> str:
         """The axis label of the response."""
-        return label(self.model, self.model.reader.design.response)
+        return label(self.model, self.model.reader.design.response, is_column=True)
 
     def along(self, level: Any = None) -> tuple[Array, dict[str, Any]]:
         """Return evenly spaced values of the input, and the table that asks for predictions there."""
@@ -83,7 +83,7 @@ class Readings:
         """Return the axis label of the input."""
         if self.model.reader.design.is_verbatim:
             return f"column that multiplies {literal(self.name)}"
-        return label(self.model, str(self.name))
+        return label(self.model, str(self.name), is_column=True)
 
     def shown(self, x: Array) -> Array:
         """Return values of the input as its axis takes them: dates as dates."""

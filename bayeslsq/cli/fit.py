@@ -133,7 +133,7 @@ def _fit_here(
         table = read_whole(paths, model, reading, ledger)
         with blaming(paths):
             return model.fit(table), table
-    only: list[Any] = []
+    only: list[Any] = []  # The rows, so long as they have all come in one piece.
     with progress(paths) as advance:
 
         def note(path: str, frame: Any) -> None:

@@ -64,14 +64,14 @@ def predict(
         raise click.UsageError("Give DATA or --at, but not both.")
     posterior = bl.load(path)
     if at:
-        spelling = {"decimal": ".", "encoding": "utf-8", "date_order": reading.get("date_order")}
+        spelling = reading | {"decimal": ".", "encoding": "utf-8", "sheet": None, "header": None}
         new = bl.read(_as_file(at), posterior.model, inputs_only=True, **spelling)
         if len(new.columns) < len(at):
             raise bl.DataError(f"Of the names given with --at, the model reads only {listing(new.columns)}.")
     else:
         new = read_whole(expand(data), posterior.model, reading | {"inputs_only": True})
     prediction = posterior.predict(new, noise_sd=noise_sd, x_sd=x_sd or None)
-    summary = prediction.summary(prob)
+    summary: Any = prediction.summary(prob)
     parts = {part: summary[part] for part in summary.columns.unique(0)}
     response = posterior.model.reader.design.response
     unit = posterior.model.units.get(response)

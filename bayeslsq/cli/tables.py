@@ -1,4 +1,4 @@
-"""Read DATA, whole or in pieces."""
+"""Join the files of DATA into one table."""
 
 from __future__ import annotations
 

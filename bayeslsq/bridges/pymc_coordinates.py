@@ -57,8 +57,10 @@ class Coordinates(NamedTuple):
         """
         ratio = (self.typical_sigma / sigma) ** 2
         precision = ratio * self.share + (1 - self.share)
-        along = standard / precision**0.5 + (ratio - 1) * self.pull / precision
-        return self.centre + self.axes @ along, precision
+        along = standard / precision**0.5
+        if self.pull.any():  # PyTensor 2 can rewrite a constant zero over a tensor without end.
+            along += (ratio - 1) * self.pull / precision
+        return self.centre + along.dot(self.axes.T), precision
 
 
 def prior_rows(problem: Problem) -> PriorRows:

@@ -64,7 +64,7 @@ def predict(
         raise click.UsageError("Give DATA or --at, but not both.")
     posterior = bl.load(path)
     if at:
-        spelling = reading | {"decimal": ".", "encoding": "utf-8", "sheet": None, "header": None}
+        spelling: Any = reading | {"decimal": ".", "encoding": "utf-8", "sheet": None, "header": None}
         new = bl.read(_as_file(at), posterior.model, inputs_only=True, **spelling)
         if len(new.columns) < len(at):
             raise bl.DataError(f"Of the names given with --at, the model reads only {listing(new.columns)}.")

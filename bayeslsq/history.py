@@ -36,9 +36,10 @@ class Path:
         if rows.kept is not None and initial is not None:
             latest = rows.kept.cumsum()
             pairs: Any = zip(initial[:3], estimates[:3], strict=True)
-            estimates = Estimates(
-                *(rest if rest is None else np.concatenate([first, rest])[latest] for first, rest in pairs)
-            )
+            joined: list[Any] = [
+                rest if rest is None else np.concatenate([first, rest])[latest] for first, rest in pairs
+            ]
+            estimates = Estimates(*joined)
         self._estimates = estimates
 
     def __len__(self) -> int:

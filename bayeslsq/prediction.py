@@ -31,7 +31,7 @@ class Prediction:
         self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, len(rows.design), "noise_sd")
         self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
         # The distributions are made on first use, by when the caller may have refilled its arrays.
-        self._rows = NewRows(*map(_copied, rows[:3]), rows.index, {})
+        self._rows = NewRows._make([*map(_copied, rows[:3]), rows.index, {}])
 
     @cached_property
     def curve(self) -> Marginal:

@@ -13,7 +13,9 @@ from bayeslsq.posterior import Posterior
 def own_rows(posterior: Posterior, data: Any) -> Rows:
     """Return the rows of `data`, which must give this posterior and so be all that it has absorbed."""
     model, rows = posterior.model.rows(data)
-    if len(rows.target) != posterior.n or not posterior.n:
+    if not posterior.n:
+        raise DataError("The posterior has absorbed no rows. Fit it to some data first.")
+    if len(rows.target) != posterior.n:
         raise DataError(
             f"The posterior has absorbed {posterior.n} rows, but these data have {len(rows.target)}. "
             "Pass exactly the rows that it was fitted to."

@@ -13,7 +13,7 @@ def elpd_data(elpd: float, se: float, p_loo: float, pointwise: Array) -> Any:
     import xarray
 
     values = xarray.DataArray(pointwise, dims="row")
-    shared = {
+    shared: dict[str, Any] = {
         "se": se,
         "n_samples": 0,
         "n_data_points": len(pointwise),
@@ -28,4 +28,4 @@ def elpd_data(elpd: float, se: float, p_loo: float, pointwise: Array) -> Any:
 
     if hasattr(utils, "ELPDDataLOO"):  # From ArviZ 1.3 the class says which kind of result it holds.
         return utils.ELPDDataLOO(elpd=elpd, p=p_loo, elpd_i=values, **shared)
-    return utils.ELPDData(kind="loo", elpd=elpd, p=p_loo, elpd_i=values, **shared)
+    return utils.ELPDData(elpd=elpd, p=p_loo, elpd_i=values, **shared | {"kind": "loo"})

@@ -60,22 +60,22 @@ class SavedFit(NamedTuple):
     sources: Sequence[Source] = ()
 
 
-def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
+def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     """Write a posterior and its model to a JSON file, from which `load` makes them again bit for bit.
 
     The file is replaced in one step, so a crash leaves the old one whole.
 
     Parameters
     ----------
-    posterior : Posterior
+    post : Posterior
     path : str or path
     """
     if not isinstance(posterior, Posterior):
         raise BayesLsqError(
-            f"`save` takes a posterior and then a path, not a {type(posterior).__name__}. For a model pass "
+            f"`save` takes a posterior and then a path, not a {type(post).__name__}. For a model pass "
             "model.prior, and for a history pass history.posterior."
         )
-    write_fit(SavedFit(posterior), path)
+    write_fit(SavedFit(post), path)
 
 
 def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = None) -> Posterior:

@@ -49,7 +49,7 @@ def score_left_out(prior: JointPrior, digest: Digest, solution: ClosedForm | Mix
                 _closed(solution, part) if isinstance(solution, ClosedForm) else _mixed(solution, part)
             )
     prior_rows = prior.triangle_for(digest)
-    for row in np.flatnonzero(np.isnan(scores[0])):
+    for row in np.flatnonzero(np.isnan(scores[0])).tolist():
         rest = digest_of(_without(rows, row).independent())
         refit = solve(prior, rest, merge(rest.triangle, prior_rows))
         forecast = refit.combine(readings.design[row], noise=readings.noise[row])

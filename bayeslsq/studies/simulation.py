@@ -88,7 +88,7 @@ def draw_targets(
         raise NotIdentifiedError(names)
     coefficients, sigma = solution.sample(draw_count(draws), generator)
     unit = generator.standard_normal((len(sigma), len(rows.target)))
-    noise = unit * rows.noise if rows.noise_root is None else unit @ rows.noise_root.T
+    noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
     targets = coefficients @ rows.design.T + sigma[:, None] * noise
     for position, step in enumerate(
         model.dynamics.step_sds(names) if isinstance(model.dynamics, Drift) else ()

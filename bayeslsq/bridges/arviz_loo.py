@@ -28,4 +28,5 @@ def elpd_data(elpd: float, se: float, p_loo: float, pointwise: Array) -> Any:
 
     if hasattr(utils, "ELPDDataLOO"):  # From ArviZ 1.3 the class says which kind of result it holds.
         return utils.ELPDDataLOO(elpd=elpd, p=p_loo, elpd_i=values, **shared)
-    return utils.ELPDData(elpd=elpd, p=p_loo, elpd_i=values, **shared | {"kind": "loo"})
+    shared["kind"] = "loo"
+    return utils.ELPDData(elpd=elpd, p=p_loo, elpd_i=values, **shared)

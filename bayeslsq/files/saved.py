@@ -70,7 +70,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     post : Posterior
     path : str or path
     """
-    if not isinstance(posterior, Posterior):
+    if not isinstance(post, Posterior):
         raise BayesLsqError(
             f"`save` takes a posterior and then a path, not a {type(post).__name__}. For a model pass "
             "model.prior, and for a history pass history.posterior."

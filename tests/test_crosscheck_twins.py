@@ -7,8 +7,9 @@ from twin_cases import CASES, DATA, DRIFT, line, x, y
 
 import bayeslsq as bl
 
-# The others differ from one of these only in ways that the test of their densities covers.
-SAMPLED = [name for name in CASES if name not in ("known", "zellner_on_all", "offset", "half_life", "window")]
+# Compiling is dear. These are sampled elsewhere, or differ only in ways that the test of densities covers.
+NOT_SAMPLED = "known flat zellner_on_all offset error_bars weights_and_counts correlated half_life window"
+SAMPLED = [name for name in CASES if name not in NOT_SAMPLED.split()]
 AWKWARD = {
     "unix_time_and_microvolts": (
         line({"a": bl.Flat(), "b": bl.Normal(0, sd=1e-6)}),

@@ -68,6 +68,15 @@ def import_extra(module: str, extra: str) -> Any:
         ) from error
 
 
+def require_kind(value: object, kind: type, function: str) -> None:
+    """Refuse a first argument of the wrong kind, such as a model in place of its posterior."""
+    if not isinstance(value, kind):
+        hints = {"Posterior": " Get one from model.fit(data).", "Model": " A fit's is post.model."}
+        raise BayesLsqError(
+            f"{function} takes a {kind.__name__} first, not a {type(value).__name__}.{hints.get(kind.__name__, '')}"
+        )
+
+
 def listing(names: Iterable[object]) -> str:
     """Quote names for a message, cutting a long list short."""
     quoted = [repr(name) for name in names]

@@ -238,7 +238,13 @@ class Model:
 
     def __repr__(self) -> str:
         arguments = self.arguments()
-        text = arguments.pop("statement").text
+        design = arguments.pop("statement")
+        text = list(design.names) if isinstance(design, Matrix) and not design.offset else design.text
+        if isinstance(design, Equation):  # Its parameters are the keys of its priors, so name them all.
+            covered = [
+                (tuple(design.names[at] for at in block), prior) for block, prior in self.joint_prior.blocks
+            ]
+            arguments["priors"] = {names if names[1:] else names[0]: prior for names, prior in covered}
         arguments["levels"] = getattr(self._reader.design, "levels", None)
         if arguments["noise_cov"] is not None:
             arguments["noise_cov"] = ...
@@ -278,6 +284,10 @@ class Model:
 
 
 def _checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
+    if hasattr(priors, "columns"):
+        raise ModelError(
+            "The second argument of Model is the priors. Pass the data to `fit`: Model(...).fit(data)."
+        )
     checked: dict[Any, Any] = (
         dict(priors) if isinstance(priors, Mapping) else {} if priors is None else {OTHERS: priors}
     )

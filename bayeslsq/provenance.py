@@ -11,7 +11,12 @@ from bayeslsq.posterior import Posterior
 
 
 def own_rows(posterior: Posterior, data: Any) -> Rows:
-    """Return the rows of `data`, which must give this posterior and so be all that it has absorbed."""
+    """Return the rows of `data`, which must give this posterior and so be all that it has absorbed.
+
+    A posterior read from PyMC has its own data, which None stands for.
+    """
+    if data is None and (data := getattr(posterior, "data", None)) is None:
+        raise DataError("A posterior keeps no rows, so pass the data that it was fitted to.")
     model, rows = posterior.model.rows(data)
     if not posterior.n:
         raise DataError("The posterior has absorbed no rows. Fit it to some data first.")

@@ -54,7 +54,7 @@ def forecast(posterior: Posterior, new: Any) -> Prediction | None:
         posterior._stream = model._dynamics.combined(posterior._digest, prior)
     predictors, offset = inputs
     fitted, leverage, residual, magnitude = compiled(single_row.forecast)(
-        posterior._stream, prior.wear(count), predictors
+        posterior._stream, prior.safe_wear(count), predictors
     )
     scale, dof = noise_estimate(prior, residual, 0.0, count, prior.width)
     if dof < math.inf and (scale == math.inf or is_rounding(residual, magnitude)):

@@ -44,7 +44,7 @@ def test_bayes_factors_equal_dense_marginal_densities_with_the_jacobian():
 def test_improper_priors_are_ranked_by_leave_one_out():
     result = bl.compare({"line": bl.polynomial(1), "growth": bl.exponential().fit(GROWTH)}, GROWTH)
     assert result.best == "growth"
-    assert "no evidence" in str(result)
+    assert "Bayes factors are not available" in str(result)
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["models"]["line"]["log_evidence"] is None
     one, other = (bl.loo(post, GROWTH).pointwise for post in result.posteriors.values())
     assert result.table.loc["line", ["elpd_diff", "diff_se"]].values == approx(

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import mpmath as mp
 import numpy as np
 import pandas as pd
 import pytest
@@ -235,3 +236,28 @@ def test_times_may_span_centuries():
         expected, 1e-4
     )
     assert line(dynamics=bl.Window("50000D", time="t")).prior.track(data).mean["b"][1] == approx(1.8)
+
+
+@pytest.mark.parametrize("factor", [0.9, 0.99])
+@pytest.mark.parametrize("noise_sd", [0.05, bl.HalfNormal(1)])
+def test_a_fading_slope_is_right_until_it_is_nan(noise_sd, factor):
+    rng, stuck = np.random.default_rng(0), int(80 / (1 - factor))
+    x = np.append(rng.uniform(0.2, 0.6, 100), np.full(stuck, 0.4))
+    y = 5 * x + rng.normal(0, 0.05, len(x))
+    with mp.workdps(80):
+        sums, exact = np.zeros(5, dtype=object), []
+        for u, v in zip(map(mp.mpf, x), map(mp.mpf, y), strict=True):
+            n, su, sv, suu, suv = sums = sums * factor + np.array([1, u, v, u * u, u * v])
+            exact.append(float((n * suv - su * sv) / (n * suu - su * su)) if exact else np.nan)
+    history = line(noise_sd=noise_sd, dynamics=bl.Forgetting(factor)).prior.track({"x": x, "y": y})
+    slope = history.mean["b"].dropna()
+    assert slope.values == approx(np.array(exact)[slope.index], rel=0.01)
+    assert 100 + stuck / 4 < slope.index[-1] < 100 + stuck / 2
+    assert history.forecast[200:].values == approx(2, abs=0.06)
+
+
+def test_forgetting_copes_with_unix_time_as_an_input():
+    x, noise = np.arange(2000.0), np.random.default_rng(0).normal(size=2000)
+    prior = line(dynamics=bl.Forgetting(0.95)).prior
+    near, far = (prior.track({"x": x + origin, "y": 0.01 * x + noise}).mean["b"][5:] for origin in (0, 1.7e9))
+    assert far.values == approx(near.values, abs=1e-5)

@@ -1,5 +1,6 @@
 """Every way of stating a model, and every kind of table, gives the same posterior."""
 
+import contextlib
 import datetime
 
 import numpy as np
@@ -113,3 +114,42 @@ def test_a_basis_function_cannot_change_the_data():
     x = X.copy()
     bl.Model.from_basis(lambda x: [1, np.subtract(x, 3, out=x)], NAMES, vectorized=True).fit(x, Y)
     assert (x == X).all()
+
+
+@pytest.mark.parametrize(
+    ("term", "key"),
+    [('C(g, Treatment("q"))',) * 2, ("I(x/1e3)",) * 2, ("{x**2}",) * 2, ('Q("x")',) * 2, ("g*x", "x : g")],
+)
+def test_a_prior_can_be_keyed_by_a_term_as_it_was_typed(term, key):
+    post = bl.Model(f"y ~ {term}", {key: bl.Normal(7, sd=1e-9)}).fit({**LINE, "g": list("pqpqq")})
+    assert post.mean.iloc[-1] == approx(7)
+
+
+def test_a_formula_is_simulated_without_a_response():
+    model = bl.Model("log(y) ~ x + g", bl.Normal(0, sd=1), noise_sd=0.1)
+    assert bl.simulate(model, {"x": X, "g": list("pqpqq")}, 3, rng=0).responses.shape == (3, 5)
+
+
+@pytest.mark.parametrize(
+    "model", [bl.polynomial(1), bl.power_law(priors={"log(a)": bl.Normal(0, sd=1)}), bl.Model(["x"])]
+)
+def test_the_repr_of_a_model_makes_it_again(model):
+    assert eval(repr(model), vars(bl)).fit(LINE).mean.to_dict() == model.fit(LINE).mean.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("left", "option", "unit", "refused"),
+    [
+        ("y", "noise_sd", "cm", False),
+        ("y", "noise_sd", "mm", True),
+        ("y", "noise_sd", "%", True),
+        ("log(y)", "noise_sd", "cm", True),
+        ("log(y)", "response_sd", "cm", False),
+        ("log(y)", "response_sd", "mm", True),
+    ],
+)
+def test_error_bars_must_be_in_the_unit_of_the_response(left, option, unit, refused):
+    model, data = bl.Model(f"{left} ~ x", **{option: "u"}), pd.DataFrame({**LINE, "u": 0.1})
+    data.attrs["units"] = {"y": "cm", "u": unit}
+    with pytest.raises(bl.DataError, match=repr(unit)) if refused else contextlib.nullcontext():
+        assert model.fit(data).n == 5

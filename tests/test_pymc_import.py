@@ -159,7 +159,7 @@ REFUSED = {
     "more than one unknown, in 's'": regression(sd=lambda: half_normal(shape=3)[group]),
     "sd of 'y'.*joins 's'": regression(sd=lambda: half_normal() + 0.1),
     "sd of 'y'.*passes 'g' through Exp": regression(sd=lambda: pm.math.exp(pm.Normal("g") * x)),
-    "sd of 'y'.*no power of 'exp.g.'": regression(sd=lambda: abs(pm.Normal("g"))),
+    "sd of 'y'.*'g' can be negative": regression(sd=lambda: abs(pm.Normal("g"))),
     "holds 's', which also sizes the noise": noise_in_the_mean,
     "that of 'z' is known": known_and_unknown_noise,
     "that of 'y' is known or correlated": lambda: pm.MvNormal(
@@ -185,3 +185,28 @@ def test_bad_numbers_are_refused_by_name():
         bl.from_pymc(built(regression(prior=lambda: pm.Normal("b", 0, pm.Data("width", -1.0)))))
     with pytest.raises(bl.ModelError, match=r"pymc\.Model"):
         bl.from_pymc(COORDS)
+
+
+def test_studies_keep_the_names_and_the_constant_term(tmp_path):
+    import pymc as pm
+
+    x, y = np.arange(6.0), np.array([100.2, 101.9, 104.1, 106.3, 107.8, 110.1])
+
+    def fitted(constant, observed):
+        with pm.Model() as model:
+            mean = pm.Normal("b", 0, 5) * x + constant
+            pm.Normal("y", mean, pm.InverseGamma("sigma", 3, 2) ** 0.5, observed=observed)
+        return bl.from_pymc(model)
+
+    post = fitted(100, y)
+    assert bl.sensitivity(post, [1])["shift"].values == pytest.approx([0, 0], abs=1e-9)
+    assert bl.simulate(post.model, post.data, 4000, rng=0).responses[:, 0].mean() == pytest.approx(
+        100, abs=0.1
+    )
+    assert bl.compare({"right": post, "wrong": fitted(90, y)}).best == "right"
+    with pytest.raises(bl.DataError, match="different data"):
+        bl.compare([post, fitted(105, y + 5)])
+    bl.save(post, tmp_path / "fit.json")
+    curve = bl.load(tmp_path / "fit.json").predict({"x": [[0.0]], "constant term": 100}).curve
+    assert curve.mean() == pytest.approx([100])
+    assert "constant term" in str(bl.describe(post, post.data))

@@ -26,12 +26,12 @@ _USUAL_CELLS, _MOST_CELLS = 50_000_000, 250_000_000
 _CELLS_AT_ONCE = 1_000_000
 
 
-def to_arviz(posterior: Posterior, data: Any = None, *, draws: int | None = None, rng: Seed = 0) -> Any:
+def to_arviz(post: Posterior, data: Any = None, *, draws: int | None = None, rng: Seed = 0) -> Any:
     """Return independent draws from the exact posterior, in the container that the installed ArviZ takes.
 
     Parameters
     ----------
-    posterior : Posterior
+    post : Posterior
     data : mapping or table, optional
         The rows that it was fitted to. They add the groups `log_likelihood`, `posterior_predictive` and
         `observed_data`, in the response's own units. The result of `from_pymc` has its own.
@@ -39,22 +39,22 @@ def to_arviz(posterior: Posterior, data: Any = None, *, draws: int | None = None
         For each of four chains. The default is 1,000, or as few as 100 to keep a long table in memory.
     rng : int or numpy.random.Generator
     """
-    if not isinstance(posterior, Posterior):
+    if not isinstance(post, Posterior):
         raise BayesLsqError("to_arviz takes a posterior, as in to_arviz(model.fit(data), data).")
     generator, draws = np.random.default_rng(rng), None if draws is None else draw_count(draws)
-    if isinstance(posterior, ImportedPosterior):
+    if isinstance(post, ImportedPosterior):
         if data is not None:
-            own_rows(posterior, data)
-        return assemble(_imported_groups(posterior, draws or _USUAL_DRAWS, generator))
-    names = variable_names(posterior.model)
-    readings = None if data is None else _readings(posterior, data, draws)
+            own_rows(post, data)
+        return assemble(_imported_groups(post, draws or _USUAL_DRAWS, generator))
+    names = variable_names(post.model)
+    readings = None if data is None else _readings(post, data, draws)
     if draws is None and readings is not None:
         draws = min(_USUAL_DRAWS, _USUAL_CELLS // _CHAINS // len(readings.labels))
-    table = posterior.sample(_CHAINS * (draws or _USUAL_DRAWS), generator)
+    table = post.sample(_CHAINS * (draws or _USUAL_DRAWS), generator)
     variables = {new: _in_chains(table[name].to_numpy(copy=True)) for name, new in names.parameters.items()}
     groups = {"posterior": dataset(variables, {}, {})}
     if readings is not None:
-        log_density, replicas = _pointwise(posterior, readings.rows, table, generator)
+        log_density, replicas = _pointwise(post, readings.rows, table, generator)
         log_density *= readings.powers
         name, labelling = names.response, ({names.response: [ROW]}, {ROW: readings.labels})
         groups["log_likelihood"] = dataset({name: _in_chains(log_density)}, *labelling)
@@ -148,7 +148,7 @@ def _imported_groups(
     }
     sampled = {"posterior": variables | _deterministics(posterior, variables, total)}
     if total * posterior.n <= _USUAL_CELLS:
-        rows = posterior.model.rows(posterior.data)[1]._replace(offset=posterior.offset)
+        rows = posterior.model.rows(posterior.data)[1]
         pointwise = _pointwise(posterior, rows, table, generator)
         ends = np.cumsum([values.size for values in source.observed.values()])
         for group, array in zip(("log_likelihood", "posterior_predictive"), pointwise, strict=True):

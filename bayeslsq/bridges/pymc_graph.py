@@ -133,7 +133,11 @@ class Graph:
                 power = sum(known) if is_product else known[slots[0]]
             powers |= dict.fromkeys(node.outputs, power)
         if not powers.get(expression):
-            raise NoSuchForm(f"it is no power of {f'exp({name})' if of_exponential else name!r}")
+            raise NoSuchForm(
+                f"{name!r} can be negative, unlike a HalfNormal, and the sd is no power of exp({name})"
+                if of_exponential
+                else f"it is no power of {name!r}"
+            )
         return powers[expression]
 
     def function(self, expressions: Sequence[Any]) -> Callable[[Mapping[str, Array]], list[Array]]:

@@ -12,6 +12,7 @@ from bayeslsq.bridges.pymc_graph import Graph, NoSuchForm
 from bayeslsq.bridges.pymc_library import pm, pytensor
 from bayeslsq.bridges.pymc_posterior import ImportedPosterior
 from bayeslsq.bridges.pymc_source import NoiseVariable, Source
+from bayeslsq.design.arrays import Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.inference.priors import JointNormal, NoiseScaled, Normal, Prior
@@ -20,6 +21,7 @@ from bayeslsq.model import Model
 
 #: Correlated readings are fitted through one dense covariance matrix.
 _MOST_CORRELATED = 5_000
+_OFFSET = "constant term"
 
 
 def from_pymc(pymc_model: Any) -> ImportedPosterior:
@@ -48,9 +50,12 @@ def from_pymc(pymc_model: Any) -> ImportedPosterior:
         "y": np.concatenate([part.target for part in readings]),
     }
     options, columns = _noise_options(readings, source.noise is not None, noise_sd)
-    posterior = Model(source.names, priors, **options).fit(data | columns)
-    offset = np.concatenate([part.offset for part in readings])
-    return ImportedPosterior(posterior.model, posterior.digest, source, data | columns, offset)
+    if (offset := np.concatenate([part.offset for part in readings])).any():
+        data[_OFFSET] = offset
+    posterior = Model(Matrix(source.names, _OFFSET if offset.any() else None), priors, **options).fit(
+        data | columns
+    )
+    return ImportedPosterior(posterior.model, posterior.digest, source, data | columns)
 
 
 class _Readings(NamedTuple):
@@ -193,7 +198,7 @@ def _readings(rv: Any, source: Source, parameters: list[Any]) -> _Readings:
             f"The data of {rv.name!r} have shape {shape}, but its mean has {offset.shape} and its spread "
             f"{spreads.shape}. Make them agree."
         ) from None
-    target = observed.ravel() - offset
+    target = observed.ravel()
     spreads = spreads.reshape(-1, shape[-1], shape[-1]) if is_joint else spreads.ravel()
     valid = np.isfinite(design).all(axis=1) & np.isfinite(target)
     if not is_joint:

@@ -29,18 +29,14 @@ class ImportedPosterior(Posterior):
     source : Source
         The PyMC model's variables, dims and coords.
     data : dict
-        The rows, as `loo` and other functions take them. Their `y` is the observed data less `offset`.
-    offset : array
-        The part of each row's mean that holds no coefficient.
+        The rows: the design matrix `x`, the observed `y`, and any `constant term` of the mean.
     """
 
-    __slots__ = ("data", "offset", "source")
+    __slots__ = ("data", "source")
 
-    def __init__(
-        self, model: Model, digest: Digest, source: Source, data: dict[str, Array], offset: Array
-    ) -> None:
+    def __init__(self, model: Model, digest: Digest, source: Source, data: dict[str, Array]) -> None:
         super().__init__(model, digest)
-        self.source, self.data, self.offset = source, data, offset
+        self.source, self.data = source, data
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -53,6 +49,12 @@ class ImportedPosterior(Posterior):
         if self.source.noise:
             table[self.parameters[-1]] = self.source.noise.from_sigma(table[self.parameters[-1]])
         return table
+
+    def with_priors(self, priors: Any = None, **noise: Any) -> Posterior:
+        swapped = super().with_priors(priors, **noise)
+        if swapped.model.reader.noise.is_known != self.model.reader.noise.is_known:
+            return swapped
+        return ImportedPosterior(swapped.model, swapped.digest, self.source, self.data)
 
     def __getitem__(self, name: str) -> Marginal:
         """Return the marginal of a parameter, a whole variable, or a linear ``Deterministic``."""
@@ -79,7 +81,7 @@ class ImportedPosterior(Posterior):
         return self._identified().combine(weights, offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ImportedPosterior, (self.model, self.digest, self.source, self.data, self.offset)
+        return ImportedPosterior, (self.model, self.digest, self.source, self.data)
 
     def _of_sigma(self, factor: float, power: float, is_log: bool) -> Marginal:
         sigma = self.solution.sigma

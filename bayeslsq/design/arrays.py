@@ -71,15 +71,25 @@ class _Pair(dict[str, Any]):
 
 
 class Matrix(_ArrayDesign):
-    """A design matrix that the user has made, with one column for each name."""
+    """A design matrix that the user has made, with one column for each name.
+
+    `offset` names a column that adds to the mean with no coefficient.
+    """
 
     is_verbatim, exposed = True, frozenset("xy")
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], offset: str | None = None) -> None:
         super().__init__(names)
-        self.text = f"y = X @ [{', '.join(self.names)}]"
+        if offset in ("x", "y", *self.names):
+            raise ModelError(f"The offset needs a column of its own, and {offset!r} is taken.")
+        self.offset, self.inputs = offset, ("x", offset) if offset else ("x",)
+        self.text = f"y = X @ [{', '.join(self.names)}]" + (f" + {offset}" if offset else "")
         self.parts = self.names
         self._row_shape = (len(self.names),)
+
+    @property
+    def signature(self) -> Any:
+        return Matrix, self.names, self.offset
 
     def _from_table(self, table: Any) -> Any:
         """Let a table that has the coefficients' names as its columns stand for ``x``."""
@@ -109,7 +119,7 @@ class Matrix(_ArrayDesign):
         return matrix
 
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
-        return columns["x"], None
+        return columns["x"], columns[self.offset] if self.offset else None
 
     def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
         if isinstance(y, float) and (inputs := self.single_input(data, aliases)):
@@ -122,7 +132,12 @@ class Matrix(_ArrayDesign):
                 data = np.array(data)
             except ValueError:
                 return None
-        if type(data) is np.ndarray and data.shape == self._row_shape and data.dtype is _FLOAT:
+        if (
+            type(data) is np.ndarray
+            and data.shape == self._row_shape
+            and data.dtype is _FLOAT
+            and not self.offset
+        ):
             return data, 0.0
         return None
 

@@ -129,7 +129,27 @@ class Reader:
                     f"These data give {name!r} in {unit!r}, but the model or its earlier data give it in "
                     f"{units[name]!r}. Convert the values, and the column's heading with them."
                 )
+        self._check_noise_unit(units)
         return units
+
+    def _check_noise_unit(self, units: Mapping[str, str]) -> None:
+        """Refuse error bars that are not in the unit of what they are error bars of."""
+        column, response = self.noise.sd_column, self.design.response
+        if not column or column not in units:
+            return
+        found, wanted = units[column], units.get(response)
+        if self.design.log_rate and not self.noise.on_response:
+            if found == wanted or found == "%":
+                raise DataError(
+                    f"The noise of a logarithm is a plain fraction, but {column!r} is in {found!r}. Give error bars "
+                    f"on {response!r} itself as `response_sd`, and divide a percentage by 100."
+                )
+        # A difference of one kelvin is one degree Celsius.
+        elif found != wanted and (wanted or found == "%") and {found, wanted} != {"K", "°C"}:
+            raise DataError(
+                f"The error bars {column!r} are in {found!r}, but {response!r} is {f'in {wanted!r}' if wanted else 'not'}. "
+                "Convert them, and the column's heading with them."
+            )
 
     def _predictors(self, columns: Screened) -> tuple[Array, Any]:
         if self.design.is_verbatim:
@@ -143,8 +163,8 @@ class Reader:
 
     def _evaluate(self, columns: Screened, trusting: bool) -> tuple[Array, Any, Array, Array]:
         if self.design.is_verbatim:
-            observed = self.design.observed(columns.values)
-            return self._predictors(columns)[0], None, observed, observed
+            (design, offset), observed = self._predictors(columns), self.design.observed(columns.values)
+            return design, offset, observed, observed if offset is None else observed - offset
         with np.errstate(all="ignore"):
             if trusting:
                 design, offset = self.design.loose_predictors(columns.values, columns.length)

@@ -9,6 +9,7 @@ import numpy as np
 from bayeslsq.errors import DataError, listing, suggestion
 from bayeslsq.kernels import Array
 
+_CATEGORY_REMEDY = "Correct it or, if the column names categories, use a formula."
 _FLOAT = np.dtype(float)
 _SMALL_FRAME_CELLS = 2048
 
@@ -103,7 +104,11 @@ class Table:
         """Return a column of dates or durations in nanoseconds, which are exact, or else as floats."""
         values = as_array(self.column(name), name)
         if values.dtype.kind not in "mM":
-            return self.numbers(name)
+            try:
+                return self.numbers(name)
+            except DataError as error:
+                remedy = "Convert text to dates first, as with pandas.to_datetime."
+                raise DataError(str(error).replace(_CATEGORY_REMEDY, remedy)) from None
         seconds = self.numbers(name)
         if (np.abs(seconds) > 9.2e9).any():
             raise DataError(f"{name!r} has a time outside the years 1679 to 2261. Give the times as numbers.")
@@ -141,7 +146,7 @@ class Table:
             except (TypeError, ValueError, OverflowError):
                 raise DataError(
                     f"{name!r} holds {str(cell)!r} in {self.row_name(position[0] if position else 0)}, which "
-                    "is not a number. Correct it or, if the column names categories, use a formula."
+                    f"is not a number. {_CATEGORY_REMEDY}"
                 ) from None
         return numbers
 
@@ -170,6 +175,8 @@ def as_array(column: Any, name: str) -> Array:
 def _foreign_table(data: Any) -> Any:
     import narwhals
 
+    if hasattr(data, "__dask_graph__"):
+        raise DataError("Only `fit` and `update` take Dask collections. Call .compute() on this one first.")
     frame = narwhals.from_native(data, eager_only=True, pass_through=True) if data is not None else None
     if not isinstance(frame, narwhals.DataFrame):
         raise DataError(

@@ -45,8 +45,14 @@ def ticks(
     numbers = times.view(np.int64) if times.dtype.kind in "mM" else times
     backwards = numbers < np.append(numbers[0] if last is None else last, numbers[:-1])
     if backwards.any():
+        row = int(backwards.argmax())
+        shown = (
+            times[row]
+            if times.dtype.kind != "M"
+            else f"{np.datetime_as_string(times[row], 'auto')} (UTC, if zoned)"
+        )
         raise DataError(
-            f"The time column {name!r} goes back, to {times[backwards.argmax()]}, after a later time. "
+            f"The time column {name!r} goes back in row {row + 1} of these, to {shown}. "
             "Sort the rows by time, and do not feed rows older than those already absorbed."
         )
     return numbers, span.astype(np.int64) if isinstance(span, np.timedelta64) else span

@@ -143,7 +143,7 @@ class Forgetting(Dynamics):
         discounts, counts = self._steps(digest, rows)
         solved = recurse(
             digest.triangle,
-            prior.wear(counts.max()),
+            prior.safe_wear(counts.max()),
             room,
             *kernel_rows(rows),
             discounts,

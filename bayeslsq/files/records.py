@@ -55,10 +55,16 @@ def recipe_from(record: ModelRecord) -> Recipe:
         raise ModelError(f"A model needs exactly one of the keys {listing(_FORMS)}, and this one {found}.")
     statement = options.pop(forms[0])
     options["priors"] = _priors_from(record.priors)
+    if record.offset is not None and not (record.offset and record.names):
+        raise ModelError(
+            "`offset` names a column, and goes with `names`. Elsewhere, write the term in the model."
+        )
     if record.curve:
         return Recipe(CURVES[record.curve], **options)
     if record.formula is not None and "~" not in record.formula:
         raise ModelError("A formula has a '~', as in 'y ~ x'. For 'y = a + b*x' use the key `equation`.")
+    if options.pop("offset", None):
+        statement = Matrix(statement, record.offset)
     return Recipe(Model, statement, **options)
 
 
@@ -84,7 +90,7 @@ def record_of(model: Model) -> ModelRecord:
     options = model.arguments()
     design = options.pop("statement")
     if isinstance(design, Matrix | Basis):
-        options["names"] = list(design.names)
+        options |= {"names": list(design.names), "offset": getattr(design, "offset", None)}
     elif isinstance(design, Equation):
         options["equation"] = design.text
     elif hasattr(design, "encoding"):

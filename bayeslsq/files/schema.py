@@ -117,6 +117,7 @@ class ModelRecord(Record):
     formula: str | None = None
     curve: Literal["exponential", "power_law", "logarithmic", "polynomial"] | None = None
     names: list[str] | None = None
+    offset: str | None = None
     degree: int | None = None
     x: str | None = None
     y: str | None = None

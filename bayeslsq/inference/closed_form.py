@@ -71,7 +71,7 @@ class ClosedForm:
 
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
         self._prior, self._digest, self._combined = prior, digest, combined
-        self.fit = fit = least_squares(combined, prior.wear(digest.count))
+        self.fit = fit = least_squares(combined, prior.wear(digest.count, combined))
         self.mean = fit.mean if digest.refined is None or prior.pseudo_count else digest.refined
         self.root, self.nulls = fit.root, fit.nulls
         rank = prior.width - len(self.nulls)

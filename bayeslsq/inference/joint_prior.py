@@ -13,11 +13,13 @@ from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
+from bayeslsq.kernels.rank import count_for, faded_share
 
 PriorKey: TypeAlias = str | tuple[str, ...]
 #: The key of the prior for every coefficient that has none of its own.
 OTHERS = "*"
 _LONGEST_REST = 1e6
+_SAFE_WEAR = count_for(1e-5)
 
 
 class Block(NamedTuple):
@@ -112,12 +114,20 @@ class JointPrior:
             triangle += self.sigma * self.absolute.triangle(self.width)
         return triangle
 
-    def wear(self, count: Any) -> Any:
+    def wear(self, count: Any, triangles: Array | None = None) -> Any:
         """Return how many independent rounding errors `count` rows are worth, for judging rank.
 
         A triangle at rest makes the same error at every row, so its errors add up rather than cancel.
+        Given the `triangles`, the result also rules out a column that has faded beyond use.
         """
-        return count * np.minimum(count, _LONGEST_REST) if self._steady else count
+        if not self._steady:
+            return count
+        wear = count * np.minimum(count, _LONGEST_REST)
+        return wear if triangles is None else np.maximum(wear, count_for(faded_share(triangles, count)))
+
+    def safe_wear(self, count: float) -> float:
+        """Return a `wear` under which no column that passes can have faded, for short cuts that cannot look."""
+        return max(count * min(count, _LONGEST_REST), _SAFE_WEAR) if self._steady else count
 
     def log_volume(self, digest: Digest) -> float:
         """Return the log determinant of the priors that are written as rows."""
@@ -165,7 +175,12 @@ def _assign(
             return [name]
         if name in groups:
             return groups[name]
-        hint = " Give the noise's prior as `noise_sd`." if name == "sigma" else suggestion(name, names)
+        hint = (
+            " Give the noise's prior as `noise_sd`."
+            if name == "sigma"
+            else suggestion(name, [*groups, *names])
+        )
+        hint += f" A key may also be one of the terms {listing(groups)}." if groups else ""
         raise ModelError(f"`priors` names {name!r}, but the coefficients are {listing(names)}.{hint}")
 
     for key, prior in priors.items():

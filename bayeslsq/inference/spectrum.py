@@ -76,7 +76,7 @@ def decompose(stack: Array, counts: Array, prior: JointPrior) -> Spectrum:
     order = np.concatenate([others, positions])
     stack = np.ascontiguousarray(reorder(stack, order)) if (order[1:] < order[:-1]).any() else stack.copy()
     norms = np.sqrt(np.einsum("sij,sij->sj", stack, stack))
-    nulls, inverse, rank = _invert(stack, prior.wear(counts), norms)
+    nulls, inverse, rank = _invert(stack, prior.wear(counts, stack), norms)
     fit = (inverse @ stack[:, :-1, -1:])[..., 0]
     residual = np.abs(stack[:, -1, -1])
     exact = is_rounding(residual, norms[:, -1] + (np.abs(fit) * norms[:, :-1]).sum(axis=1))

@@ -69,7 +69,7 @@ def read_states(
         probes = Probes(np.zeros((len(stack), prior.width)), np.zeros(len(stack)), 1.0)
     if not prior.is_closed_form:
         return _read_mixtures(stack, counts, prior, probes, covariances)
-    solved = solve_stack(stack, prior.wear(counts), probes.design, covariances)
+    solved = solve_stack(stack, prior.wear(counts, stack), probes.design, covariances)
     scale, dof = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
     forecasts = student_forecasts(probes.target - solved.fitted, solved.leverage, probes.noise, scale, dof)
     return student_estimates(solved, scale, dof), forecasts

@@ -37,7 +37,7 @@ def recurse(
     if a state comes near to losing rank, which `solve_stack` must then judge.
     """
     solved = Solved(*room, *np.empty((4, len(target) + 1)), _NOTHING, _NOTHING)  # type: ignore[call-arg]
-    limit = 1e-2 / _LARGEST_CHANGE / rank_tolerance(count)
+    limit = 0.5 / _LARGEST_CHANGE / rank_tolerance(count)
     finished = compiled(_recurse)(
         triangle, freshness.copy(), limit, design, target, multipliers, discounts, *solved[:6]
     )

@@ -82,7 +82,9 @@ class Comparison:
         return f"{terminal_table(shown)}\n\n{terminal_safe(self.note)}".rstrip()
 
 
-def compare(models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior], data: Any) -> Comparison:
+def compare(
+    models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior], data: Any = None
+) -> Comparison:
     """Compare models by their evidence and by exact leave-one-out.
 
     Both are densities of the response in its own units, so a model of ``log(y)`` competes fairly with
@@ -93,7 +95,7 @@ def compare(models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior
     models : mapping or sequence
         Models to fit, or posteriors already fitted to `data`, by name.
     data : mapping or table
-        The rows, or a table for each model under its name.
+        The rows, or a table for each model under its name. Results of `from_pymc` need none.
     """
     named = _named(models)
     separate = isinstance(data, Mapping) and data.keys() == named.keys()
@@ -115,8 +117,8 @@ def compare(models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior
     )
     if improper:
         notes.append(
-            f"Ranked by leave-one-out. There is no evidence for {listing(improper)}: a flat prior, or the "
-            "default 1/sigma, is improper. Give every parameter a proper prior to get Bayes factors."
+            f"Ranked by leave-one-out. Bayes factors are not available for {listing(improper)}, because a "
+            "flat prior, or the default 1/sigma, is improper. To get them, give every parameter a proper prior."
         )
     try:
         scores = [score_rows(posteriors[name], rows[name]) for name in names]

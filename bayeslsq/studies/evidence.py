@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayeslsq.dynamics import Forgetting
-from bayeslsq.errors import ImproperError, NotIdentifiedError, UnsupportedError
+from bayeslsq.errors import ImproperError, NotIdentifiedError, UnsupportedError, require_kind
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.sensitivity import rescaled
 
@@ -21,6 +21,7 @@ def maximize_evidence(post: Posterior) -> Posterior:
     """
     from scipy.optimize import minimize_scalar
 
+    require_kind(post, Posterior, "maximize_evidence")
     if isinstance(post.model.dynamics, Forgetting):
         raise UnsupportedError("Discounted rows have no evidence. Compare the sums of history.log_score.")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
-from bayeslsq.errors import DataError, UnsupportedError
+from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.posterior import Posterior
@@ -77,17 +77,16 @@ class LeaveOneOut:
         return f"<LeaveOneOut: elpd {self.elpd:.6g} ± {self.se:.3g}, p_loo {self.p_loo:.3g}>"
 
 
-def loo(post: Posterior, data: Any) -> LeaveOneOut:
+def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
     """Score each reading under the posterior of all the others, exactly and in time linear in the rows.
 
     Parameters
     ----------
     post : Posterior
     data : mapping or table
-        The rows that it was fitted to.
+        The rows that it was fitted to. A result of `from_pymc` has them already.
     """
-    if not isinstance(post, Posterior):
-        raise UnsupportedError("loo takes a posterior and its data, as in loo(model.fit(data), data).")
+    require_kind(post, Posterior, "loo")
     if not isinstance(post.model.dynamics, Static):
         raise UnsupportedError(
             "With dynamics the rows are in order, so leaving one out would predict the past from the future. "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import UnsupportedError
+from bayeslsq.errors import UnsupportedError, require_kind
 from bayeslsq.inference.priors import positive_number, widened
 from bayeslsq.posterior import Posterior
 
@@ -34,6 +34,7 @@ def sensitivity(post: Posterior, weights: ArrayLike | None = None, prob: float =
     """
     import pandas as pd
 
+    require_kind(post, Posterior, "sensitivity")
     given = np.logspace(-2, 2, 17) if weights is None else np.ravel(weights)
     powers = sorted({positive_number(weight, "A prior's weight") for weight in given.tolist() or [weights]})
     tables = {power: rescaled(post, power**-0.5).summary(prob) for power in powers}

@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayeslsq.design.rows import Rows
+from bayeslsq.design.table import Table
 from bayeslsq.dynamics import Drift, Static
 from bayeslsq.dynamics.base import digest_of
-from bayeslsq.errors import DataError, ImproperError, NotIdentifiedError, UnsupportedError, listing
+from bayeslsq.errors import (
+    DataError,
+    ImproperError,
+    NotIdentifiedError,
+    UnsupportedError,
+    listing,
+    require_kind,
+)
 from bayeslsq.inference.marginals import Seed, draw_count
 from bayeslsq.inference.mixture import solve
 from bayeslsq.kernels import Array
@@ -43,8 +51,7 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
     model : Model
         Every prior must be proper.
     data : mapping or table
-        The inputs, and any per-row sds or weights. A formula that learns from its data needs the
-        response too, but only the inputs matter.
+        The inputs, and any per-row sds or weights.
     draws : int
     rng : int or numpy.random.Generator, optional
     """
@@ -55,7 +62,13 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
 
 def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
     """Return the settled model, and rows that lack only their response."""
-    model = model if model.names else model.rows(data)[0]
+    require_kind(model, Model, "A simulation")
+    if not model.names:  # A formula learns from its inputs alone, so any valid response will do.
+        design, table = model.reader.design, Table(data, model.reader.aliases)
+        columns = {name: table.column(name) if name in table else 1.0 for name in design.outputs}
+        model = model.rows(
+            {name: table.column(name) for name in model.reader.names if name not in columns} | columns
+        )[0]
     noise = model.reader.noise
     if improper := model.joint_prior.improper:
         raise ImproperError(

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bayeslsq.design.base import Columns, Design, read_vector
+from bayeslsq.design.formula.groups import TermGroups
 from bayeslsq.design.formula.labels import (
     Coded,
     Level,
@@ -264,7 +265,7 @@ class Formula(Design):
         if len(self._levels) == len(factors) and len(self._constants) == learners:
             self._layout = Layout(statement, known)
             self.names, terms = self._layout.names, self._layout.groups
-            self.groups = {term.replace(" ", ""): names for term, names in terms.items()} | terms
+            self.groups = TermGroups(terms, statement.terms)
 
 
 def merge_surveys(*surveys: Survey) -> Survey:

@@ -87,6 +87,9 @@ LAYOUTS = {
     "aligned by tabs": ("x\ty\n1.5\t\t2\n3\t\t4\n", [2, 3]),
     "a long preamble": ("key,1\n" * 500 + "x,y\n1.5,2\n3,4\n", [502, 503]),
     "a grade in the last row": ("x,y,grade\n1.5,2,good\n3,4,average\n", [2, 3]),
+    "a note below and beside": ("x,y,,,\n1.5,2,,,\n3,4,,,\n,,,slope,1.99\n", [2, 3]),
+    "a note in the margin": (",,x,y\n,,1.5,2\n,,3,4\nchecked,,,\n", [2, 3]),
+    "notes beside the units": ("x,y,,slope,1.99\n°C,Ω,,intercept,0.05\n1.5,2,,,\n3,4,,Mean,3\n", [3, 4]),
     "end-of-file mark": ("x,y\n1.5,2\n3,4\n\x1a", [2, 3]),
 }
 

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading.columns import PADDING, Block, Column, Opened, joined_lines
 from bayeslsq.files.reading.dialects import Aligned, Separated
-from bayeslsq.files.reading.layout import TAIL, Layout, Row
+from bayeslsq.files.reading.layout import TAIL, Layout
 from bayeslsq.files.reading.request import Request
+from bayeslsq.files.reading.row import Row
 from bayeslsq.files.reading.search import MOST_LINES_ABOVE, find_layout, refuse_headless
 
 Dialect: TypeAlias = Separated | Aligned

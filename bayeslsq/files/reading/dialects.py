@@ -14,9 +14,9 @@ import pyarrow.csv
 
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading.columns import PADDING
-from bayeslsq.files.reading.layout import Row, is_value
 from bayeslsq.files.reading.numerals import MISSING
 from bayeslsq.files.reading.request import quoted
+from bayeslsq.files.reading.row import Row, is_value
 from bayeslsq.kernels.threads import thread_count
 
 _WORD = re.compile(r'"[^"]*"|(?:#\s*)?\S+(?:(?<![)\]]) [(\[][^\s()\[\]]+[)\]])?')

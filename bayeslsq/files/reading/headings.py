@@ -19,6 +19,12 @@ _SYMBOL = (
 _POWER = rf"(?:{_SYMBOL})(?:\^?[-−]?\d)?"
 _UNIT = re.compile(rf"(?:1/)?{_POWER}(?: ?[/*·. ] ?{_POWER}){{0,4}}")
 _BRACKETED = re.compile(r"(.*?) ?(?:\(([^()]*(?:\([^()]*\)[^()]*)?)\)|\[([^\[\]]*)\])")
+#: Brackets after these hold an argument. "Abs" and "exp " more often stand for absorbance and exposure.
+_FUNCTION = re.compile(
+    r"(?:.*\W)?(?:(?i:ln|lg|log(?:10|2|e)?|sqrt|(?:a|arc)?(?:sin|cos|tan)h?) ?|exp|√)\([^()]*\)"
+)
+_UNCERTAINTIES = ("u", "σ", "δ", "Δ", "sd", "err")
+_TOLERANCE = re.compile(r" ?(?:±|\+/?-) ?[\d.,]+(?:[eE][-+]?\d+)? ?")
 _FULL_WIDTH = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
 _LONGEST_HEADING = 200
 
@@ -40,8 +46,17 @@ def is_unit(text: str) -> bool:
 def split_unit(heading: str) -> tuple[str, str | None]:
     """Split ``Current (A)``, ``Current[A]`` or ``Current / A`` into a name and a unit."""
     heading = " ".join(heading.translate(_FULL_WIDTH).split())
-    if len(heading) <= _LONGEST_HEADING and (parts := _BRACKETED.fullmatch(heading)):
-        return parts[1], (parts[2] or parts[3] or "").strip() or None
+    if len(heading) <= _LONGEST_HEADING:
+        if _FUNCTION.fullmatch(heading):
+            return heading, None
+        if parts := _BRACKETED.fullmatch(heading):
+            unit, *tolerance = _TOLERANCE.split(parts[2] or parts[3] or "")
+            if tolerance and not unit and split_unit(parts[1])[1]:  # As in "x (cm) (±1 mm)".
+                return split_unit(parts[1])
+            # In "(±0.01 m)" the tolerance gives the unit, but in "(±5 %)" it is relative.
+            return parts[1], unit.strip(" ,;") or "".join(tolerance).strip().removesuffix("%") or None
+        if (before := _TOLERANCE.split(heading)[0]) != heading and before.endswith((")", "]")):
+            return split_unit(before)
     stem, _, unit = (part.strip() for part in heading.partition("/"))
     return (stem, unit) if stem and is_unit(unit) else (heading, None)
 
@@ -100,8 +115,16 @@ def match(wanted: Sequence[Wanted] | None, headings: Sequence[str], units: Seque
             )
         for place in places[column.name]:
             below = units[place] if place < len(units) else ""
-            found.append(Found(column, place, headings[place], _unit(column, headings[place], below)))
+            heading = "" if _is_uncertainty(headings[place], headings) else headings[place]
+            unit = _unit(column if heading else column._replace(heading=""), heading, below)
+            found.append(Found(column, place, headings[place], unit))
     return found
+
+
+def _is_uncertainty(heading: str, headings: Sequence[str]) -> bool:
+    """Tell whether the brackets name another column: beside "T (s)", "u(T)" is not in teslas."""
+    stem, inside = split_unit(heading)
+    return stem in _UNCERTAINTIES and any(split_unit(other)[0] == inside for other in headings)
 
 
 def _spellings(heading: str) -> list[tuple[str, ...] | None]:

@@ -1,69 +1,23 @@
 """Below a header, tell the rows of data from units, comments, totals and broken lines."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import pyarrow as pa
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading import dates, headings, numerals
+from bayeslsq.files.reading import headings
 from bayeslsq.files.reading.columns import Block, Column, Conventions
+from bayeslsq.files.reading.footers import refuse_footer
 from bayeslsq.files.reading.request import Request, quoted
+from bayeslsq.files.reading.row import Row, is_value
 
 #: How many of the last rows `refuse_totals` needs.
 TAIL = 50
 _SAMPLE = 20
 _MOST_SETTINGS = 200
-
-is_value = re.compile(f"{numerals.NUMBER}|{dates.DATE}|{dates.CLOCK}").fullmatch
-_is_rule = re.compile(r"[-–=_:+ ]*").fullmatch
-_is_formula_error = re.compile(r"#(?:N/A|[A-ZÄÖÜ/0_]+[!?]|NV|#+)").fullmatch
-_is_total = re.compile(
-    r"(?:(?:grand |sub)?totals?|sum|mean|average|avg\.?|summe|gesamt|mittelwert|totale|somme|合計|合计) ?:?",
-    re.I,
-).fullmatch
-
-
-class Row(NamedTuple):
-    """The cells of a line, without padding."""
-
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
-
-    @property
-    def is_commented(self) -> bool:
-        return self.cells[0].startswith(("#", "```")) and not _is_formula_error(self.cells[0])
-
-    @property
-    def is_rule(self) -> bool:
-        return all(map(_is_rule, self.cells))
-
-    @property
-    def headings(self) -> list[str]:
-        return [" ".join(cell.split()) for cell in (self.cells[0].lstrip("#"), *self.cells[1:])]
-
-    def cell(self, position: int) -> str:
-        return self.cells[position] if position < len(self.cells) else ""
-
-    def holds_units(self, numeric: Collection[int]) -> bool:
-        """Tell a row of units from a row of data with words, such as OVERLOAD, in its `numeric` columns."""
-        texts = {place: text for place, text in enumerate(self.headings) if not _is_rule(text)}
-        bare = {place: headings.unbracketed(text) for place, text in texts.items()}
-        if any(is_value(text) and texts[place] not in ("(1)", "[1]") for place, text in bare.items()):
-            return False
-        are_bracketed = bool(texts) and all(
-            text not in (texts[place], *numerals.MISSING[1:]) for place, text in bare.items()
-        )
-        return are_bracketed or any(
-            headings.is_unit(text) for place, text in bare.items() if place in numeric
-        )
 
 
 class Layout:
@@ -103,7 +57,7 @@ class Layout:
         found = []
         for row in self.below if self.header.line else ():
             is_remark = row.is_commented and len(row.cells) < self.width
-            if row.is_rule or (not is_remark and row.holds_units(numeric or range(self.width))):
+            if row.is_rule or (not is_remark and row.holds_units(numeric or self._span, self._span)):
                 found.append(row)
             elif not row.is_commented:
                 break
@@ -154,20 +108,28 @@ class Layout:
 
     def refuse_totals(self, tail: Iterable[Row]) -> None:
         """Refuse a last row that sums up the others, which would be fitted as one more reading."""
-        rows = [row for row in tail if row.filled and row.line > self.start and not row.is_commented][-TAIL:]
-        for row in rows[-5:]:
-            place = next((place for place, cell in enumerate(row.cells) if cell and not is_value(cell)), 0)
-            label = row.cells[place]
-            is_alone = sum(other.cell(place) == label for other in rows) == 1
-            # "average" may be a grade or a remark, but not in the first column, or in one of numbers.
-            stands_out = place == 0 or not any(
-                other.cell(place)[:1].isalpha() for other in rows if other != row
-            )
-            if _is_total(label) and is_alone and (stands_out or "total" in label.lower()):
-                raise DataError(
-                    f"Line {row.line} is marked {quoted(label)}, so it seems to sum up the other rows. "
-                    "Remove it, or put '# ' before it. If it is a reading, give it another label."
-                )
+        below = [row for row in tail if row.line > self.start]
+        repeats = [row.cells for row in (self.header, *self._annotations)]
+        rows = [
+            row
+            for row in below
+            if any(map(row.cell, self._positions)) and not row.is_commented and row.cells not in repeats
+        ]
+        refuse_footer(rows[-TAIL:], [row.line for row in below if not row.filled], self.header, self._span)
+
+    @cached_property
+    def _span(self) -> range:
+        """The table's columns: the wanted ones and their neighbours, up to a column with no heading."""
+        gaps = [place for place, heading in enumerate([*self.headings, ""]) if not heading]
+        first = min(self._positions, default=0)
+        start = max((place + 1 for place in gaps if place < first), default=0)
+        return range(start, min(place for place in gaps if place > self._last_wanted))
+
+    def _is_note(self, row: Row) -> bool:
+        """Tell whether a row holds only a note, with an empty column between it and the table."""
+        is_clear = not any(row.cells[max(self._span.start - 1, 0) : self._span.stop + 1])
+        # Bare numbers may be a reading that has slipped sideways.
+        return is_clear and not is_value(next(filter(None, row.cells)))
 
     @cached_property
     def _numeric(self) -> set[int]:
@@ -185,7 +147,7 @@ class Layout:
         cells = row.cells
         if not any(cells) or row.line <= self.start or cells == self.header.cells:
             return False
-        if row.is_commented and self._is_comment(row):
+        if (row.is_commented and self._is_comment(row)) or self._is_note(row):
             return False
         if len(cells) > len(self.headings):
             # One separator too many pushes a value into the next column, even if that is the last.

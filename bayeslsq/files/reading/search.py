@@ -5,8 +5,9 @@ from typing import NoReturn
 
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import headings
-from bayeslsq.files.reading.layout import Layout, Row, is_value
+from bayeslsq.files.reading.layout import Layout
 from bayeslsq.files.reading.request import Request, option
+from bayeslsq.files.reading.row import Row, is_value
 
 #: The header must be within this many lines of the top.
 MOST_LINES_ABOVE = 2_000

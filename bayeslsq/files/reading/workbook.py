@@ -9,9 +9,10 @@ import python_calamine as calamine
 
 from bayeslsq.errors import DataError, FileError, listing, suggestion
 from bayeslsq.files.reading.columns import PADDING, Block, Column, Opened
-from bayeslsq.files.reading.layout import TAIL, Layout, Row
+from bayeslsq.files.reading.layout import TAIL, Layout
 from bayeslsq.files.reading.numerals import TWO_WAY
 from bayeslsq.files.reading.request import Kind, Request, option
+from bayeslsq.files.reading.row import Row
 from bayeslsq.files.reading.search import MOST_LINES_ABOVE, find_layout, refuse_headless
 
 #: A sheet is held as a full grid, so one stray cell in a far corner could fill the memory.

@@ -33,10 +33,20 @@ def test_small_error_bars_are_reported_and_blamed_on_no_row_or_prior(dynamics):
     assert "Warning: The error bars are too small" in str(model.fit(data))
 
 
-def test_the_error_bars_fail_at_the_chi_square_quantile():
-    critical = np.sqrt(0.107 / stats.chi2.isf(LEVEL, 3))
-    assert "error bars" in failures(line(noise_sd=0.999 * critical), LINE)
-    assert not failures(line(noise_sd=1.001 * critical), LINE)
+def test_the_error_bars_fail_at_two_chi_square_quantiles_that_share_one_level():
+    least, most = np.sqrt(0.107 / stats.chi2.ppf([1 - 0.9 * LEVEL, 0.1 * LEVEL], 3))
+    assert "too small" in failures(line(noise_sd=0.999 * least), LINE)["error bars"]
+    assert not failures(line(noise_sd=1.001 * least), LINE)
+    assert not failures(line(noise_sd=0.999 * most), LINE)
+    assert "too large" in failures(line(noise_sd=1.001 * most), LINE)["error bars"]
+
+
+def test_error_bars_of_a_response_given_as_those_of_its_logarithm_are_noticed():
+    time = np.arange(15.0)
+    counts = np.random.default_rng(0).poisson(900 * np.exp(-time / 5))
+    data = {"t": time, "N": counts, "err": np.sqrt(counts)}
+    assert "`response_sd`" in failures(bl.Model("log(N) ~ t", noise_sd="err"), data)["error bars"]
+    assert not failures(bl.Model("log(N) ~ t", response_sd="err"), data)
 
 
 @pytest.mark.parametrize("noise_sd", [0.3, None, bl.HalfNormal(1)])

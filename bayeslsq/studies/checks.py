@@ -22,6 +22,8 @@ from bayeslsq.provenance import own_rows
 
 #: The chance that one check fails when the model is right.
 LEVEL = 0.005
+#: The part of that chance that goes to error bars that seem too large. Cautious ones are common.
+_TOO_LARGE = LEVEL / 10
 _SCORES = np.linspace(-4.5, 4.5, 37)
 _ROWS_AT_ONCE = 65_536
 
@@ -50,7 +52,7 @@ def run_checks(post: Posterior, data: Any = None) -> list[Check]:
 
 
 def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
-    from scipy.special import chdtrc
+    from scipy.special import chdtr, chdtrc
 
     prior, dynamics = post.model.joint_prior, post.model.dynamics
     drifts = isinstance(dynamics, Drift)
@@ -60,8 +62,10 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
     # Discounted squares vary less than a chi-square does, so under Forgetting this errs towards silence.
     ratio = fit.residual / prior.sigma / math.sqrt(dof)
     found = f"The scatter is {ratio:.{3 if ratio > 1.1 else 4}g} times what the stated noise explains"
-    if chdtrc(dof, dof * ratio**2) >= LEVEL:
-        return Check("error bars", True, f"{found}, which is no more than chance allows.")
+    if chdtr(dof, dof * ratio**2) < _TOO_LARGE:
+        return Check("error bars", False, f"The error bars are too large. {found}. {_too_large_remedy(post)}")
+    if chdtrc(dof, dof * ratio**2) >= LEVEL - _TOO_LARGE:
+        return Check("error bars", True, f"{found}, which is within what chance allows.")
     remedy = (
         "Check the noise sd, the priors and the size of the steps."
         if drifts
@@ -73,6 +77,17 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
         False,
         f"The error bars are too small. {found}, so the uncertainties are too small too. {remedy}{lag}",
     )
+
+
+def _too_large_remedy(post: Posterior) -> str:
+    reader = post.model.reader
+    if reader.design.log_rate and not reader.noise.on_response:
+        return (
+            f"The noise sd was taken as that of the logarithm. If it is that of {reader.design.response} "
+            "itself, give it as `response_sd` (--response-sd)."
+        )
+    steps = ", and the size of the steps" * isinstance(post.model.dynamics, Drift)
+    return f"Check the unit of the noise sd, and that it holds only what varies from row to row{steps}."
 
 
 def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:

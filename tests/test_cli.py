@@ -330,3 +330,32 @@ def test_help_has_examples_and_every_command_has_json():
     for name in main.commands:
         text = run(f"{name} --help").stdout
         assert "--json" in text and f"bayeslsq {name} " in text.partition("Examples:")[2]
+
+
+def test_predictions_export_the_standard_uncertainty_that_the_terminal_shows():
+    run("fit 'y ~ x' line.csv --save line.json")
+    (row,) = run_json("predict line.json --at x=3")["predictions"]
+    table = pd.read_csv(io.StringIO(run("predict line.json --at x=3 --format csv").stdout))
+    for part, share in {"curve": 1 / 5, "observation": 6 / 5}.items():
+        for key, expected in {"standard_uncertainty": (0.107 / 3 * share) ** 0.5, "dof": 3}.items():
+            assert [row[part][key], *table[f"{part}_{key}"]] == approx([expected] * 2)
+
+
+def test_slips_in_the_arguments_are_named():
+    assert "Did you mean 'Current'" in refusal("fit 'Voltage ~ Current' ohm.csv --unit Curent=A")
+    assert "'G'" in run("fit ohm.toml ohm.csv --unit G=S --save fit.json").stderr
+    assert run_json("fit ohm.toml ohm.csv --unit G=S --derive G=1/R")["derived"]["G"]["unit"] == "S"
+    assert "MODEL comes first" in refusal("fit line.csv 'y ~ x'")
+    assert "must end in .html" in refusal("fit ohm.toml ohm.csv --report out.pdf")
+
+
+def test_the_hint_for_a_time_constant_can_be_followed():
+    hint = refusal("fit 'y = N0*exp(-x/tau)' line.csv --prior N0=flat --prior tau=flat")
+    equation, first, second, expression = re.search(
+        r"use '(.*?)' with priors for '(.*?)', '(.*?)'. Then derive tau as '(.*?)'", hint
+    ).groups()
+    found = run_json(
+        f"fit '{equation}' line.csv --prior '{first}=flat' --prior {second}=flat --derive {expression}"
+    )
+    slope = np.polyfit(LINE["x"], np.log(LINE["y"]), 1)[0]
+    assert found["derived"][expression]["median"] == approx(-1 / slope, rel=0.01)

@@ -2,6 +2,7 @@ import csv
 import html
 import io
 import json
+import operator
 import re
 import subprocess
 import sys
@@ -37,7 +38,9 @@ def test_a_stated_unit_wins_over_one_that_follows_from_the_columns():
     post = OHM.replace(units={"I": "A", "V": "V", "R": "Ω"}).fit(RESISTOR)
     assert [row["unit"] for row in bl.describe(post).to_dict()["parameters"].values()] == ["Ω", "V"]
     logged = bl.exponential(units={"x": "s", "y": "V"}).fit(LINE)
-    assert not any(row["unit"] for row in bl.describe(logged).to_dict()["parameters"].values())
+    assert [row["unit"] for row in bl.describe(logged).to_dict()["parameters"].values() if row["unit"]] == [
+        "1/s"
+    ]
 
 
 def test_a_student_t_states_its_scale_and_names_its_sd_apart():
@@ -163,7 +166,7 @@ def test_printing_loads_no_heavy_library():
 
 
 def test_bad_arguments_are_refused():
-    with pytest.raises(bl.BayesLsqError, match="takes a posterior"):
+    with pytest.raises(bl.BayesLsqError, match="takes a Posterior"):
         bl.describe(OHM)
     with pytest.raises(bl.BayesLsqError, match="between 0 and 1"):
         bl.describe(OHM.prior, prob=95)
@@ -175,3 +178,70 @@ def test_a_slope_named_after_its_column_has_a_unit_of_its_own():
     model = bl.Model("y ~ x", units={"x": "A", "y": "V"})
     parameters = bl.describe(model.fit(LINE)).to_dict()["parameters"]
     assert [parameters[name]["unit"] for name in ("Intercept", "x", "sigma")] == ["V", "V/A", "V"]
+
+
+def test_a_derived_quantity_cannot_take_a_parameters_name():
+    with pytest.raises(bl.ModelError, match="'R' is a parameter"):
+        bl.describe(OHM.fit(RESISTOR), derived={"R": "1/R"})
+
+
+@pytest.mark.parametrize("origin", [0, 1e6])
+def test_a_narrow_derived_quantity_has_the_uncertainty_of_first_order_propagation(origin):
+    x = np.arange(8.0)
+    y = 2 * (x - 3) + np.random.default_rng(0).normal(0, 0.1, 8)
+    (b, a), cov = np.polyfit(x, y, 1, cov=True)
+    gradient = np.array([a / b**2, -1 / b])
+    result = bl.describe(line().fit({"x": x + origin, "y": y}), derived={"g": "4*pi^2/b", "root": "-a/b"})
+    found = [record["standard_uncertainty"] for record in result.to_dict()["derived"].values()]
+    expected = [4 * np.pi**2 / b**2 * cov[0, 0] ** 0.5, (gradient @ cov @ gradient) ** 0.5]
+    assert found == pytest.approx(expected, rel=1e-4)
+    assert "g is its median, with an uncertainty propagated to first order" in str(result)
+
+
+@pytest.mark.parametrize("expression", ["1/R", "R^2", "(R - 1)^2", "abs(R)", "1/(R + 3)"])
+def test_a_skewed_derived_quantity_has_no_standard_uncertainty(expression):
+    post = bl.Model("y = R", {"R": bl.Flat()}, noise_sd=1).fit({"y": [1]})
+    assert (
+        bl.describe(post, derived=[expression]).to_dict()["derived"][expression]["standard_uncertainty"]
+        is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "expected"),
+    [
+        ("log(y) = log(a) + b*x", ["log(a)", "b"], [None, "1/s", None, None]),
+        ("log(y) = c - k*x", "ck", [None, "1/s", None]),
+        ("log(y) = c + b*log(x)", "cb", [None, None, None]),
+        ("y^2 = k*x + c", "kc", ["(m/s)^2/s", "(m/s)^2", "(m/s)^2"]),
+        ("y = k*x^2 + c/x + d*sqrt(x)", "kcd", ["(m/s)/s^2", "(m/s)·s", "(m/s)/s^0.5", "m/s"]),
+        ("1/x = k*y", "k", ["1/s/(m/s)", "1/s"]),
+        ("y = k*x/1000 + c*2^x", "kc", [None, None, "m/s"]),
+        ("y ~ x + I(x**2)", "", ["m/s", "(m/s)/s", "(m/s)/s^2", "m/s"]),
+        ("log(y) ~ x", "", [None, "1/s", None]),
+    ],
+)
+def test_units_follow_from_powers_of_one_column(text, names, expected):
+    model = bl.Model(text, dict.fromkeys(names, bl.Flat()) or None, units={"x": "s", "y": "m/s"})
+    found = bl.describe(model.fit(LINE)).to_dict()["parameters"]
+    assert [record["unit"] for record in found.values()] == expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "invert",
+        "derive",
+        "probability",
+        "describe",
+        "plot.fit",
+        "plot.residuals",
+        "plot.updates",
+        "plot.ellipse",
+        "plot.prior_posterior",
+        "plot.crosscheck",
+    ],
+)
+def test_a_model_in_place_of_its_fit_is_refused_by_name(name):
+    with pytest.raises(bl.BayesLsqError, match=f"{name} takes a .* first, not a Model"):
+        operator.attrgetter(name)(bl)(OHM, "R")

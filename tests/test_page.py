@@ -92,12 +92,18 @@ def test_a_report_draws_what_it_can_and_says_why_not(report, post, data, picture
 
 
 def test_a_report_never_replaces_its_data_and_a_failure_leaves_the_old_page(tmp_path):
-    path, post = tmp_path / "data.csv", OHM.fit(RESISTOR)
-    path.write_text("kept")
-    with pytest.raises(bl.FileError, match="its own data"):
-        bl.write_report(post, RESISTOR, path, source=path)
+    path, post = tmp_path / "old.html", OHM.fit(RESISTOR)
+    path.write_text("<!DOCTYPE html>kept")
+    for other in (tmp_path / "data.csv", tmp_path / "data.html"):
+        other.write_text("I,V")
+        with pytest.raises(bl.FileError, match="is not a web page"):
+            bl.write_report(post, RESISTOR, other)
+        assert other.read_text() == "I,V"
+    with pytest.raises(bl.FileError, match=r"must end in \.html"):
+        bl.write_report(post, RESISTOR, tmp_path / "out.pdf")
+    assert not (tmp_path / "out.pdf").exists()
     with pytest.raises(bl.FileError, match="Cannot read the source"):
         bl.write_report(post, RESISTOR, path, source=tmp_path / "absent.csv")
     with pytest.raises(bl.DataError, match="rows"):
         bl.write_report(post, {"I": 1, "V": 5}, path)
-    assert path.read_text() == "kept"
+    assert path.read_text() == "<!DOCTYPE html>kept"

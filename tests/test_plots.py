@@ -1,7 +1,6 @@
 import html
 import io
 import math
-from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -135,9 +134,10 @@ def test_an_ellipse_holds_its_probability(model):
 
 
 def test_the_histogram_of_draws_is_on_the_scale_of_the_exact_density():
-    post = line().fit({"x": [1, 2, 3], "y": [1, 3, 4]})  # Its heavy tails leave many draws out of view.
-    check = SimpleNamespace(posterior=post, draws={"b": post["b"].rvs((4, 10_000), rng=0)})
-    (ax,) = bl.plot.crosscheck(check)
+    data = {"x": [1, 2, 3], "y": [1, 3, 4]}
+    post = line().fit(data)  # Its heavy tails leave many draws out of view.
+    check = bl.crosscheck(post.model, data, draws=post.sample(40_000, rng=0))
+    (ax,) = bl.plot.crosscheck(check, ["b"])
     heights, edges, _ = drawn(ax, "PyMC").get_data()
     np.testing.assert_allclose(heights * np.diff(edges), np.diff(post["b"].cdf(edges)), atol=0.005)
 

@@ -1,7 +1,7 @@
 """The command `fit`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -20,6 +20,7 @@ from bayeslsq.cli.output import (
 )
 from bayeslsq.cli.paths import check_outputs, expand, is_stream, save_fit
 from bayeslsq.cli.tables import blaming, read_whole
+from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.saved import SavedFit
 from bayeslsq.report.text import terminal_table
 
@@ -86,6 +87,7 @@ def fit(
     check_outputs([statement, *paths], {"--save": save, "--report": report})
     if by:
         table = read_whole(paths, model, reading | {"extra": list(by)})
+        _check_units(changes, model.rows(table)[0] if "units" in changes else model, by, False)
         _print_groups(bl.fit_groups(model, table, list(by)), len(by), form, prob)
         return
 
@@ -102,6 +104,7 @@ def fit(
             "The workers keep no fingerprints, so `update` will not know these files if it meets them again."
         )
 
+    _check_units(changes, posterior.model, wording.get("derived") or (), bool(save))
     description = bl.describe(posterior, table, prob, **wording)
     save_fit(SavedFit(posterior, ledger.sources if ledger else ()), save)
     outcome = None
@@ -150,6 +153,19 @@ def _fit_on_cluster(model: bl.Model, paths: list[str], address: str, reading: di
 
     with progress(paths) as advance:
         return fit_files_on_cluster(model, paths, address, progress=advance, **reading)
+
+
+def _check_units(changes: dict[str, Any], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:
+    """Refuse a --unit that labels nothing. In a saved fit it may be meant for a later --derive."""
+    design = model.reader.design
+    labelled = (*model.reader.names, *design.parts, design.response, *model.names, *design.antilogs)
+    known = dict.fromkeys((*labelled, "sigma", *others))
+    for name in changes.get("units", ()):
+        if name not in known:
+            message = f"--unit names {name!r}, which is none of {listing(known)}.{suggestion(name, known)}"
+            if not is_saved:
+                raise bl.ModelError(message)
+            tell(f"Warning: {message}")
 
 
 def _require_answer(posterior: bl.Posterior) -> None:

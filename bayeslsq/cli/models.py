@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from bayeslsq.cli.spelling import read_call, split
-from bayeslsq.errors import FileError, ModelError, suggestion
+from bayeslsq.errors import BayesLsqError, FileError, ModelError, suggestion
 from bayeslsq.files.model_file import read_recipe
 from bayeslsq.files.records import CURVES, Recipe, follow
 from bayeslsq.files.saved import SavedFit, read_fit
@@ -59,7 +59,15 @@ def _recipe(text: str) -> Recipe:
     if is_saved_fit(text) and os.path.exists(text):
         raise ModelError(f"{text!r} is a saved fit, not a model. To add rows to it, use `bayeslsq update`.")
     if text.lower().endswith(".toml") or os.path.exists(text):
-        return read_recipe(text)
+        try:
+            return read_recipe(text)
+        except BayesLsqError as error:
+            if text.lower().endswith(".toml"):
+                raise
+            raise ModelError(
+                f"{text!r} stands where MODEL should. If it holds the data, swap the arguments: MODEL comes "
+                f"first, then DATA.\nRead as a model file, it fails: {error}"
+            ) from None
     if "~" in text or "=" in text:
         return Recipe(Model, text)
     raise FileError(

@@ -1,7 +1,6 @@
 """The files that a command reads, and the guards on those that it writes."""
 
 import os
-import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,10 +10,9 @@ import click
 from bayeslsq.cli.output import tell
 from bayeslsq.errors import FileError
 from bayeslsq.files.saved import FORMAT, SavedFit, write_fit
+from bayeslsq.report.destination import require_page_path, require_replaceable
 
 STDIN = "-"
-#: What is near the start of each kind of file that a command writes.
-_MARKS = {"--save": f'"{FORMAT}"'.encode(), "--report": b"<!doctype html"}
 
 
 def expand(patterns: Sequence[str]) -> list[str]:
@@ -42,15 +40,15 @@ def check_outputs(inputs: Iterable[str], outputs: dict[str, str | None]) -> None
     for option, path in named.items():
         if path in ("", STDIN) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
             raise FileError(f"{option} needs the name of a file in a folder that exists, not {path!r}.")
-        if not (old := _status(path)):
-            continue
-        if any(os.path.samestat(old, status) for status in read):
+        if (old := _status(path)) and any(os.path.samestat(old, status) for status in read):
             raise FileError(f"{path!r} is an input of this command, so {option} must name another file.")
-        # This catches `--save *.csv`, in which the first data file becomes the option's value.
-        if not stat.S_ISREG(old.st_mode) or (old.st_size and _MARKS[option] not in _opening(path)):
-            raise FileError(
-                f"{path!r} exists, and is not the kind of file that {option} writes. Name another."
-            )
+        try:
+            if option == "--report":
+                require_page_path(path)
+            else:  # This catches `--save *.csv`, in which the first data file becomes the option's value.
+                require_replaceable(path, f'"{FORMAT}"'.encode(), "a saved fit")
+        except FileError as error:
+            raise FileError(f"{option}: {error}") from None
 
 
 @contextmanager
@@ -83,8 +81,3 @@ def _status(path: str) -> os.stat_result | None:
     with suppress(OSError, ValueError):
         return os.stat(sys.stdin.fileno() if path == STDIN else path)
     return None
-
-
-def _opening(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(200).lower()

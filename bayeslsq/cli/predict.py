@@ -72,7 +72,7 @@ def predict(
         new = read_whole(expand(data), posterior.model, reading | {"inputs_only": True})
     prediction = posterior.predict(new, noise_sd=noise_sd, x_sd=x_sd or None)
     summary: Any = prediction.summary(prob)
-    parts = {part: summary[part] for part in summary.columns.unique(0)}
+    parts = {part: _exported(summary[part], getattr(prediction, part)) for part in summary.columns.unique(0)}
     response = posterior.model.reader.design.response
     unit = posterior.model.units.get(response)
     if "observation" not in parts:
@@ -82,12 +82,21 @@ def predict(
         rows = [dict(zip(records, row, strict=True)) for row in zip(*records.values(), strict=True)]
         print_json({"response": response, "unit": unit, "prob": prob, "predictions": rows})
     elif form == "csv":
-        print_table(pd.concat([new, summary.set_axis(map("_".join, summary.columns), axis=1)], axis=1), form)
+        print_table(
+            pd.concat([new, *(table.add_prefix(f"{name}_") for name, table in parts.items())], axis=1), form
+        )
     else:
         title = f"{response}, in {unit}" if unit else response
         click.echo(terminal_safe(f"Predictions of {title}. After ± is the standard uncertainty.\n"))
         stated = [_stated(name, getattr(prediction, name), prob, new.index) for name in parts]
         print_table(pd.concat([new, *stated], axis=1), form)
+
+
+def _exported(table: Any, marginal: Marginal) -> Any:
+    from bayeslsq.report.estimates import uncertainty_and_dof
+
+    uncertainty, dof = uncertainty_and_dof(marginal)
+    return table.assign(standard_uncertainty=uncertainty, dof=dof)
 
 
 def _stated(name: str, marginal: Marginal, prob: float, index: Any) -> Any:

@@ -18,7 +18,7 @@ from bayeslsq.design.expression import (
     names_in,
     to_text,
 )
-from bayeslsq.design.linearity import NotLinear, log_form, split_linear
+from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without_divisors
 from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, listing, suggestion
 from bayeslsq.inference.priors import LARGEST
@@ -166,6 +166,17 @@ def _check_roles(equation: Equation) -> None:
             )
 
 
+def _with_rates(right: Node, parameters: Mapping[Node, str]) -> tuple[Node, dict[Node, str], str]:
+    """Put a rate in the place of each parameter that only divides, and say how to get that back."""
+    changed, derivations = dict(parameters), ""
+    for node, name in parameters.items():
+        rate = Name(f"inverse_{name}")
+        if name in names_in(right) and name not in names_in(new := without_divisors(right, {node: rate})):
+            right, changed[rate] = new, rate.name
+            derivations += f" Then derive {name} as {'1/' + to_text(rate)!r}."
+    return right, changed, derivations
+
+
 def _not_linear_message(error: NotLinear, left: Node, right: Node, parameters: Mapping[Node, str]) -> str:
     culprit = error.culprit
     message = f"The equation is not linear in {error.parameter!r}, because of {to_text(culprit)!r}."
@@ -174,12 +185,14 @@ def _not_linear_message(error: NotLinear, left: Node, right: Node, parameters: M
             f"{message} The coefficient is the logarithm, so key its prior by {to_text(culprit)!r}. A normal "
             f"prior on {error.parameter!r} itself has no exact posterior."
         )
+    right, parameters, derivations = _with_rates(right, parameters)
     if rewritten := log_form(left, right, parameters):
         text, names = rewritten
         return (
-            f"{message} Its logarithm is: use {text!r} with priors for {listing(names)}. That form assumes "
-            "that the noise multiplies the response, giving every reading about the same relative error. "
-            "Noise that adds to the response is another model, which needs a sampler such as PyMC."
+            f"{message} Its logarithm is: use {text!r} with priors for {listing(names)}.{derivations} That "
+            "form assumes that the noise multiplies the response, giving every reading about the "
+            "same relative error. Noise that adds to the response is another model, which needs a "
+            "sampler such as PyMC."
         )
     return (
         f"{message} Each parameter may only multiply an expression of columns. Make the whole product or "

@@ -61,6 +61,24 @@ def log_form(left: Node, right: Node, parameters: Mapping[Node, str]) -> tuple[s
     return f"log({to_text(left)}) = {to_text(Sum(tuple(terms)))}", [name for name in names if name]
 
 
+def without_divisors(node: Node, inverses: Mapping[Node, Node]) -> Node:
+    """Return `node` with each division by a key of `inverses` turned into a product with its value."""
+    match node:
+        case Call(function, argument):
+            return Call(function, without_divisors(argument, inverses))
+        case Power(base, exponent):
+            return Power(base, without_divisors(exponent, inverses))
+        case Sum(parts) | Product(parts):
+            changed = (
+                ("*", inverses[part])
+                if symbol == "/" and part in inverses
+                else (symbol, without_divisors(part, inverses))
+                for symbol, part in parts
+            )
+            return type(node)(tuple(changed))
+    return node
+
+
 def _split_product(node: Product, parameters: Mapping[Node, str]) -> dict[str | None, Node]:
     holders = [
         (position, name)

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.errors import BayesLsqError, NotIdentifiedError, UnsupportedError
+from bayeslsq.errors import BayesLsqError, ModelError, NotIdentifiedError, UnsupportedError, require_kind
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, probability
 from bayeslsq.inference.noise_priors import Reciprocal
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import markup, wording
 from bayeslsq.report.digits import beside, correlation, degrees, percent, significant
-from bayeslsq.report.estimates import Estimate, estimates_of, parameter_estimates
+from bayeslsq.report.estimates import Estimate, derived_estimate, parameter_estimates
 from bayeslsq.report.markup import Block, Grid, Lines
+from bayeslsq.report.units import units_of
 from bayeslsq.studies.checks import run_checks
 
 _LARGEST_MATRIX_SHOWN = 6
@@ -50,8 +51,7 @@ def describe(
     concise : bool
         Whether to write ``4.98(43)`` instead of ``4.98 ± 0.43``.
     """
-    if not isinstance(post, Posterior):
-        raise BayesLsqError(f"This takes a posterior, as model.fit(data) gives, not {type(post).__name__}.")
+    require_kind(post, Posterior, "describe")
     if not isinstance(derived, Mapping):
         derived = {text: text for text in ([derived] if isinstance(derived, str) else derived)}
     return Description(post, data, probability(prob), derived, hdi, concise)
@@ -73,15 +73,15 @@ class Description:
     ) -> None:
         self._post, self._prob, self._hdi, self._concise = post, prob, hdi, concise
         model = post.model
-        self._units, self._priors = wording.units_of(model), wording.priors_of(model) if model.names else {}
+        self._units, self._priors = units_of(model), wording.priors_of(model) if model.names else {}
         if "sigma" in self._priors and "sigma" not in post.parameters:  # PyMC's name for the noise is kept.
             self._priors[post.parameters[-1]] = f"as sigma, {self._priors['sigma']}"
         self._parameters = parameter_estimates(post, prob, hdi) if model.names else {}
         self._derived, self._expressions = {}, dict(derived)
         for name, expression in derived.items():
-            from bayeslsq.studies.derived import derive
-
-            (self._derived[name],) = estimates_of(derive(post, expression), prob, hdi)
+            if name != expression and name in (*self._parameters, "sigma"):
+                raise ModelError(f"{name!r} is a parameter of the model. Give {expression!r} another name.")
+            self._derived[name] = derived_estimate(post, expression, prob, hdi)
         self.checks = run_checks(post, data) if model.names else []
         self.warnings = self._gaps() + [check.message for check in self.checks if not check.passed]
 
@@ -206,7 +206,7 @@ class Description:
         for name, estimate, *_ in self._rows():
             if estimate.is_median:
                 carried = estimate.standard_uncertainty > 0
-                origin = ", with an uncertainty carried from its logarithm to first order" if carried else ""
+                origin = ", with an uncertainty propagated to first order" if carried else ""
                 lines.append(f"The estimate of {name} is its median{origin}.")
         lines += [f"{name} = {text}." for name, text in self._expressions.items() if name != text]
         if (test := self._chi_square()) and test["statistic"] is not None:

@@ -12,6 +12,8 @@ from bayeslsq.studies.distributions import Simulated
 
 #: Beyond this relative uncertainty, the antilog of a quantity is too skewed for a ± to describe it.
 _MOST_RELATIVE = 0.25
+#: A first-order ± is stated if it puts both ends of the 95 % interval right, to this share of its half-width.
+_MOST_MISPLACED = 0.25
 
 
 class Estimate(NamedTuple):
@@ -57,20 +59,39 @@ class Estimate(NamedTuple):
 def estimates_of(marginal: Marginal, prob: float, hdi: bool) -> list[Estimate]:
     """Return an estimate for each quantity in `marginal`."""
     mean, sd = (math.nan,) * 2 if isinstance(marginal, Simulated) else (marginal.mean(), marginal.std())
-    value = median = marginal.median()
-    uncertainty: Values = math.nan
-    dof = factor = uncertainty
-    if isinstance(marginal, Linear):
-        value, uncertainty = mean, standard_uncertainty(marginal)
-    elif isinstance(marginal, Exponentiated):
-        relative = marginal.rate * standard_uncertainty(marginal.logarithm)
-        uncertainty = median * np.where(relative <= _MOST_RELATIVE, relative, np.nan)
+    median, (uncertainty, dof) = marginal.median(), uncertainty_and_dof(marginal)
+    value = mean if isinstance(marginal, Linear) else median
+    factor: Values = math.nan
     if isinstance(marginal, StudentT):
-        dof = marginal.dof
         factor = np.where(dof > 0, StudentT(0.0, 1.0, dof).ppf((1 + prob) / 2), np.nan)
     ends = marginal.hdi(prob) if hdi else marginal.interval(prob)
     columns = np.broadcast_arrays(mean, sd, median, *ends, uncertainty, dof, factor, value)
     return [Estimate(*row) for row in np.column_stack(columns).tolist()]
+
+
+def uncertainty_and_dof(marginal: Marginal) -> tuple[Values, Values]:
+    """Return the number after the ± and its degrees of freedom, with NaN where there is none."""
+    if isinstance(marginal, Linear):
+        return standard_uncertainty(marginal), marginal.dof if isinstance(marginal, StudentT) else math.nan
+    if isinstance(marginal, Exponentiated):
+        relative = marginal.rate * standard_uncertainty(marginal.logarithm)
+        return marginal.median() * np.where(relative <= _MOST_RELATIVE, relative, np.nan), math.nan
+    return math.nan, math.nan
+
+
+def derived_estimate(post: Posterior, expression: str, prob: float, hdi: bool) -> Estimate:
+    """Return the estimate of an expression, with a first-order ± if that describes its distribution."""
+    from bayeslsq.studies.derived import derive, linearised
+
+    marginal = derive(post, expression)
+    (estimate,) = estimates_of(marginal, prob, hdi)
+    if isinstance(marginal, Linear | Exponentiated) or not (tangent := linearised(post, expression)):
+        return estimate
+    lower, upper = tangent.interval(0.95)
+    miss = np.abs(np.subtract(marginal.interval(0.95), (lower, upper))).max()
+    if not miss < _MOST_MISPLACED * (upper - lower) / 2:
+        return estimate
+    return estimate._replace(standard_uncertainty=float(standard_uncertainty(tangent)))
 
 
 def standard_uncertainty(marginal: Linear) -> float:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 import bayeslsq
-from bayeslsq.errors import FileError
+from bayeslsq.errors import FileError, require_kind
 from bayeslsq.files.atomic import write_atomically
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import figures, wording
 from bayeslsq.report.description import Description, describe
+from bayeslsq.report.destination import require_page_path
 from bayeslsq.report.markup import Grid, Lines, as_html, html_text
 from bayeslsq.report.text import table_cells
 
@@ -68,6 +69,7 @@ def write_report(
     data : mapping or table, or None
         The rows that were fitted. Without them the page has no plot of the readings and no outlier check.
     path : str or path
+        It must end in ``.html`` or ``.htm``. An earlier page is replaced, but no other file.
     check : optional
         The result of `crosscheck`.
     source : path or sequence of paths, optional
@@ -78,10 +80,10 @@ def write_report(
         As for `describe`.
     title : str, optional
     """
+    require_kind(post, Posterior, "write_report")
+    require_page_path(path)
     description, model = describe(post, data, prob, derived=derived), post.model
     files = [] if source is None else [source] if isinstance(source, str | os.PathLike) else list(source)
-    if os.path.exists(path) and any(os.path.exists(file) and os.path.samefile(file, path) for file in files):
-        raise FileError(f"The report would overwrite its own data, {os.fspath(path)!r}. Choose another name.")
     provenance, warnings = (
         _provenance(post, data, files, check, seed, bool(derived)),
         list(description.warnings),

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslsq.model import Model
 from bayeslsq.report.text import one_line
-from bayeslsq.report.wording import units_of
+from bayeslsq.report.units import units_of
 
 # The palette of Okabe and Ito.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

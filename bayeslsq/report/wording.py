@@ -1,36 +1,15 @@
-"""A model in words: its units, priors, noise and assumptions."""
+"""A model in words: its priors, noise and assumptions."""
 
 import math
-import re
 from dataclasses import fields
 from typing import Any
 
-from bayeslsq.design.equation import Equation
-from bayeslsq.design.expression import quoted, to_text
 from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.inference.noise_priors import FlatSigma, Reciprocal
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled
 from bayeslsq.model import Model
 from bayeslsq.report.digits import significant
-
-
-def units_of(model: Model) -> dict[str, str]:
-    """Return the parameters' units: as stated or, for an intercept, a plain slope and sigma, derived."""
-    design, units = model.reader.design, dict(model.units)
-    response, columns = units.get(design.response), design.inputs + design.parts
-    # A formula names a slope after its column, but the column's unit is not the slope's.
-    stated = {name: unit for name, unit in units.items() if name not in columns}
-    if not response or design.log_rate:
-        return ({"sigma": response} if response and model.reader.noise.on_response else {}) | stated
-    factors = map(to_text, design.factors) if isinstance(design, Equation) else map(quoted, design.names)
-    by_factor = {
-        quoted(name): f"{_bracketed(response)}/{_bracketed(units[name])}"
-        for name in columns
-        if name in units
-    }
-    by_factor["1" if isinstance(design, Equation) else "Intercept"] = response
-    pairs = zip(design.names, factors, strict=True)
-    return {"sigma": response} | {name: by_factor[text] for name, text in pairs if text in by_factor} | stated
+from bayeslsq.report.units import units_of
 
 
 def priors_of(model: Model) -> dict[str, str]:
@@ -138,7 +117,3 @@ def _length(span: Any, time: str | None) -> str:
     if isinstance(span, int | float):
         return f"{significant(span)} {f'units of {time}' if time else 'rows'}"
     return f"{significant(span.astype('int64') / 1e9)} seconds of {time}"
-
-
-def _bracketed(unit: str) -> str:
-    return f"({unit})" if re.search(r"[/*·\s]", unit) else unit

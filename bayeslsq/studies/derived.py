@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.expression import Call, Node, Sum, evaluator
+from bayeslsq.design.expression import Call, Node, Sum, evaluator, names_in
 from bayeslsq.design.parser import parse_expression
-from bayeslsq.errors import BayesLsqError, ImproperError, ModelError
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Exponentiated, Marginal, Seed, StudentT
+from bayeslsq.errors import BayesLsqError, ImproperError, ModelError, require_kind
+from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Exponentiated, Linear, Marginal, Seed, StudentT
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
@@ -44,6 +44,7 @@ def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: See
     draws, rng
         The number of draws and their seed, if any are needed.
     """
+    require_kind(post, Posterior, "derive")
     node = _parsed(post, _checked(expression, draws))
     if linear := linear_marginal(post, node):
         return linear
@@ -76,6 +77,7 @@ def probability(post: Posterior, condition: str, *, draws: int = 1_000_000, rng:
     draws, rng
         The number of draws and their seed, if any are needed.
     """
+    require_kind(post, Posterior, "probability")
     tests, gaps = zip(*_comparisons(post, _checked(condition, draws)), strict=True)
     if reduction := reduce(post, list(gaps)):
         chance, undefined = _exact_chances(reduction, tests)
@@ -84,6 +86,28 @@ def probability(post: Posterior, condition: str, *, draws: int = 1_000_000, rng:
         chance, undefined = np.divide(counts, draws)
     _require_defined(condition, undefined)
     return float(min(chance / (1 - undefined), 1.0))
+
+
+def linearised(post: Posterior, expression: str) -> Linear | None:
+    """Return the distribution of an expression's tangent at the estimates, or None if it has none."""
+    node, names = _parsed(post, expression), post.model.names
+    used = names_in(node)
+    if not used or not set(used) <= set(names):
+        return None
+    picks = np.array([[name == other for other in names] for name in used], dtype=float)
+    coefficients = post.solution.combine(picks)
+    centre, (lower, upper) = coefficients.median(), coefficients.interval(0.5)
+    with np.errstate(all="ignore"):
+        # Small beside both the value and its spread, yet clear of rounding.
+        steps = np.diag(np.clip(1e-5 * np.abs(centre), 1e-5 * (upper - lower), 1e-2 * (upper - lower)))
+        above, below = centre + steps, centre - steps
+        high, low, (value,) = (
+            _evaluate(node, dict(zip(used, points.T, strict=True)))
+            for points in (above, below, np.array([centre]))
+        )
+        slopes = (high - low) / np.diag(above - below)
+        offset = value - slopes @ centre
+    return post.solution.combine(slopes @ picks, offset) if np.isfinite(offset) else None
 
 
 def _comparisons(post: Posterior, condition: str) -> Iterator[tuple[Any, Node]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import BayesLsqError, DataError, ImproperError, ModelError, listing
+from bayeslsq.errors import BayesLsqError, DataError, ImproperError, ModelError, listing, require_kind
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT, probability
 from bayeslsq.inference.priors import LARGEST, Normal
 from bayeslsq.kernels import Array
@@ -118,6 +118,7 @@ def invert(
     prob : float
         The probability that each interval holds.
     """
+    require_kind(post, Posterior, "invert")
     model, prob = post.model, probability(prob)
     low, high = (-math.inf, math.inf) if bounds is None else _range(bounds, "bounds")
     if not mean_response:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.dates import ConciseDateFormatter
 
-from bayeslsq.errors import UnsupportedError
+from bayeslsq.errors import UnsupportedError, require_kind
 from bayeslsq.inference.marginals import StudentT, probability
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
@@ -36,6 +36,7 @@ def fit(post: Posterior, data: Any, *, prob: float = 0.95, residuals: bool = Tru
         Whether to give the foot of the axes to a strip of residuals.
     ax : Axes, optional
     """
+    require_kind(post, Posterior, "plot.fit")
     readings, prob = Readings(post.model, data), probability(prob)
     x, misses, x_label, y_label = _misses(post, readings, data)
     ax = style.axes(ax)
@@ -64,6 +65,7 @@ def residuals(post: Posterior, data: Any, *, ax: Any = None) -> Any:
 
     Under dynamics these are the innovations. The parameters are those of `fit`.
     """
+    require_kind(post, Posterior, "plot.residuals")
     readings = Readings(post.model, data)
     x, misses, *labels = _misses(post, readings, data)
     return _strip(style.axes(ax), readings, x, misses[0], *labels)
@@ -74,6 +76,7 @@ def updates(post: Posterior, data: Any, *, ax: Any = None) -> Any:
 
     The parameters are those of `fit`. The model must have one numeric input.
     """
+    require_kind(post, Posterior, "plot.updates")
     readings = Readings(post.model, data)
     if not readings.name or None not in readings.groups:
         raise UnsupportedError(

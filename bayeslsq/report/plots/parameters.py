@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.errors import BayesLsqError, ImproperError, listing, suggestion
+from bayeslsq.errors import BayesLsqError, ImproperError, listing, require_kind, suggestion
 from bayeslsq.history import Path
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, probability
@@ -16,6 +16,7 @@ from bayeslsq.report import style
 from bayeslsq.report.digits import correlation, percent
 from bayeslsq.report.plots.thinning import envelope
 from bayeslsq.report.wording import priors_of
+from bayeslsq.studies.crosscheck import CrossCheck
 
 #: How many parameters are drawn unless they are named.
 MOST_PANELS = 12
@@ -60,6 +61,7 @@ def prior_posterior(post: Posterior, names: Names = None, *, prob: float = 0.95,
 
     `names` and `ax` are as for `history`.
     """
+    require_kind(post, Posterior, "plot.prior_posterior")
     probability(prob)
 
     def draw(ax: Any, name: str) -> None:
@@ -89,6 +91,7 @@ def crosscheck(check: Any, names: Names = None, *, ax: Any = None) -> Any:
 
     `check` is the result of `bayeslsq.crosscheck`. `names` and `ax` are as for `history`.
     """
+    require_kind(check, CrossCheck, "plot.crosscheck")
     post = check.posterior
 
     def draw(ax: Any, name: str) -> None:
@@ -116,6 +119,7 @@ def ellipse(
     `names` is the pair, by default the first two. Where the posterior is mixed over sigma, the size of
     each ellipse comes from seeded draws.
     """
+    require_kind(post, Posterior, "plot.ellipse")
     known, levels = post.model.names, sorted(map(probability, np.atleast_1d(prob).tolist()), reverse=True)
     pair = _chosen(known[:2] if names is None else names, known)
     if len(set(pair)) != 2 or len(pair) != 2:

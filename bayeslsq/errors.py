@@ -73,7 +73,8 @@ def require_kind(value: object, kind: type, function: str) -> None:
     if not isinstance(value, kind):
         hints = {"Posterior": " Get one from model.fit(data).", "Model": " A fit's is post.model."}
         raise BayesLsqError(
-            f"{function} takes a {kind.__name__} first, not a {type(value).__name__}.{hints.get(kind.__name__, '')}"
+            f"{function} takes a {kind.__name__} first, not a {type(value).__name__}."
+            + hints.get(kind.__name__, "")
         )
 
 

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ from known import ROOT
 from pytest import approx
 
 import bayeslsq as bl
-from bayeslsq.cli import output
+from bayeslsq.cli import keeping, output
+from bayeslsq.cli.fingerprints import AlreadyHeld
+from bayeslsq.files.saved import SavedFit
 
 HEADER = "Current (A),Voltage (V)\n"
 
@@ -135,12 +138,14 @@ def test_a_saved_fit_and_a_report_can_be_written_again():
     assert bl.load("fit.json").n == 5 and "4.98" in Path("page.html").read_text()
 
 
-@pytest.mark.parametrize(("interruption", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("interruption", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
+)
 def test_a_live_pipe_is_answered_row_by_row_and_saved_when_stopped(interruption, status):
-    # A test run in the background ignores SIGINT, and would pass that on.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A test run in the background may ignore these signals, and would pass that on.
+    earlier = signal.signal(interruption, signal.default_int_handler)
     job = start("track ohm.toml --json --save live.json")
-    signal.signal(signal.SIGINT, earlier)
+    signal.signal(interruption, earlier)
     job.stdin.write(HEADER)
     for row, expected in (("0.2,1.23", 5.328755364807), ("0.3,1.38", 3.690700104493)):
         print(row, file=job.stdin, flush=True)
@@ -182,3 +187,25 @@ def test_a_plain_fit_loads_no_heavy_library():
     loaded = {text.rpartition("|")[2].strip() for text in result.stderr.splitlines()}
     assert "pandas" in loaded
     assert not loaded & {"arviz", "filelock", "formulaic", "matplotlib", "numba", "pymc", "scipy.stats"}
+
+
+@pytest.mark.parametrize("bad", ["0.5,", "0.5,inf"])
+def test_the_rows_that_arrive_with_a_bad_one_are_kept(bad):
+    job = start("track ohm.toml --json --save live.json")
+    printed, message = job.communicate(HEADER + "0.2,1.23\n0.3,1.38\n0.4,2.06\n" + bad + "\n0.6,3.17\n", 60)
+    assert (job.returncode, len(printed.splitlines())) == (2, 3)
+    assert "line 5" in message.lower()
+    assert bl.load("live.json")["R"].mean() == approx(4.452661064426)
+
+
+def test_a_quiet_stream_is_saved_and_a_replayed_one_is_undone(monkeypatch):
+    monkeypatch.setattr(keeping, "_SECONDS_BETWEEN_SAVES", 0.01)
+    first = SavedFit(bl.load("fit.json"))
+    with pytest.raises(AlreadyHeld), keeping.keeping(first, "live.json") as latest:
+        latest.fit = SavedFit(first.posterior.update({"I": 0.2, "V": 1.23}))
+        deadline = time.monotonic() + 60
+        while not Path("live.json").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert bl.load("live.json").n == 3
+        raise AlreadyHeld
+    assert bl.load("live.json").n == 2

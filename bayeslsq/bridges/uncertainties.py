@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.errors import ImproperError, import_extra
+from bayeslsq.errors import ImproperError, import_extra, require_kind
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
@@ -17,6 +17,7 @@ def to_uncertainties(post: Posterior) -> dict[str, Any]:
     That package has no degrees of freedom: take them from ``post.summary()``. A parameter fitted as its
     logarithm is included, propagated to first order.
     """
+    require_kind(post, Posterior, "to_uncertainties")
     package, functions = (
         import_extra(name, "uncertainties") for name in ("uncertainties", "uncertainties.umath")
     )

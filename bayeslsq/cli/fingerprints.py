@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class AlreadyHeld(DataError):
+    """These rows are in the fit already."""
+
+
 class Ledger:
     """The tables in a fit, to which those being read are added.
 
@@ -46,7 +50,7 @@ class Ledger:
         for source in self._earlier if self._strict else ():
             position = source.rows - self._rows
             if 0 < position < len(totals) and source.fingerprint == f"{totals[position]:016x}":
-                raise DataError(
+                raise AlreadyHeld(
                     f"The fit already holds the first {rows_text(source.rows)} of {source_name(path)}, which "
                     f"it had from {source.name}. Pass only new rows or, to count these again, add --force."
                 )

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import signal
 import sys
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,18 +11,18 @@ import click
 from bayeslsq.cli import options
 from bayeslsq.cli.fingerprints import Ledger
 from bayeslsq.cli.history_rows import HistoryPrinter
+from bayeslsq.cli.keeping import keeping
 from bayeslsq.cli.models import starting_point
-from bayeslsq.cli.output import progress, rows_text, tell
+from bayeslsq.cli.output import progress
 from bayeslsq.cli.paths import check_outputs, expand, is_stream, save_fit
 from bayeslsq.cli.tables import blaming, read_whole
+from bayeslsq.errors import DataError
 from bayeslsq.files.saved import SavedFit
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from bayeslsq import History, Model, Posterior
-
-_SECONDS_BETWEEN_SAVES = 10.0
 
 
 @click.command(
@@ -71,38 +68,44 @@ def track(
         table = read_whole(paths, posterior.model, reading, ledger)
         printer.print(posterior.smooth(table), table, posterior.model)
         return
-    # Rows from a pipe cannot be read again, so there the fit is saved even after an error.
-    keeps = bool(save) and any(map(is_stream, paths))
-    start, fit, saved_at = posterior.n, SavedFit(posterior, sources), time.monotonic()
-    try:
-        with progress(paths) as advance, _terminating_gently():
-            for path in paths:
-                for frame in _frames(path, fit.posterior.model, reading):
-                    ledger.add(path, frame)
-                    with blaming([path]):
-                        posterior, history = _step(fit.posterior, frame, gain)
-                    fit = SavedFit(posterior, ledger.sources)
+    kept_at = save if any(map(is_stream, paths)) else None
+    with keeping(SavedFit(posterior, sources), kept_at) as latest, progress(paths) as advance:
+        for path in paths:
+            for frame in _frames(path, latest.fit.posterior.model, reading):
+                for part, posterior, history in _steps(latest.fit.posterior, frame, gain, path):
+                    ledger.add(path, part)
+                    latest.fit = SavedFit(posterior, ledger.sources)
                     if history:
-                        printer.print(history, frame, posterior.model)
-                    if not sys.stdout.isatty():  # In a terminal, the rows themselves show the progress.
-                        advance(path, len(frame))
-                    if keeps and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                        save_fit(fit, save)
-                        saved_at = time.monotonic()
-    except BaseException:
-        if keeps and fit.posterior.n > start:
-            save_fit(fit, save)
-            tell(f"Saved the fit to {save}, as it was after {rows_text(fit.posterior.n)}.")
-        raise
-    save_fit(fit, save)
+                        printer.print(history, part, posterior.model)
+                if not sys.stdout.isatty():  # In a terminal, the rows themselves show the progress.
+                    advance(path, len(frame))
+    save_fit(latest.fit, save)
 
 
-def _step(posterior: Posterior, frame: pd.DataFrame, gain: bool) -> tuple[Posterior, History | None]:
-    # Until a formula has met a usable row, it has no coefficients to print.
-    if not posterior.model.names and not (later := posterior.update(frame)).model.names:
-        return later, None
-    history = posterior.track(frame, gain=gain)
-    return history.posterior, history
+def _steps(
+    posterior: Posterior, frame: pd.DataFrame, gain: bool, path: str
+) -> Iterator[tuple[pd.DataFrame, Posterior, History | None]]:
+    """Yield the rows with what they lead to. From a pipe, those before a bad row come before its error."""
+    try:
+        with blaming([path]):
+            # Until a formula has met a usable row, it has no coefficients to print.
+            if not posterior.model.names and not (later := posterior.update(frame)).model.names:
+                history = None
+            else:
+                history = posterior.track(frame, gain=gain)
+                later = history.posterior
+    except DataError as error:
+        if len(frame) < 2 or not is_stream(path) or posterior.model.reader.noise.cov is not None:
+            raise
+        try:
+            for half in (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]):
+                for step in _steps(posterior, half, gain, path):
+                    posterior = step[1]
+                    yield step
+        except DataError:
+            raise error from None
+    else:
+        yield frame, later, history
 
 
 def _frames(path: str, model: Model, reading: dict[str, Any]) -> Iterator[pd.DataFrame]:
@@ -112,13 +115,3 @@ def _frames(path: str, model: Model, reading: dict[str, Any]) -> Iterator[pd.Dat
     if not is_stream(path) or model.reader.noise.cov is not None:
         return read_chunks(path, model, **reading)
     return follow(path, model, **reading)
-
-
-@contextmanager
-def _terminating_gently() -> Iterator[None]:
-    """Let a service manager's SIGTERM unwind the stack, as Ctrl-C does, so that the fit is saved."""
-    earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)

@@ -141,13 +141,14 @@ class Reader:
         if self.design.log_rate and not self.noise.on_response:
             if found == wanted or found == "%":
                 raise DataError(
-                    f"The noise of a logarithm is a plain fraction, but {column!r} is in {found!r}. Give error bars "
-                    f"on {response!r} itself as `response_sd`, and divide a percentage by 100."
+                    f"The noise of a logarithm is a plain fraction, but {column!r} is in {found!r}. "
+                    f"Give error bars on {response!r} as `response_sd`, and divide a percentage by 100."
                 )
         # A difference of one kelvin is one degree Celsius.
         elif found != wanted and (wanted or found == "%") and {found, wanted} != {"K", "°C"}:
+            other = f"in {wanted!r}" if wanted else "not"
             raise DataError(
-                f"The error bars {column!r} are in {found!r}, but {response!r} is {f'in {wanted!r}' if wanted else 'not'}. "
+                f"The error bars {column!r} are in {found!r}, but {response!r} is {other}. "
                 "Convert them, and the column's heading with them."
             )
 

@@ -126,7 +126,7 @@ class JointPrior:
         return wear if triangles is None else np.maximum(wear, count_for(faded_share(triangles, count)))
 
     def safe_wear(self, count: float) -> float:
-        """Return a `wear` under which no column that passes can have faded, for short cuts that cannot look."""
+        """Return a `wear` that no faded column can pass, for short cuts that cannot afford to look."""
         return max(count * min(count, _LONGEST_REST), _SAFE_WEAR) if self._steady else count
 
     def log_volume(self, digest: Digest) -> float:

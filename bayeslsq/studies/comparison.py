@@ -118,7 +118,7 @@ def compare(
     if improper:
         notes.append(
             f"Ranked by leave-one-out. Bayes factors are not available for {listing(improper)}, because a "
-            "flat prior, or the default 1/sigma, is improper. To get them, give every parameter a proper prior."
+            "flat prior, or the default 1/sigma, is improper. They need proper priors throughout."
         )
     try:
         scores = [score_rows(posteriors[name], rows[name]) for name in names]

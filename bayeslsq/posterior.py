@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 
 from bayeslsq.dynamics import Drift, Forgetting, Static
 from bayeslsq.errors import (
@@ -76,7 +77,7 @@ class Posterior:
         model, digest = start._model, start._digest
         if len(rows.target):
             digest = model.dynamics.absorb(digest, rows, model.joint_prior)
-        if not np.vdot(digest.triangle, digest.triangle) <= LARGEST**2:
+        if not lapack.dlange("M", digest.triangle.T) <= LARGEST:
             self._meet(data, y, noise_cov)  # This names the row, if one is to blame.
             if not np.abs(digest.triangle).max() < 1e140:
                 raise DataError("The weighted data are too large to square. State them in larger units.")

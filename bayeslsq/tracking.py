@@ -27,7 +27,6 @@ _STACK_BYTES = 2**22
 _LARGEST_STACK_BYTES = 2**27
 # Shorter runs are not worth the wait for a second kernel to be compiled.
 _RECURSION_FROM_ROWS = 512
-_CHUNKS_AT_ONCE = 16
 
 
 class Record(NamedTuple):
@@ -64,28 +63,25 @@ class Tracker:
 
     def run(self, digest: Digest) -> Digest:
         """Fill the record, and return the digest after the last row."""
-        waiting: list[tuple[Digest, slice]] = []
-        start, length = 0, len(self._rows.target)
+        length = len(self._rows.target)
         if self._dynamics.is_sequential:
             return self._walk(digest, slice(0, length), to_end=True)
-        while start < length:
-            # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
-            opening = start == 0 and digest.rows < 4 * self._prior.width
-            size = (
-                4 * self._prior.width + 64
-                if opening
-                else max(_CHUNK_ROWS, self._dynamics.rows_remembered(digest))
-            )
-            chunk = slice(start, start := min(start + size, length))
-            waiting.append((digest, chunk))
-            digest = self._absorb(digest, chunk)
-            if len(waiting) == _CHUNKS_AT_ONCE or start == length:
-                if length < _CHUNK_ROWS:
-                    for job in waiting:
-                        self._fill(job)
-                else:
-                    parallel_map(self._fill, waiting)
-                waiting.clear()
+
+        def jobs() -> Iterator[tuple[Digest, slice]]:
+            nonlocal digest
+            start, opening = 0, 4 * self._prior.width
+            while start < length:
+                # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
+                size = opening + 64 if start == 0 and digest.rows < opening else _CHUNK_ROWS
+                stop = min(start + max(size, self._dynamics.rows_remembered(digest)), length)
+                yield digest, slice(start, stop)
+                digest, start = self._absorb(digest, slice(start, stop)), stop
+
+        if length < _CHUNK_ROWS:
+            for job in jobs():
+                self._fill(job)
+        else:
+            parallel_map(self._fill, jobs())
         return digest
 
     def _absorb(self, digest: Digest, chunk: slice) -> Digest:

@@ -15,8 +15,8 @@ def main() -> None:
     parser.add_argument("--match", default="", help="only the work whose name matches this pattern")
     parser.add_argument("--verbose", action="store_true", help="print the time of every peer")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")  # The peers' own.
     modules = [importlib.import_module(f"benchmarks.{group}") for group in arguments.groups or GROUPS]
+    warnings.simplefilter("ignore")  # The peers' own.
     print(harness.HEADER)
     for module in modules:
         if hasattr(module, "cases"):

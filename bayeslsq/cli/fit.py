@@ -22,6 +22,7 @@ from bayeslsq.cli.paths import check_outputs, expand, is_stream, save_fit
 from bayeslsq.cli.tables import blaming, read_whole
 from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.saved import SavedFit
+from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.report.text import terminal_table
 
 FAILED_CHECK = 1
@@ -54,6 +55,7 @@ _WHOLE_BYTES = 8_000_000
 @options.wording_options
 @options.model_options
 @options.read_options
+@without_compiler()
 def fit(
     statement: str,
     data: Sequence[str],

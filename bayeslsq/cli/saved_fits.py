@@ -13,6 +13,7 @@ from bayeslsq.cli.output import print_description, progress, rows_text, tell
 from bayeslsq.cli.paths import check_outputs, expand, locked, save_fit
 from bayeslsq.cli.tables import blaming
 from bayeslsq.files.saved import SavedFit, read_fit, write_fit
+from bayeslsq.kernels.factor import without_compiler
 
 
 @click.command(
@@ -29,6 +30,7 @@ from bayeslsq.files.saved import SavedFit, read_fit, write_fit
 @options.prob
 @options.wording_options
 @options.read_options
+@without_compiler()
 def update(
     path: str,
     data: Sequence[str],

@@ -21,7 +21,8 @@ class _ArrayDesign(Design):
     Where a function takes only `data`, the pair ``(x, y)`` will do too.
     """
 
-    inputs, outputs, response = ("x",), ("y",), "y"
+    inputs: tuple[str, ...] = ("x",)
+    outputs, response = ("y",), "y"
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = () if isinstance(names, str) else tuple(names)

@@ -1,6 +1,6 @@
 """Number the groups that key columns define."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def group_codes(table: Table, by: Any, length: int, drops_missing: bool) -> tupl
         by = [by]
     if isinstance(by, Sequence) and len(by) and all(isinstance(name, str) for name in by):
         columns = {name: table.column(name) for name in by}
-    elif isinstance(by, Sized) and len(by) == length and np.ndim(by) == 1:
+    elif hasattr(by, "__len__") and len(by) == length and np.ndim(by) == 1:
         if isinstance(by, pd.Series) and table.index is not None and not by.index.equals(table.index):
             raise DataError("`by` and the data have different indexes. Align them, or pass a plain array.")
         columns = {getattr(by, "name", None) or "group": by}

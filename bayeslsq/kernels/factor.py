@@ -1,6 +1,9 @@
 """Make and merge triangles. Small tables go to LAPACK, so they never wait for the compiler."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,12 +16,23 @@ from bayeslsq.kernels.threads import parallel_map
 
 COMPILED_FROM_ROWS = 16_384
 _COMPILED_UP_TO_WIDTH = 64
-_GRAM_FROM_WIDTH = 24
+_GRAM_FROM_WIDTH = 40
 # Pieces have a fixed length, so the result does not depend on the number of threads.
 _PIECE_ROWS = 65_536
 _WIDE_BLOCK_ROWS = 4_096
 STIFF_RATIO = 1e3
 _NO_MULTIPLIERS = np.empty(0)
+_may_compile = ContextVar("may_compile", default=True)
+
+
+@contextmanager
+def without_compiler() -> Iterator[None]:
+    """Leave long tables to LAPACK too. For rows read from text, Numba costs more to load than it saves."""
+    token = _may_compile.set(False)
+    try:
+        yield
+    finally:
+        _may_compile.reset(token)
 
 
 def triangularise(design: Array, target: Array, multipliers: Array | None = None) -> Array:
@@ -34,7 +48,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
     if rows == 0:
         return np.zeros((width + 1, width + 1))
     if width >= _GRAM_FROM_WIDTH and rows >= max(4 * width, 512):
-        blocks = [slice(None)] if multipliers is None else pieces(rows, _WIDE_BLOCK_ROWS)
+        blocks = pieces(rows, max(_WIDE_BLOCK_ROWS, 16 * width))
         gram = sum(gram_matrix(*_piece(design, target, multipliers, block)) for block in blocks)
         if (triangle := safe_cholesky(np.asarray(gram))) is not None:
             return triangle
@@ -42,7 +56,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
         # Reflections keep what light rows say only if the heavy rows come first.
         order = np.argsort(-multipliers, kind="stable")
         design, target, multipliers = design[order], target[order], multipliers[order]
-    if rows >= COMPILED_FROM_ROWS and width <= _COMPILED_UP_TO_WIDTH:
+    if rows >= COMPILED_FROM_ROWS and width <= _COMPILED_UP_TO_WIDTH and _may_compile.get():
         return _by_compiled_loops(design, target, _NO_MULTIPLIERS if multipliers is None else multipliers)
     # Past about 8,000 cells OpenBLAS wakes its threads, which gain nothing here and stall on busy cores.
     block_rows = 8_000 // (width + 1) - width if width < 32 else max(_WIDE_BLOCK_ROWS, 16 * width)

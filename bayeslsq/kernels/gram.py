@@ -1,7 +1,7 @@
 """The normal equations: the fast way through a wide table, taken only where it is provably safe."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import EPSILON
@@ -10,14 +10,15 @@ _RELATIVE_ERROR = 1e-12
 
 
 def gram_matrix(design: Array, target: Array, multipliers: Array | None) -> Array:
-    """Return ``A.T @ A`` for the weighted rows ``A = [design target]``."""
+    """Return the upper half of ``A.T @ A`` for the weighted rows ``A = [design target]``."""
     if multipliers is not None:
         design, target = design * multipliers[:, None], target * multipliers
-    gram = np.empty((design.shape[1] + 1,) * 2)
-    with np.errstate(all="ignore"):
-        gram[:-1, :-1] = design.T @ design
-        gram[-1, :-1] = gram[:-1, -1] = target @ design
-        gram[-1, -1] = target @ target
+    # NumPy and SciPy each bring a BLAS, and their idle threads spin against each other. So use SciPy's only.
+    by_rows = not design.flags.f_contiguous
+    matrix, gram = np.asfortranarray(design.T if by_rows else design), np.zeros((design.shape[1] + 1,) * 2)
+    gram[:-1, :-1] = blas.dsyrk(1.0, matrix, trans=not by_rows)
+    gram[:-1, -1] = blas.dgemv(1.0, matrix, target, trans=not by_rows)
+    gram[-1, -1] = blas.ddot(target, target)
     return gram
 
 
@@ -30,7 +31,7 @@ def safe_cholesky(gram: Array) -> Array | None:
     if not ((squares > 1e-250) & (squares < 1e250)).all():
         return None
     norms = np.sqrt(squares)
-    values = np.linalg.eigvalsh(gram / norms / norms[:, None])
-    if values[-1] * EPSILON > values[0] * _RELATIVE_ERROR:
+    values = lapack.dsyevd(gram / norms / norms[:, None], compute_v=False)[0]
+    if not values[-1] * EPSILON <= values[0] * _RELATIVE_ERROR:
         return None
     return np.ascontiguousarray(lapack.dpotrf(gram)[0])

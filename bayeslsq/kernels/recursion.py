@@ -79,14 +79,9 @@ def _recurse(
             if not _invert(work, diagonal, squares, limit):
                 return False
             change, inverted_at = 1.0, state
-        for k in range(padded):
-            means[k] = variances[k] = 0.0
-        for j in range(width):
-            projection = work[j, width]
-            for k in range(padded):
-                entry = work[j, k] if k <= j else 0.0
-                means[k] += entry * projection
-                variances[k] += entry * entry
+            # Rotating in a row of zeros changes nothing, and adds up the moments.
+            row[:] = 0.0
+            _rotate(work, diagonal, row, means, variances)
         size = 0.0
         for k in range(width):
             size += means[k] * means[k] * squares[k]
@@ -112,7 +107,7 @@ def _recurse(
             change /= discount
         for k in range(padded):
             squares[k] += row[k] * row[k]
-        shrinkage = _rotate(work, diagonal, row)
+        shrinkage = _rotate(work, diagonal, row, means, variances)
         corner += row[width] * row[width]
         change /= shrinkage
         fitted[state] = value
@@ -122,9 +117,11 @@ def _recurse(
 
 
 @inlined
-def _rotate(work: Array, diagonal: Array, row: Array) -> float:
-    """Absorb `row`, and return the product of the cosines."""
-    shrinkage = 1.0
+def _rotate(work: Array, diagonal: Array, row: Array, means: Array, variances: Array) -> float:
+    """Absorb `row`, add up the new means and variances, and return the product of the cosines."""
+    shrinkage, width = 1.0, len(diagonal)
+    for k in range(len(row)):
+        means[k] = variances[k] = 0.0
     for j in range(len(diagonal)):
         pivot, entry = diagonal[j], row[j]
         square = pivot * pivot + entry * entry
@@ -133,10 +130,14 @@ def _rotate(work: Array, diagonal: Array, row: Array) -> float:
         reciprocal = diagonal[j] * (1.0 / square)
         cosine, sine = pivot * reciprocal, entry * reciprocal
         shrinkage *= cosine
+        projection = cosine * work[j, width] + sine * row[width]
         for k in range(len(row)):
             upper, lower = work[j, k], row[k] if k != j else 0.0
-            work[j, k] = cosine * upper + sine * lower
+            work[j, k] = rotated = cosine * upper + sine * lower
             row[k] = cosine * lower - sine * upper
+            inverse = rotated if k <= j else 0.0
+            means[k] += inverse * projection
+            variances[k] += inverse * inverse
     return abs(shrinkage)
 
 

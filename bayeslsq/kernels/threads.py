@@ -1,7 +1,7 @@
 """Spread independent pieces of work over threads."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,12 +18,12 @@ def thread_count() -> int:
     return min([cores, *filter(None, limits)])
 
 
-def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
-    """Apply `function` to each piece, keeping their order.
+def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
+    """Apply `function` to each piece, keeping their order. Work starts as soon as a piece is yielded.
 
     No thread outlives the call, so a later ``fork`` is safe.
     """
-    workers = min(thread_count(), len(pieces)) if len(pieces) > 1 else 1
+    workers = 1 if isinstance(pieces, Sized) and len(pieces) < 2 else thread_count()
     if workers == 1:
         return [function(piece) for piece in pieces]
     with ThreadPoolExecutor(workers) as pool:

@@ -80,6 +80,7 @@ class Column:
         self._orders = [request.options.date_order] if request.options.date_order else None
         # Only a formula can be told, by C(...), that a doubtful column holds labels.
         self._is_wary = request.wanted is not None and self.kind is Kind.EITHER
+        self._is_presumed = found.wanted.is_presumed
         self._parse: Callable[[pa.Array, Sequence[int]], pa.Array] | None = None
         self._census = Census(self._is_wary)
 
@@ -219,6 +220,8 @@ class Column:
         self._refuse(cells, lines, bad, f"is not {what}", remedy)
 
     def _category_hint(self) -> str:
+        if self._is_presumed:
+            return " If the column names categories, a stream must declare them with `levels` (--levels)."
         hint = f" If the column names categories, write C({self.name}) in the formula."
         return hint if self._is_wary else ""
 

@@ -32,6 +32,8 @@ class Wanted(NamedTuple):
     unit: str | None = None
     kind: Kind = Kind.EITHER
     required: bool = True
+    #: Whether it is read as numbers only because a live pipe cannot wait to see if it holds labels.
+    is_presumed: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ def wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live: 
             model.units.get(name),
             kind(name),
             name in (*required, *extra),
+            live and name in getattr(design, "undecided", ()),
         )
         for name in dict.fromkeys((*required, *optional, *extra))
     )

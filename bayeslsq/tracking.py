@@ -1,6 +1,8 @@
 """Run rows through a posterior in chunks, and gather what each row did to it."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -63,49 +65,54 @@ class Tracker:
 
     def run(self, digest: Digest) -> Digest:
         """Fill the record, and return the digest after the last row."""
-        length = len(self._rows.target)
-        if self._dynamics.is_sequential:
-            return self._walk(digest, slice(0, length), to_end=True)
-
-        def jobs() -> Iterator[tuple[Digest, slice]]:
-            nonlocal digest
-            start, opening = 0, 4 * self._prior.width
-            while start < length:
-                # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
-                size = opening + 64 if start == 0 and digest.rows < opening else _CHUNK_ROWS
-                stop = min(start + max(size, self._dynamics.rows_remembered(digest)), length)
-                yield digest, slice(start, stop)
-                digest, start = self._absorb(digest, slice(start, stop)), stop
-
-        if length < _CHUNK_ROWS:
-            for job in jobs():
-                self._fill(job)
+        self._digest = digest
+        sequential, length = self._dynamics.is_sequential, len(self._rows.target)
+        jobs = self._reading_jobs() if sequential else self._chunk_jobs()
+        fills_stacks = 8 * length * (self._prior.width + 1) ** 2 > 2 * _STACK_BYTES
+        if not (fills_stacks if sequential else length > _CHUNK_ROWS):
+            for job in jobs:
+                job()
         else:
-            parallel_map(self._fill, jobs())
-        return digest
+            parallel_map(operator.call, jobs)
+        return self._digest
+
+    def _chunk_jobs(self) -> Iterator[Callable[[], None]]:
+        start, length, opening = 0, len(self._rows.target), 4 * self._prior.width
+        while start < length:
+            # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
+            size = opening + 64 if start == 0 and self._digest.rows < opening else _CHUNK_ROWS
+            stop = min(start + max(size, self._dynamics.rows_remembered(self._digest)), length)
+            yield partial(self._fill, self._digest, slice(start, stop))
+            self._digest, start = self._absorb(self._digest, slice(start, stop)), stop
+
+    def _reading_jobs(self) -> Iterator[Callable[[], None]]:
+        """Walk here, because the rows cannot be skipped over, and leave only the reading to the jobs."""
+        for part in split(slice(0, len(self._rows.target)), self._prior.width):
+            walk = self._dynamics.walk(self._digest, self._rows.take(part), self._prior)
+            yield partial(self._store_walk, walk, part)
+            assert walk.end is not None
+            self._digest = walk.end
 
     def _absorb(self, digest: Digest, chunk: slice) -> Digest:
         return self._dynamics.absorb(digest, self._rows.take(chunk), self._prior)
 
-    def _fill(self, job: tuple[Digest, slice]) -> None:
-        digest, chunk = job
-        rows = self._rows.take(chunk)
-        room = self.record.estimates.mean[chunk], self.record.estimates.sd[chunk]
+    def _fill(self, digest: Digest, chunk: slice) -> None:
+        rows, room = (
+            self._rows.take(chunk),
+            (self.record.estimates.mean[chunk], self.record.estimates.sd[chunk]),
+        )
         if self._suits_recursion(rows) and (
             recursion := self._dynamics.recurse(digest, rows, self._prior, room)
         ):
             self._store(chunk, *self._read_recursion(recursion, rows))
-        else:
-            self._walk(digest, chunk, to_end=False)
-
-    def _walk(self, digest: Digest, chunk: slice, to_end: bool) -> Digest:
+            return
         for part in split(chunk, self._prior.width, self._dynamics.rows_remembered(digest)):
-            rows = self._rows.take(part)
-            walk = self._dynamics.walk(digest, rows, self._prior)
-            self._store(part, *self._read_walk(walk, rows))
-            if to_end or part.stop < chunk.stop:
-                digest = walk.end or self._absorb(digest, part)
-        return digest
+            self._store_walk(self._dynamics.walk(digest, self._rows.take(part), self._prior), part)
+            if part.stop < chunk.stop:
+                digest = self._absorb(digest, part)
+
+    def _store_walk(self, walk: Walk, part: slice) -> None:
+        self._store(part, *self._read_walk(walk, self._rows.take(part)))
 
     def _suits_recursion(self, rows: Rows) -> bool:
         return (

@@ -14,7 +14,7 @@ import numpy as np
 HEADER = (
     "| work | bayeslsq | fastest peer | ratio | target | peak MB: ours, peer |\n|---|---|---|---|---|---|"
 )
-_SECONDS_EACH = 0.6
+_SECONDS_EACH = 1.0
 _STATUS = Path("/proc/self/status")
 
 

@@ -27,4 +27,9 @@ def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -
     if workers == 1:
         return [function(piece) for piece in pieces]
     with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, pieces))
+        futures = []
+        for piece in pieces:
+            futures.append(pool.submit(function, piece))
+            if not isinstance(pieces, Sized) and len(futures) > 2 * workers:
+                futures[-2 * workers - 1].result()  # Pieces that are made on demand must not pile up.
+        return [future.result() for future in futures]

@@ -32,6 +32,8 @@ class Case:
         Times are divided by this: the rows of a history, or the calls in a loop.
     tolerance : float
         Relative to the largest of the numbers.
+    in_process : bool
+        Whether the work runs in this process, where its memory can be seen.
     """
 
     work: str
@@ -40,6 +42,7 @@ class Case:
     target: float = 2
     per: int = 1
     tolerance: float = 1e-6
+    in_process: bool = True
 
 
 def run(cases: Iterator[Case], pattern: str = "", verbose: bool = False) -> None:
@@ -59,9 +62,9 @@ def run(cases: Iterator[Case], pattern: str = "", verbose: bool = False) -> None
             case.work,
             duration(ours[0] / case.per),
             f"{duration(peers[best][0] / case.per)} ({best})",
-            f"{ratio:,.1f}x" if ratio < 100 else f"{ratio:,.0f}x",
+            f"{ratio:.3g}x" if ratio < 100 else f"{ratio:,.0f}x",
             f"{case.target:,g}x" + (", missed" if ratio < case.target else ""),
-            f"{ours[1]:.0f}, {peers[best][1]:.0f}",
+            f"{ours[1]:.0f}, {peers[best][1]:.0f}" if case.in_process else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
         if verbose:

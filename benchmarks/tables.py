@@ -53,6 +53,7 @@ def cases() -> Iterator[Case]:
         resistor,
         {"a statsmodels script": partial(theirs, OHM_DATA)},
         tolerance=0.002,
+        in_process=False,
     )
     rng = np.random.default_rng(0)
     for width, decimals in ((1, 15), (5, 4)):
@@ -65,4 +66,5 @@ def cases() -> Iterator[Case]:
                 f"`bayeslsq fit`, CSV of {ROWS:,} rows x {width + 1}, {decimals} decimals",
                 partial(ours, path, list(inputs)),
                 {"pandas + statsmodels": partial(theirs, path)},
+                in_process=False,
             )

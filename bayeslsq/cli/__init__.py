@@ -1,5 +1,7 @@
 """The command line. It parses, calls the public interface and prints."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -78,5 +80,6 @@ def main() -> None:
 
     The exit status is 0, 1 for a failed cross-check, or 2 for bad input.
     """
+    atexit.register(gc.freeze)  # Collecting the libraries' objects at exit would add a sixth to a small fit.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -12,6 +14,8 @@ from bayeslsq.kernels import Array
 Columns: TypeAlias = Mapping[str, Array]
 #: One row's predictors, target and log Jacobian.
 PlainRow: TypeAlias = tuple[Array, float, float]
+#: The types of a lone value that can take the short cut for one row.
+PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
 #: The most coefficients that a model may have. Its triangle then takes 200 MB.
 MOST_COEFFICIENTS = 5_000
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.base import Antilog, Columns, Design, PlainRow
+from bayeslsq.design.base import PLAIN_NUMBERS, Antilog, Columns, Design, PlainRow
 from bayeslsq.design.expression import (
     LOG_RATES,
     Call,
@@ -24,8 +24,6 @@ from bayeslsq.errors import ModelError, listing, suggestion
 from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.loose import LooseMatrix
-
-_PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
 
 class Equation(Design):
@@ -119,7 +117,7 @@ def _on_floats(
     values = {}
     for name in names:
         value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
-        if type(value) not in _PLAIN_NUMBERS or not -LARGEST <= value <= LARGEST:
+        if type(value) not in PLAIN_NUMBERS or not -LARGEST <= value <= LARGEST:
             return None
         values[name] = float(value)
     try:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bayeslsq.design.base import Columns, Design, read_vector
+from bayeslsq.design.base import PLAIN_NUMBERS, Columns, Design, PlainRow, read_vector
 from bayeslsq.design.formula.groups import TermGroups
 from bayeslsq.design.formula.labels import (
     Coded,
@@ -28,8 +28,7 @@ from bayeslsq.kernels import Array
 
 #: What some rows show of each factor or transform that is still open, by its label.
 Survey: TypeAlias = dict[str, Any]
-_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
-_PLAIN_LABELS = _PLAIN_NUMBERS | {str}
+_PLAIN_LABELS = PLAIN_NUMBERS | {str}
 
 
 class Formula(Design):
@@ -166,14 +165,14 @@ class Formula(Design):
     def observed(self, columns: Columns) -> Array:
         return self._statement.observed.evaluate(columns, self._constants) if self.names else np.empty(0)
 
-    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> tuple[Array, float, float] | None:
+    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
         if type(data) is not dict or y is not None or self._layout is None:
             return None
         scalars = {}
         try:
             for name, is_label in self._reads:
                 value = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
-                if type(value) not in (_PLAIN_LABELS if is_label else _PLAIN_NUMBERS):
+                if type(value) not in (_PLAIN_LABELS if is_label else PLAIN_NUMBERS):
                     return None
                 if type(value) is not str and not -math.inf < value < math.inf:  # type: ignore[operator]
                     return None

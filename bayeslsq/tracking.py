@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -76,54 +76,65 @@ class Tracker:
             parallel_map(operator.call, jobs)
         return self._digest
 
-    def _chunk_jobs(self) -> Iterator[Callable[[], None]]:
+    def _chunks(self) -> Iterator[slice]:
+        """Cut the rows up. The caller moves the digest to the end of each chunk before it takes the next."""
         start, length, opening = 0, len(self._rows.target), 4 * self._prior.width
         while start < length:
             # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
             size = opening + 64 if start == 0 and self._digest.rows < opening else _CHUNK_ROWS
             stop = min(start + max(size, self._dynamics.rows_remembered(self._digest)), length)
-            yield partial(self._fill, self._digest, slice(start, stop))
-            self._digest, start = self._absorb(self._digest, slice(start, stop)), stop
+            yield slice(start, stop)
+            start = stop
+
+    def _chunk_jobs(self) -> Iterator[Callable[[], None]]:
+        for chunk in self._chunks():
+            yield partial(self._fill, self._digest, chunk)
+            self._digest = self._absorb(self._digest, chunk)
 
     def _reading_jobs(self) -> Iterator[Callable[[], None]]:
         """Walk here, because the rows cannot be skipped over, and leave only the reading to the jobs."""
-        for part in split(slice(0, len(self._rows.target)), self._prior.width):
-            walk = self._dynamics.walk(self._digest, self._rows.take(part), self._prior)
-            yield partial(self._store_walk, walk, part)
-            assert walk.end is not None
-            self._digest = walk.end
+        for chunk in self._chunks():
+            if recursion := self._recurse(self._digest, chunk):
+                yield partial(self._store_recursion, recursion, chunk)
+                self._digest = cast(Digest, recursion.end)
+                continue
+            for part in split(chunk, self._prior.width):
+                walk = self._dynamics.walk(self._digest, self._rows.take(part), self._prior)
+                yield partial(self._store_walk, walk, part)
+                self._digest = cast(Digest, walk.end)
 
     def _absorb(self, digest: Digest, chunk: slice) -> Digest:
         return self._dynamics.absorb(digest, self._rows.take(chunk), self._prior)
 
     def _fill(self, digest: Digest, chunk: slice) -> None:
-        rows, room = (
-            self._rows.take(chunk),
-            (self.record.estimates.mean[chunk], self.record.estimates.sd[chunk]),
-        )
-        if self._suits_recursion(rows) and (
-            recursion := self._dynamics.recurse(digest, rows, self._prior, room)
-        ):
-            self._store(chunk, *self._read_recursion(recursion, rows))
+        if recursion := self._recurse(digest, chunk):
+            self._store_recursion(recursion, chunk)
             return
         for part in split(chunk, self._prior.width, self._dynamics.rows_remembered(digest)):
             self._store_walk(self._dynamics.walk(digest, self._rows.take(part), self._prior), part)
             if part.stop < chunk.stop:
                 digest = self._absorb(digest, part)
 
-    def _store_walk(self, walk: Walk, part: slice) -> None:
-        self._store(part, *self._read_walk(walk, self._rows.take(part)))
-
-    def _suits_recursion(self, rows: Rows) -> bool:
-        return (
+    def _recurse(self, digest: Digest, chunk: slice) -> Recursion | None:
+        rows, (mean, sd, *_) = self._rows.take(chunk), self.record.estimates
+        suitable = (
             self._prior.is_closed_form
             and not self._roots
             and len(rows.target) >= _RECURSION_FROM_ROWS
-            and (rows.counts is None or bool(rows.counts.all()))
+            and (rows.counts is None or rows.counts.all())
+        )
+        return (
+            self._dynamics.recurse(digest, rows, self._prior, (mean[chunk], sd[chunk])) if suitable else None
         )
 
+    def _store_recursion(self, recursion: Recursion, chunk: slice) -> None:
+        self._store(chunk, *self._read_recursion(recursion, self._rows.take(chunk)))
+
+    def _store_walk(self, walk: Walk, part: slice) -> None:
+        self._store(part, *self._read_walk(walk, self._rows.take(part)))
+
     def _read_recursion(self, recursion: Recursion, rows: Rows) -> tuple[Estimates, Forecasts]:
-        (solved, counts, discounts), length = recursion, len(rows.target)
+        (solved, counts, discounts, _), length = recursion, len(rows.target)
         residual, magnitude, width = solved.residual, solved.magnitude, self._prior.width
         if discounts is not None:
             residual, magnitude = (

@@ -97,10 +97,13 @@ def test_swapping_priors_equals_fitting_again(prior, noise):
     assert swapped.mean.to_dict() == approx(direct.mean.to_dict())
 
 
-def test_ten_million_rows_one_after_another_match_the_batch():
+@pytest.mark.parametrize("by_rotations", [True, False])
+def test_ten_million_rows_one_after_another_match_the_batch(by_rotations, monkeypatch):
+    if by_rotations:
+        monkeypatch.setattr(bl.Drift, "recurse", lambda *_: None)
     rng = np.random.default_rng(1)
     model = bl.Model(["a", "b"], noise_sd=0.5)
-    # With steps of zero, the Kalman filter takes every row by a rotation of its own and keeps none.
+    # With steps of zero, the Kalman filter takes every row on its own and keeps none.
     streamed, batch = model.replace(dynamics=bl.Drift(step_sd=0)).prior, model.prior
     for _ in range(10):
         X = np.column_stack([np.ones(10**6), rng.uniform(5, 6, 10**6)])

@@ -40,11 +40,12 @@ class Walk(NamedTuple):
 
 
 class Recursion(NamedTuple):
-    """The n + 1 solved states of a walk, the counts as in `Walk`, and each row's discount or None."""
+    """The n + 1 solved states of a walk, each row's discount if any, and the rest as in `Walk`."""
 
     solved: Solved
     counts: Array
-    discounts: Array | None
+    discounts: Array | None = None
+    end: Digest | None = None
 
 
 class Dynamics(ABC):
@@ -127,7 +128,7 @@ class Static(Dynamics):
     ) -> Recursion | None:
         counts = running_counts(digest, rows)
         solved = recurse(self.combined(digest, prior), counts[-1], room, *kernel_rows(rows))
-        return solved and Recursion(solved, counts, None)
+        return solved and Recursion(solved, counts)
 
 
 def digest_of(rows: Rows) -> Digest:

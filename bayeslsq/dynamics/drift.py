@@ -3,19 +3,25 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Walk, empty_stack, kernel_rows, running_counts
+from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows, running_counts
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.priors import finite_number
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.covariance import recurse_drift
+from bayeslsq.kernels.factor import pieces
 from bayeslsq.kernels.stacks import merge_stacks
+
+_PIECE_ROWS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +75,12 @@ class Drift(Dynamics):
         return digest.triangle
 
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
-        return self._filter(digest, rows, prior, empty_stack(0, prior))
+        for piece in pieces(len(rows.target), _PIECE_ROWS):
+            part, room = rows.take(piece), np.empty((2, piece.stop - piece.start, prior.width))
+            # The first piece seldom starts well conditioned, and a short table should not compile twice.
+            recursion = self.recurse(digest, part, prior, (room[0], room[1])) if piece.start else None
+            digest = (recursion and recursion.end) or self._filter(digest, part, prior, empty_stack(0, prior))
+        return digest
 
     def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
         old, rows, count, log_scale, dropped, _, _ = digest
@@ -95,6 +106,15 @@ class Drift(Dynamics):
         added[0] *= digest.rows > 0
         return Walk(stack, running_counts(digest, rows), added, self._filter(digest, rows, prior, stack[1:]))
 
+    def recurse(
+        self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
+    ) -> Recursion | None:
+        result = digest.rows and recurse_drift(digest.triangle, self._steps(prior), *kernel_rows(rows), room)
+        if not result:
+            return None
+        solved, triangle, log_scale = result
+        return Recursion(solved, running_counts(digest, rows), end=_after(digest, rows, triangle, log_scale))
+
     def smoothed(self, digest: Digest, chunks: list[Rows], prior: JointPrior) -> Iterator[Array]:
         """Yield for each chunk, last first, the triangles at its rows given all rows, earlier and later.
 
@@ -113,22 +133,36 @@ class Drift(Dynamics):
             yield stack
 
     def _steps(self, prior: JointPrior) -> Array:
-        assert isinstance(prior.sigma, float)
-        return self.step_sds(prior.names) / prior.sigma
+        """Return the sds of a step over the noise sd, which a stream asks for at every row."""
+        key = prior.names, prior.sigma
+        if key not in self._known_steps:
+            assert isinstance(prior.sigma, float)
+            self._known_steps[key] = self.step_sds(prior.names) / prior.sigma
+        return self._known_steps[key]
+
+    @cached_property
+    def _known_steps(self) -> dict[Any, Array]:
+        return {}
 
     def _filter(
         self, digest: Digest, rows: Rows, prior: JointPrior, stack: Array, before: bool = False
     ) -> Digest:
-        triangle, log_scales, started = digest.triangle.copy(), rows.log_scales(), digest.rows > 0
+        triangle, started = digest.triangle.copy(), digest.rows > 0
         walk = compiled(walks.walk_drifting)
         log_scale = walk(triangle, self._steps(prior), started, *kernel_rows(rows), stack, before)
-        return Digest(
-            triangle,
-            digest.rows + len(rows.target),
-            digest.count + float(rows.dense_counts().sum()),
-            digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
-            digest.dropped,
-        )
+        return _after(digest, rows, triangle, log_scale)
+
+
+def _after(digest: Digest, rows: Rows, triangle: Array, log_scale: float) -> Digest:
+    """Return the digest after `rows`, given what the filter made of them."""
+    log_scales = rows.log_scales()
+    return Digest(
+        triangle,
+        digest.rows + len(rows.target),
+        digest.count + float(rows.dense_counts().sum()),
+        digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
+        digest.dropped,
+    )
 
 
 def _step(sd: float) -> float:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Walk, empty_stack, kernel_rows
+from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows
 from bayeslsq.dynamics.clock import Span, checked_span, ticks
 from bayeslsq.errors import ModelError
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.covariance import recurse_window
 from bayeslsq.kernels.factor import triangularise
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
@@ -75,16 +76,28 @@ class Window(Dynamics):
         )
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
-        held, length = self._extended(digest.memory, rows), len(rows.target)
-        starts = np.append(0, self._starts(held, length))
-        older, newer = empty_stack(length + 1, prior), empty_stack(length + 1, prior)
+        held, starts, counts = self._windows(digest, rows)
+        older, newer = empty_stack(len(starts), prior), empty_stack(len(starts), prior)
         compiled(walks.walk_window)(prior.triangle, *held[:3], starts, older, newer)
         merge_stacks(older, newer)
-        totals = np.append(0.0, held.counts).cumsum()
-        return Walk(older, totals[-length - 1 :] - totals[starts])
+        return Walk(older, counts)
+
+    def recurse(
+        self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
+    ) -> Recursion | None:
+        held, starts, counts = self._windows(digest, rows)
+        solved = recurse_window(prior.triangle, *held[:3], starts, room)
+        return solved and Recursion(solved, counts)
 
     def rows_remembered(self, digest: Digest) -> int:
         return len(digest.memory.target)
+
+    def _windows(self, digest: Digest, rows: Rows) -> tuple[Held, Array, Array]:
+        """Return all the rows, and the first row and count of the window before them and after each."""
+        held, length = self._extended(digest.memory, rows), len(rows.target)
+        starts = np.append(0, self._starts(held, length))
+        totals = np.append(0.0, held.counts).cumsum()
+        return held, starts, totals[-length - 1 :] - totals[starts]
 
     def _extended(self, held: Held, rows: Rows) -> Held:
         times, log_scales = held.times[:0], rows.log_scales()

@@ -4,9 +4,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.rank import EPSILON
-
-_RELATIVE_ERROR = 1e-12
+from bayeslsq.kernels.rank import EPSILON, SHORT_CUT_ERROR
 
 
 def gram_matrix(design: Array, target: Array, multipliers: Array | None) -> Array:
@@ -32,6 +30,6 @@ def safe_cholesky(gram: Array) -> Array | None:
         return None
     norms = np.sqrt(squares)
     values = lapack.dsyevd(gram / norms / norms[:, None], compute_v=False)[0]
-    if not values[-1] * EPSILON <= values[0] * _RELATIVE_ERROR:
+    if not values[-1] * EPSILON <= values[0] * SHORT_CUT_ERROR:
         return None
     return np.ascontiguousarray(lapack.dpotrf(gram)[0])

@@ -14,6 +14,8 @@ from bayeslsq.kernels.compiler import compiled, inlined
 from bayeslsq.kernels.rotations import rotate_in
 
 EPSILON = 2.0**-52
+#: The relative error that a short cut which subtracts must be shown to stay below.
+SHORT_CUT_ERROR = 1e-12
 _INTERPRETED_UP_TO = 20_000
 
 

@@ -36,7 +36,7 @@ def recurse(
     The means and spreads are those after each row, and go into the two arrays of `room`. Returns None
     if a state comes near to losing rank, which `solve_stack` must then judge.
     """
-    solved = Solved(*room, *np.empty((4, len(target) + 1)), _NOTHING, _NOTHING)  # type: ignore[call-arg]
+    solved = Solved.around(*room)
     limit = 0.5 / _LARGEST_CHANGE / rank_tolerance(count)
     finished = compiled(_recurse)(
         triangle, freshness.copy(), limit, design, target, multipliers, discounts, *solved[:6]
@@ -112,7 +112,6 @@ def _recurse(
         change /= shrinkage
         fitted[state] = value
         leverage[state] = (1.0 / (shrinkage * shrinkage) - 1.0) / multipliers[state] ** 2
-    fitted[rows] = leverage[rows] = np.nan
     return True
 
 

@@ -10,9 +10,16 @@ from bayeslsq.kernels.compiler import inlined
 
 def reflect_rows(design: Array, target: Array, multipliers: Array, block_rows: int) -> Array:
     """Return the triangle of the weighted rows. Empty `multipliers` mean no weights."""
-    rows, width = design.shape
-    triangle = np.zeros((width + 1, width + 1))
-    block = np.empty((width + 1, block_rows))
+    size = design.shape[1] + 1
+    triangle = np.zeros((size, size))
+    reflect_into(triangle, np.empty((size, block_rows)), design, target, multipliers)
+    return triangle
+
+
+@inlined
+def reflect_into(triangle: Array, block: Array, design: Array, target: Array, multipliers: Array) -> None:
+    """Absorb the weighted rows into `triangle`, as many at a time as `block` has room for."""
+    (rows, width), block_rows = design.shape, block.shape[1]
     for start in range(0, rows, block_rows):
         length = min(block_rows, rows - start)
         part, targets = design[start : start + length], target[start : start + length]
@@ -27,7 +34,6 @@ def reflect_rows(design: Array, target: Array, multipliers: Array, block_rows: i
                 for i in range(length):
                     block[k, i] *= factors[i]
         reflect_block(triangle, block, length)
-    return triangle
 
 
 @inlined

@@ -45,6 +45,12 @@ class Solved(NamedTuple):
         root = np.zeros((states * roots, width, width))
         return cls(mean, spread, residual, magnitude, fitted, leverage, np.full(states, float(width)), root)
 
+    @classmethod
+    def around(cls, mean: Array, spread: Array) -> "Solved":
+        """Return arrays for the n + 1 states of a recursion, given room for the moments of the last n."""
+        residual, magnitude, fitted, leverage = np.zeros((4, len(mean) + 1))
+        return cls(mean, spread, residual, magnitude, fitted, leverage, np.empty(0), np.empty(0))
+
 
 def merge_stacks(stack: Array, others: Array) -> None:
     """Merge into each triangle of `stack` its partner in `others`, or the only triangle there."""

@@ -1,0 +1,130 @@
+"""Long windows and drifts take a recursion that subtracts. It must keep twelve digits, or stand aside."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import bayeslsq as bl
+from bayeslsq.dynamics import drift, window
+
+NAMES = list("abcde")
+ROWS = 1500
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """Note for each attempt at the recursion whether it went through."""
+    outcomes = []
+    for module, name in ((window, "recurse_window"), (drift, "recurse_drift")):
+
+        def watched(*arguments, kernel=getattr(module, name)):  # noqa: B008
+            result = kernel(*arguments)
+            outcomes.append(result is not None)
+            return result
+
+        monkeypatch.setattr(module, name, watched)
+    return outcomes
+
+
+def problem(kind, rows=ROWS):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(rows, 5)), rng.normal(size=rows)
+    if kind == "offset":
+        X += 10
+        X[:, 0] = 1
+    elif kind == "fading input":
+        X[:, 1] *= np.exp(6 * np.sin(np.arange(rows) / 150))
+    elif kind == "spike in x":
+        X[[400, 430, 900], 2] = 1e9
+    elif kind == "spike in y":
+        noise[[400, 430, 900]] = 1e12
+    elif kind == "rare dummies":
+        X[:, 3:] = 0
+        X[::55, 3] = X[::55, 4] = 1
+        X[1::55, 4] = 1
+    elif kind == "collinear":
+        X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    signal = np.where(np.abs(X) < 1e8, X, 0) @ [1.0, -2.0, 0.5, 3.0, 1.5]
+    return X * [1e-6, 1, 1e5, 1, 1], signal + noise, rng.uniform(0.5, 2, rows)
+
+
+def refit(X, y, weights):
+    """Return the mean, sd and scale of a flat-prior fit, and the root of its unit covariance."""
+    scales = np.linalg.norm(X, axis=0)
+    Q, R = np.linalg.qr(X / scales * np.sqrt(weights)[:, None])
+    root = np.linalg.inv(R) / scales[:, None]
+    mean, dof = root @ Q.T @ (y * np.sqrt(weights)), len(y) - X.shape[1]
+    scale = np.sqrt(weights @ (y - X @ mean) ** 2 / dof)
+    return mean, np.linalg.norm(root, axis=1) * scale * np.sqrt(dof / (dof - 2)), root
+
+
+@pytest.mark.parametrize("by_time", [False, True])
+@pytest.mark.parametrize(
+    "kind", ["plain", "offset", "fading input", "spike in x", "spike in y", "rare dummies"]
+)
+def test_a_long_run_of_windows_equals_the_refits(kind, by_time, taken):
+    X, y, weights = problem(kind)
+    times = np.random.default_rng(1).integers(0, 3, ROWS).cumsum() if by_time else np.arange(ROWS)
+    dynamics = bl.Window(100, time="t") if by_time else bl.Window(100)
+    model = bl.Model(NAMES, weights="w", dynamics=dynamics)
+    history = model.prior.track({"x": X, "y": y, "w": weights, "t": times})
+    assert taken == [True]
+    means, sds, residuals = history.mean.values, history.sd.values, history.recursive_residuals.values
+    for end in range(200, ROWS - 1):
+        held = slice(np.searchsorted(times, times[end] - 100, "right"), end + 1)
+        mean, sd, root = refit(X[held], y[held], weights[held])
+        assert (np.abs(means[end] - mean) <= 1e-12 * (np.abs(mean) + 10 * sd)).all()
+        assert sds[end] == approx(sd, rel=1e-12, abs=0)
+        x = X[end + 1]
+        expected = (y[end + 1] - x @ mean) / np.sqrt(((x @ root) ** 2).sum() + 1 / weights[end + 1])
+        assert residuals[end + 1] == approx(expected, abs=1e-11 * np.abs(y[held.start : end + 2]).max())
+
+
+@pytest.mark.parametrize("dynamics", [bl.Window(100), bl.Drift(step_sd={"d": 0.01})])
+def test_ill_conditioned_rows_are_left_to_the_rotations(dynamics, taken):
+    X, y, _ = problem("collinear")
+    prior = bl.Model(NAMES, noise_sd=1, dynamics=dynamics).prior
+    history = prior.track(X, y)
+    assert taken == [False]
+    assert history.mean[10:].values == approx(prior.track(X, y, cov=True).mean[10:].values, rel=1e-12)
+
+
+def test_dummies_that_leave_a_window_together_are_no_longer_determined():
+    X, y, _ = problem("rare dummies")
+    X[700:, 3:] = 0
+    times = np.arange(ROWS) // 5
+    history = bl.Model(NAMES, dynamics=bl.Window(20, time="t")).prior.track({"x": X, "y": y, "t": times})
+    assert history.mean[100:760].notna().all(axis=None)
+    assert history.mean[["d", "e"]][760:].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("kind", ["plain", "offset", "fading input", "rare dummies"])
+def test_a_long_drift_equals_the_kalman_filter_in_extended_precision(kind, taken):
+    X, y, weights = problem(kind, 5000)
+    steps, sds = np.array([1e3, 0, 1e-8, 0.01, 0.003]), np.array([1e6, 1, 1e-5, 1, 1])
+    mean, cov, expected = np.zeros(5, np.longdouble), np.diag(sds**2).astype(np.longdouble), []
+    for x, reading, weight in zip(X, y, weights, strict=True):
+        variance, error = x @ cov @ x + 4 / weight, reading - x @ mean
+        gain = cov @ x
+        mean, cov = mean + gain * error / variance, cov - np.outer(gain, gain) / variance
+        score = -(np.log(2 * np.pi * variance) + error**2 / variance) / 2
+        expected.append([*mean, *np.sqrt(cov.diagonal()), score])
+        cov = cov + np.diag(steps**2)
+    means, spreads, scores = np.split(np.array(expected, dtype=float), [5, 10], axis=1)
+
+    model = bl.Model(
+        NAMES,
+        {name: bl.Normal(0, sd=sd) for name, sd in zip(NAMES, sds, strict=True)},
+        noise_sd=2,
+        weights="w",
+        dynamics=bl.Drift(step_sd=dict(zip(NAMES, steps, strict=True))),
+    )
+    data = {"x": X, "y": y, "w": weights}
+    history, post = model.prior.track(data), model.fit(data)
+    assert taken == [True, True]
+    assert (np.abs(history.mean.values - means) <= 1e-12 * (np.abs(means) + 10 * spreads)).all()
+    assert history.sd.values == approx(spreads, rel=1e-12, abs=0)
+    assert history.log_score.values == approx(scores[:, 0], abs=1e-11)
+    for last in (history.posterior, post):
+        assert [*last.mean, *last.sd] == approx([*means[-1], *spreads[-1]], rel=1e-11, abs=0)
+        assert last.log_evidence == approx(scores.sum(), rel=1e-12)

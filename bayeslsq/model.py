@@ -25,6 +25,7 @@ from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, Prior
 from bayeslsq.posterior import Posterior
+from bayeslsq.streaming import Stream
 
 Priors: TypeAlias = Mapping[Any, Prior] | Prior | None
 NoiseSd: TypeAlias = float | str | NoisePrior | Flat | None
@@ -162,9 +163,8 @@ class Model:
         return JointPrior(design.names, self._priors, self._reader.noise.sigma, design.groups, steady)
 
     @cached_property
-    def _takes_plain_rows(self) -> bool:
-        """Whether every row is one reading of the same noise."""
-        return self._reader.noise.is_uniform
+    def _stream(self) -> Stream:
+        return Stream(self)
 
     @cached_property
     def prior(self) -> Posterior:

@@ -27,10 +27,10 @@ from bayeslsq.inference.goodness import ChiSquare, chi_square
 from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed, draw_count
 from bayeslsq.inference.mixture import Mixture, solve
 from bayeslsq.inference.priors import LARGEST
+from bayeslsq.kernels import Array
 from bayeslsq.kernels.refinement import needs_refinement, refine
 from bayeslsq.labels import labelled
 from bayeslsq.prediction import Prediction
-from bayeslsq.streaming import forecast, step
 from bayeslsq.summary import summarise
 
 if TYPE_CHECKING:
@@ -46,10 +46,10 @@ class Posterior:
     It keeps no rows, only a triangle whose size depends on the number of coefficients.
     """
 
-    __slots__ = ("_digest", "_model", "_solution", "_stream")
+    __slots__ = ("_digest", "_model", "_solution", "_stack")
 
-    def __init__(self, model: Model, digest: Digest, stream: Any = None) -> None:
-        self._model, self._digest, self._stream = model, digest, stream
+    def __init__(self, model: Model, digest: Digest, stack: Array | None = None) -> None:
+        self._model, self._digest, self._stack = model, digest, stack
         self._solution: ClosedForm | Mixture | None = None
 
     def update(
@@ -64,8 +64,14 @@ class Posterior:
         noise_cov : array_like, shape (n, n), optional
             The covariance of these rows' noise, in place of the `noise_cov` that the model has.
         """
-        if noise_cov is None and (stepped := step(self._model, self._digest, self._stream, data, y)):
-            return Posterior(self._model, *stepped)
+        model, digest = self._model, self._digest
+        # The very first row goes the long way, so that a fit of one row never waits for the compiler.
+        if (
+            noise_cov is None
+            and digest.rows
+            and (stepped := model._stream.step(digest, self._stack, data, y))
+        ):
+            return Posterior(model, stepped[0], stepped[1])
         if y is None and noise_cov is None and isinstance(data, Iterator):
             return functools.reduce(Posterior.update, data, self)
         if hasattr(data, "__dask_graph__"):
@@ -126,8 +132,8 @@ class Posterior:
             The sd of each input that is itself uncertain. It widens both distributions by the curve's
             slope there, to first order, as the GUM propagates it.
         """
-        if self._stream is not None and noise_sd is None and x_sd is None and (quick := forecast(self, new)):
-            return quick
+        if self._stack is not None and noise_sd is None and x_sd is None:
+            return self._model._stream.forecast(self, self._stack, new) or Prediction(self, new)
         return Prediction(self, new, noise_sd, x_sd)
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:

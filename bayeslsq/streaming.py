@@ -1,4 +1,4 @@
-"""Short cuts for one plain row of a stream. Each returns None to leave a case to the general code."""
+"""Short cuts for one plain row of a stream, where each call from Python is a tenth of the cost."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from bayeslsq.design.reader import NewRows
 from bayeslsq.dynamics import Static
 from bayeslsq.inference.closed_form import noise_estimate
+from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.marginals import Exponentiated, Marginal, StudentT
 from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
@@ -18,59 +19,90 @@ from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.prediction import Prediction
 
 if TYPE_CHECKING:
-    from bayeslsq.inference.digest import Digest
     from bayeslsq.model import Model
     from bayeslsq.posterior import Posterior
 
-#: The stream's state until it first predicts. From then on it is the triangle of data and prior.
-STARTED: Any = object()
+# A named tuple's own constructor is a Python function, and takes twice as long.
+_new = tuple.__new__
 
 
-def step(model: Model, digest: Digest, stream: Any, data: Any, y: Any) -> tuple[Digest, Any] | None:
-    """Return the digest and the stream's state after one row."""
-    # The very first row goes the long way, so that a fit of one row never waits for the compiler.
-    if not digest.rows or not model._takes_plain_rows:
-        return None
-    reader, dynamics, prior = model._reader, model._dynamics, model.joint_prior
-    row = reader.design.single_row(data, y, reader.aliases)
-    if row is None or (stepped := dynamics.step(digest, row, prior)) is None:
-        return None
-    if stream is None or stream is STARTED or not prior.pseudo_count or type(dynamics) is not Static:
-        return stepped, STARTED
-    # A stream that has predicted will do so again, and a rotation is cheaper than a merge.
-    combined = np.empty(stream.shape)
-    compiled(single_row.step)(stream, row[0], row[1], combined)
-    return stepped, combined
+class Stream:
+    """A model's short cuts. Each returns None to leave a case to the general code.
+
+    A posterior that came from `step` carries a stack, whose first triangle is the digest's. Once a
+    stream has predicted, the last triangle holds the prior too, because a rotation at each row is
+    cheaper than a merge.
+    """
+
+    def __init__(self, model: Model) -> None:
+        reader, self._prior, self._dynamics = model.reader, model.joint_prior, model.dynamics
+        self._design, self._aliases, self._is_plain = reader.design, reader.aliases, reader.noise.is_uniform
+        self._is_static = isinstance(self._dynamics, Static)
+        self._can_forecast = self._prior.is_closed_form and not self._prior.zellner
+        self._known_noise: Any = (reader.noise.sigma, math.inf) if reader.noise.is_known else None
+
+    def step(self, digest: Digest, stack: Array | None, data: Any, y: Any) -> tuple[Digest, Array] | None:
+        """Return the digest and the stack after one row."""
+        if not (self._is_plain and (row := self._design.single_row(data, y, self._aliases))):
+            return None
+        if not self._is_static:
+            stepped = self._dynamics.step(digest, row, self._prior)
+            return stepped and (stepped, stepped.triangle[None])
+        triangle, rows, count, log_scale, dropped, _, _ = digest
+        stack = (triangle[None] if stack is None else stack).copy()
+        if not compiled(single_row.step)(stack, row[0], row[1]):
+            return None
+        return _new(Digest, (stack[0], rows + 1, count + 1.0, log_scale + row[2], dropped, None, None)), stack
+
+    def forecast(self, posterior: Posterior, stack: Array, new: Any) -> Prediction | None:
+        """Return the prediction at one row in O(p**2), without solving for the coefficients."""
+        if not (self._can_forecast and (inputs := self._design.single_input(new, self._aliases))):
+            return None
+        prior, digest, (predictors, offset) = self._prior, posterior._digest, inputs
+        if prior.pseudo_count and len(stack) == 1:
+            stack = posterior._stack = np.array([digest.triangle, self._dynamics.combined(digest, prior)])
+        fitted, leverage, residual, magnitude = compiled(single_row.forecast)(
+            stack, digest.count if self._is_static else prior.safe_wear(digest.count), predictors
+        )
+        scale, dof = self._known_noise or noise_estimate(prior, residual, 0.0, digest.count, prior.width)
+        if dof < math.inf and (scale == math.inf or is_rounding(residual, magnitude)):
+            return None
+        if not math.isfinite(leverage + offset):
+            return None
+        curve, rate = _OneRow(fitted + offset, scale * math.sqrt(leverage), dof), self._design.log_rate
+        return _Forecast(
+            posterior, predictors.tobytes(), offset, Exponentiated(curve, rate) if rate else curve
+        )
 
 
-def forecast(posterior: Posterior, new: Any) -> Prediction | None:
-    """Return the prediction at one row in O(p**2), without solving for the coefficients."""
-    model, count = posterior._model, posterior._digest.count
-    prior, design = model.joint_prior, model._reader.design
-    inputs = design.single_input(new, model._reader.aliases)
-    if inputs is None or not prior.is_closed_form or prior.zellner:
-        return None
-    if posterior._stream is STARTED:
-        posterior._stream = model._dynamics.combined(posterior._digest, prior)
-    predictors, offset = inputs
-    fitted, leverage, residual, magnitude = compiled(single_row.forecast)(
-        posterior._stream, prior.safe_wear(count), predictors
-    )
-    scale, dof = noise_estimate(prior, residual, 0.0, count, prior.width)
-    if dof < math.inf and (scale == math.inf or is_rounding(residual, magnitude)):
-        return None
-    if not math.isfinite(leverage + offset):
-        return None
-    curve, rate = StudentT.of_one_row(fitted + offset, scale * math.sqrt(leverage), dof), design.log_rate
-    return _Forecast(posterior, predictors.copy(), offset, Exponentiated(curve, rate) if rate else curve)
+class _OneRow(StudentT):
+    """A Student-t of shape (1,), whose arrays are made only if they are needed."""
+
+    shape = (1,)
+
+    def __init__(self, loc: float, scale: float, dof: float) -> None:
+        self._loc, self._scale, self.dof, self.tail = loc, scale, dof, dof
+
+    @cached_property
+    def loc(self) -> Array:  # type: ignore[override]
+        return self.mean()
+
+    @cached_property
+    def scale(self) -> Array:  # type: ignore[override]
+        return np.array((self._scale,))
+
+    def mean(self) -> Array:
+        mean = np.empty(1)  # This is quicker than np.array.
+        mean[0] = self._loc
+        return mean
 
 
 class _Forecast(Prediction):
     _noise_sd, _blur = None, 0.0
 
-    def __init__(self, posterior: Posterior, predictors: Array, offset: float, curve: Marginal) -> None:
+    def __init__(self, posterior: Posterior, predictors: bytes, offset: float, curve: Marginal) -> None:
         self._posterior, self._predictors, self._offset, self.curve = posterior, predictors, offset, curve
 
     @cached_property
     def _rows(self) -> NewRows:  # type: ignore[override]
-        return NewRows(self._predictors[None], self._offset, 1.0, None, {})
+        return NewRows(np.frombuffer(self._predictors)[None], self._offset, 1.0, None, {})

@@ -128,17 +128,14 @@ class Matrix(_ArrayDesign):
         return None
 
     def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
-        if type(data) is list or type(data) is tuple:
+        if type(data) is not np.ndarray:
+            if type(data) not in (list, tuple):
+                return None
             try:
                 data = np.array(data)
             except ValueError:
                 return None
-        if (
-            type(data) is np.ndarray
-            and data.shape == self._row_shape
-            and data.dtype is _FLOAT
-            and not self.offset
-        ):
+        if data.shape == self._row_shape and data.dtype is _FLOAT and not self.offset:
             return data, 0.0
         return None
 

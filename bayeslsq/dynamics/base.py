@@ -11,7 +11,7 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.kernels import Array, single_row, walks
+from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
 from bayeslsq.kernels.recursion import recurse
@@ -115,13 +115,6 @@ class Static(Dynamics):
 
     def check(self, prior: JointPrior) -> None:
         pass
-
-    def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
-        old, rows, count, log_scale, dropped, _, _ = digest
-        triangle = np.empty(old.shape)
-        if not compiled(single_row.step)(old, row[0], row[1], triangle):
-            return None
-        return Digest._make((triangle, rows + 1, count + 1.0, log_scale + row[2], dropped, None, None))
 
     def recurse(
         self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]

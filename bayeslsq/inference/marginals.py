@@ -169,14 +169,6 @@ class StudentT(Linear):
         self.loc, self.scale, self.dof = plain(loc), plain(scale), plain(np.maximum(dof, 0.0))
         self.shape, self.tail = np.shape(self.loc), self.dof
 
-    @classmethod
-    def of_one_row(cls, loc: float, scale: float, dof: float) -> "StudentT":
-        """Return the distribution of shape (1,), without the conversions that a stream cannot afford."""
-        self = object.__new__(cls)
-        self.loc, self.scale, self.shape = np.array([loc]), np.array([scale]), (1,)
-        self.dof = self.tail = dof
-        return self
-
     def mean(self) -> Values:
         return self.loc.copy() if self.shape else self.loc
 

@@ -13,12 +13,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Reordered sums let loops use vector instructions. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 _unregistered: list[Callable[..., Any]] = []
+_brief: set[Callable[..., Any]] = set()
 _registration = threading.Lock()
 
 
 def inlined(function: Function) -> Function:
     """Let compiled functions call `function`, which stays callable from Python as it is."""
     _unregistered.append(function)
+    return function
+
+
+def brief(function: Function) -> Function:
+    """Mark a kernel that is over too soon to be worth releasing the interpreter's lock for."""
+    _brief.add(function)
     return function
 
 
@@ -35,10 +42,11 @@ def compiled(function: Function) -> Function:
     # Numba watches only the file that holds the function, not the files of those it calls.
     stamped = FunctionType(function.__code__, function.__globals__)
     stamped.__qualname__ = f"{function.__name__}_{_source_stamp():08x}"
+    options: dict[str, Any] = _OPTIONS | {"nogil": function not in _brief}
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(stamped))
+        return cast(Function, numba.njit(cache=True, **options)(stamped))
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(stamped))
+        return cast(Function, numba.njit(**options)(stamped))
 
 
 @functools.cache

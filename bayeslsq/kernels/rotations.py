@@ -22,13 +22,17 @@ def rotation(pivot: float, entry: float) -> tuple[float, float, float]:
 @inlined
 def rotate_in(triangle: Array, row: Array) -> None:
     """Absorb `row` into `triangle`, overwriting both."""
-    size = len(row)
-    for j in range(size):
-        if row[j] == 0.0:
-            continue
+    for j in range(len(row)):
+        rotate_column(triangle, row, j)
+
+
+@inlined
+def rotate_column(triangle: Array, row: Array, j: int) -> None:
+    """Fold entry j of `row`, whose earlier entries are spent, into row j of `triangle`."""
+    if row[j] != 0.0:
         cosine, sine, triangle[j, j] = rotation(triangle[j, j], row[j])
         # An unsigned index spares Numba the test for wrap-around, so the loop vectorises.
-        for k in range(np.uint64(j + 1), np.uint64(size)):
+        for k in range(np.uint64(j + 1), np.uint64(len(row))):
             upper, lower = triangle[j, k], row[k]
             triangle[j, k] = cosine * upper + sine * lower
             row[k] = cosine * lower - sine * upper

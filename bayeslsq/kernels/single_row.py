@@ -5,36 +5,43 @@ import math
 import numpy as np
 
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.compiler import inlined
+from bayeslsq.kernels.compiler import brief, inlined
 from bayeslsq.kernels.rank import rank_tolerance
-from bayeslsq.kernels.rotations import rotate_in
+from bayeslsq.kernels.rotations import rotate_column, rotate_in
 from bayeslsq.kernels.walks import age_columns, copy_triangle, diffuse, fade_triangle, refresh_columns
 
 
 @inlined
-def _joined(predictors: Array, target: float) -> tuple[Array, bool]:
-    """Return ``[predictors target]``, and whether its values are usable."""
-    row, total = np.empty(len(predictors) + 1), abs(target)
+def _join(predictors: Array, target: float, row: Array) -> bool:
+    """Fill `row` with ``[predictors target]``, and tell whether its values are usable."""
+    total = abs(target)
     for k in range(len(predictors)):
         row[k] = predictors[k]
         total += abs(row[k])
     row[-1] = target
-    return row, total < 1e100
+    return total < 1e100
 
 
-def step(triangle: Array, predictors: Array, target: float, result: Array) -> bool:
-    """Write `triangle` with one more row into `result`. Return whether the row was usable."""
-    row, usable = _joined(predictors, target)
-    copy_triangle(triangle, result)
-    rotate_in(result, row)
+@brief
+def step(stack: Array, predictors: Array, target: float) -> bool:
+    """Take one row into each triangle of `stack`. Return whether the row was usable."""
+    rows, usable = np.empty(stack.shape[:2]), True
+    for state in range(len(stack)):
+        usable = _join(predictors, target, rows[state])
+    # Each rotation waits for the one before, so the triangles take turns.
+    for j in range(stack.shape[1]):
+        for state in range(len(stack)):
+            rotate_column(stack[state], rows[state], j)
     return usable
 
 
+@brief
 def step_forgetting(
     triangle: Array, freshness: Array, discount: float, predictors: Array, target: float, result: Array
 ) -> bool:
-    """Do as `step` after discounting the earlier rows. `freshness` is overwritten."""
-    row, usable = _joined(predictors, target)
+    """Do as `step`, into `result`, after discounting the earlier rows. `freshness` is overwritten."""
+    row = np.empty(len(triangle))
+    usable = _join(predictors, target, row)
     age_columns(freshness, discount)
     fade_triangle(triangle, freshness, discount, result)
     refresh_columns(freshness, row)
@@ -42,28 +49,32 @@ def step_forgetting(
     return usable
 
 
+@brief
 def step_drifting(triangle: Array, steps: Array, predictors: Array, target: float, result: Array) -> float:
     """Do as `step` after a step of the random walk. Return what that adds to the log evidence, or NaN."""
-    row, usable = _joined(predictors, target)
+    row = np.empty(len(triangle))
+    usable = _join(predictors, target, row)
     copy_triangle(triangle, result)
     log_scale = diffuse(result, steps, np.empty(len(row)))
     rotate_in(result, row)
     return log_scale if usable else np.nan
 
 
-def forecast(triangle: Array, count: float, predictors: Array) -> tuple[float, float, float, float]:
-    """Return the fitted value, its leverage, the residual and a bound on its magnitude, in O(p**2).
+@brief
+def forecast(stack: Array, count: float, predictors: Array) -> tuple[float, float, float, float]:
+    """Return the fitted value, its leverage, the residual and a bound on its magnitude.
 
-    The leverage is NaN unless a bound on the condition number, from Higham's comparison matrix,
-    proves that the triangle has full rank.
+    They are those of the last triangle of `stack`. The leverage is NaN unless a bound on the condition
+    number, from Higham's comparison matrix, proves that it has full rank.
     """
-    width = len(predictors)
-    norms, projected, bounds = np.zeros(width + 1), predictors.copy(), np.zeros(width + 1)
+    triangle, width = stack[-1], len(predictors)
+    room = np.zeros((3, width + 1))
+    norms, projected, bounds = room[0], room[1], room[2]
     fitted = leverage = growth = 0.0
     for j in range(width):
         norms[j] = math.sqrt(norms[j] + triangle[j, j] ** 2)
         reciprocal = 1.0 / triangle[j, j]
-        entry, bound = projected[j] * reciprocal, (norms[j] + bounds[j]) * abs(reciprocal)
+        entry, bound = (predictors[j] + projected[j]) * reciprocal, (norms[j] + bounds[j]) * abs(reciprocal)
         for k in range(np.uint64(j + 1), np.uint64(width)):
             norms[k] += triangle[j, k] ** 2
             projected[k] -= entry * triangle[j, k]

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from known import ROOT
 from pytest import approx
+from threadpoolctl import threadpool_limits
 
 import bayeslsq as bl
 from bayeslsq.kernels.factor import triangularise
@@ -73,3 +74,16 @@ print(post.solution.mean.round(9)[0], sum(compiler.compiled(single_row.step).sta
     for home, hits in (("blocked", "0"), ("home", "0"), ("home", "1")):
         folder = str(tmp_path / home)
         assert run(code, tmp_path, HOME=folder, XDG_CACHE_HOME=folder, NUMBA_CACHE_DIR="") == ["3.0", hits]
+
+
+@pytest.mark.parametrize("way", ["environment", "threadpoolctl"])
+def test_a_limit_of_one_thread_starts_none(way, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(150_000, 3))
+    prior = bl.Model(["a", "b"]).prior
+    expected = prior.track(X[:, :2], X[:, 2]).mean
+    monkeypatch.delattr("bayeslsq.kernels.threads.ThreadPoolExecutor")
+    if way == "environment":
+        monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with threadpool_limits(1 if way == "threadpoolctl" else None):
+        assert prior.track(X[:, :2], X[:, 2]).mean.equals(expected)
+        assert prior.update(X[:, :2], X[:, 2]).mean.values == approx(expected.values[-1])

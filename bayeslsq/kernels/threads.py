@@ -1,9 +1,11 @@
 """Spread independent pieces of work over threads."""
 
+import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -12,10 +14,18 @@ _LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_
 
 
 def thread_count() -> int:
-    """Return the usable cores, or the lowest thread limit that the environment sets."""
+    """Return the usable cores, or the lowest thread limit that the environment or threadpoolctl sets."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limits = [int(value) for name in _LIMITS if (value := os.environ.get(name, "")).isdigit()]
+    if "threadpoolctl" in sys.modules:  # Otherwise it cannot have set one.
+        limits += [library.num_threads for library in _blas_libraries()]
     return min([cores, *filter(None, limits)])
+
+
+@functools.cache
+def _blas_libraries() -> Any:
+    """Return threadpoolctl's handles, which take milliseconds to find."""
+    return sys.modules["threadpoolctl"].ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:

@@ -6,12 +6,13 @@ import numpy as np
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled, inlined
-from bayeslsq.kernels.factor import STIFF_RATIO
+from bayeslsq.kernels.factor import STIFF_RATIO, pieces
 from bayeslsq.kernels.reflections import reflect_block
 from bayeslsq.kernels.threads import parallel_map
 
 _BLOCK_ROWS = 160
 _DEALT_AT_ONCE = 2_048
+_HANDS = 4  # Runs of rows that are dealt side by side.
 # A piece holds whole groups, and should fit the second-level cache.
 _PIECE_ROWS = 16_384
 
@@ -40,10 +41,7 @@ def group_triangles(
     cuts = np.unique([0, *np.searchsorted(starts, np.arange(0, len(codes), _PIECE_ROWS)), len(sizes)])
     if len(cuts) > 2 and (codes[1:] < codes[:-1]).any():
         # Sorting in one step would miss the cache at every cell, so first deal the rows out to the pieces.
-        dealt, dealt_codes = np.empty((size, len(codes))), np.empty_like(codes)
-        homes = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint32), np.diff(cuts))
-        compiled(_deal)(design, target, codes, homes, starts[cuts], dealt, dealt_codes)
-        design, target, codes = dealt[:-1].T, dealt[-1], dealt_codes
+        design, target, codes = _dealt(design, target, codes, cuts, starts[cuts[:-1]])
     stack, reflect = np.zeros((len(sizes), size, size)), compiled(_reflect_groups)
     # Numba compiles again for each mix of read-only and writable arrays.
     design, target, codes = (np.broadcast_to(array, array.shape) for array in (design, target, codes))
@@ -51,6 +49,27 @@ def group_triangles(
         lambda cut: reflect(design, target, codes, starts, *cut, stack), list(itertools.pairwise(cuts))
     )
     return stack
+
+
+def _dealt(design: Array, target: Array, codes: Array, cuts: Array, origins: Array) -> tuple[Array, ...]:
+    """Return the rows in the order of the pieces that their groups are cut into."""
+    dealt, dealt_codes = np.empty((design.shape[1] + 1, len(codes))), np.empty_like(codes)
+    homes = np.repeat(np.arange(len(origins), dtype=np.uint32), np.diff(cuts))
+    hands, count, deal = pieces(len(codes), -(-len(codes) // _HANDS)), compiled(_count), compiled(_deal)
+    counts = np.array(parallel_map(lambda hand: count(codes[hand], homes), hands))
+    free = origins + counts.cumsum(axis=0) - counts
+    parallel_map(
+        lambda job: deal(design, target, codes, job[0].start, job[0].stop, homes, job[1], dealt, dealt_codes),
+        list(zip(hands, free, strict=True)),
+    )
+    return dealt[:-1].T, dealt[-1], dealt_codes
+
+
+def _count(codes: Array, homes: Array) -> Array:
+    counts = np.zeros(homes[-1] + 1, np.intp)
+    for code in codes:
+        counts[homes[np.uint64(code)]] += 1
+    return counts
 
 
 @inlined
@@ -65,12 +84,20 @@ def _scatter(design: Array, target: Array, start: int, places: Array, columns: A
 
 
 def _deal(
-    design: Array, target: Array, codes: Array, homes: Array, free: Array, dealt: Array, dealt_codes: Array
+    design: Array,
+    target: Array,
+    codes: Array,
+    first: int,
+    stop: int,
+    homes: Array,
+    free: Array,
+    dealt: Array,
+    dealt_codes: Array,
 ) -> None:
     """Copy each row to the next `free` place of the piece that is home to its group."""
-    places = np.empty(_DEALT_AT_ONCE, np.uint64)
-    for start in range(0, len(codes), _DEALT_AT_ONCE):
-        length = min(_DEALT_AT_ONCE, len(codes) - start)
+    places, free = np.empty(_DEALT_AT_ONCE, np.uint64), free.copy()  # Threads must not share cache lines.
+    for start in range(first, stop, _DEALT_AT_ONCE):
+        length = min(_DEALT_AT_ONCE, stop - start)
         for i in range(length):
             code = codes[np.uint64(start + i)]
             home = homes[np.uint64(code)]

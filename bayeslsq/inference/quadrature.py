@@ -35,10 +35,12 @@ class Density:
 
     def __init__(self, spectrum: Spectrum, prior: NoisePrior) -> None:
         self.spectrum, self.prior = spectrum, prior
-        self._strength = spectrum.strength[:, :, None] ** 2
-        self._conflict = self._strength * (spectrum.estimate - spectrum.expected)[:, :, None] ** 2
+        # With fewer rows than coefficients, the last components are unread and say nothing of sigma.
+        read = np.count_nonzero(spectrum.strength.any(axis=0))
+        self._strength = spectrum.strength[:, :read, None] ** 2
+        self._conflict = self._strength * (spectrum.estimate - spectrum.expected)[:, :read, None] ** 2
         self._squares = spectrum.squares[:, None]
-        self._power = spectrum.dof[:, None] - spectrum.strength.shape[1]
+        self._power = spectrum.dof[:, None] - read
         self.lower_tail = np.where(spectrum.squares > 0, np.inf, prior.tails[0] - spectrum.residual_dof)
         self.upper_tail = prior.tails[1] + spectrum.dof
 

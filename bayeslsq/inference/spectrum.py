@@ -135,11 +135,12 @@ def _invert(stack: Array, counts: Array, norms: Array) -> tuple[Array, Array, Ar
 
 def _singular_values(matrices: Array) -> tuple[Array, Array, Array]:
     """Return ``left, values, right`` with ``matrices = left * values @ right.T``, to relative accuracy."""
-    left, values, right = np.linalg.svd(matrices)
+    left, values, used = np.zeros_like(matrices), np.zeros(matrices.shape[:2]), matrices.any(axis=2)
+    filled = np.flatnonzero(used.any(axis=0))  # Few rows leave most of a wide triangle empty.
+    left[:, filled, : len(filled)], values[:, : len(filled)], right = np.linalg.svd(matrices[:, filled])
     right = right.swapaxes(1, 2)
     if not values.size:
         return left, values, right
-    used = matrices.any(axis=2)
     real = np.arange(values.shape[1]) < used.sum(axis=1, keepdims=True)
     values *= real
     norms = np.abs(matrices).max(axis=1)

@@ -78,7 +78,7 @@ class Posterior:
             from bayeslsq.bridges.dask import update_from_dask
 
             return update_from_dask(self, data, y, noise_cov)
-        static = isinstance(self._model.dynamics, Static)
+        static = type(model.dynamics) is Static
         start, rows = self._meet(data, y, noise_cov, trusting=static)
         model, digest = start._model, start._digest
         if len(rows.target):
@@ -325,6 +325,8 @@ class Posterior:
     ) -> tuple[Posterior, Rows]:
         """Return this posterior under the model as the data settle it, and their uncorrelated rows."""
         model, rows = self._model.rows(data, y, noise_cov, trusting)
+        if model is self._model:
+            return self, rows.independent()
         digest = self._digest if self._model.names else model.prior._digest._replace(dropped=self.dropped)
         return Posterior(model, digest), rows.independent()
 

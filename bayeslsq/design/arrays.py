@@ -122,6 +122,10 @@ class Matrix(_ArrayDesign):
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
         return columns["x"], columns[self.offset] if self.offset else None
 
+    def is_ready(self, data: Any, y: Any) -> bool:
+        floats = type(data) is type(y) is np.ndarray and data.dtype is y.dtype is _FLOAT
+        return floats and y.ndim == 1 and data.shape == y.shape + self._row_shape and not self.offset
+
     def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
         if isinstance(y, float) and (inputs := self.single_input(data, aliases)):
             return inputs[0], y, 0.0

@@ -97,6 +97,10 @@ class Design(ABC):
         """Return the design with everything fixed that it learns from its first data."""
         return self
 
+    def is_ready(self, data: Any, y: Any) -> bool:
+        """Tell whether the arguments of `fit` are the design matrix and the target as they stand."""
+        return False
+
     def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
         """Return the predictors, target and log Jacobian of one plain row, or None for anything else.
 

@@ -74,6 +74,8 @@ class Reader:
     ) -> tuple["Reader", Rows]:
         """Return the reader as these data settle it, and their rows."""
         trusting = trusting and noise_cov is None and self.noise.is_uniform and not self.drops_missing
+        if trusting and self.design.is_ready(data, y):
+            return self, Rows(data, y, None, y)
         columns = self.screened(data, y, trusting)
         table, reader = columns.table, self._settled(columns)
         design, offset, observed, target = reader._evaluate(columns, trusting)

@@ -11,7 +11,6 @@ from bayeslsq.kernels import Array
 
 _CATEGORY_REMEDY = "Correct it or, if the column names categories, use a formula."
 _FLOAT = np.dtype(float)
-_SMALL_FRAME_CELLS = 2048
 
 
 class Table:
@@ -35,21 +34,18 @@ class Table:
         self.aliases, self.index = aliases, None
         self.names: Any
         self.units: Mapping[str, str] = {}
-        self._block: Array | None = None
+        self._array_at: Any = None
         self._pandas = pandas = sys.modules.get("pandas")
-        if isinstance(data, dict | Mapping):
+        if pandas and isinstance(data, pandas.DataFrame):
+            self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
+            # Each Series costs a fifth of a small fit. pandas does not promise this way round them.
+            self._array_at = getattr(data, "_get_column_array", None)
+        elif isinstance(data, (dict, Mapping)):
             self.names, self.index, self.units = (
                 data,
                 getattr(data, "index", None),
                 getattr(data, "units", {}),
             )
-        elif pandas and isinstance(data, pandas.DataFrame):
-            self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
-            # Taking one column out of a frame costs a third as much as a small fit, so take all at once.
-            if len(self.index) * len(self.names) <= _SMALL_FRAME_CELLS and self.names.is_unique:
-                block = data.to_numpy()
-                self._block = block if block.dtype is _FLOAT else None
-                self._places = {label: place for place, label in enumerate(self.names.tolist())}
         elif pandas and isinstance(data, pandas.Series):
             self.names = data.index
         elif isinstance(data, np.ndarray | np.void) and data.dtype.names:
@@ -58,33 +54,29 @@ class Table:
             data = _foreign_table(data)
             self.names = data.columns
         self._data = data
+        self._get = data.get_column if hasattr(type(data), "get_column") else data.__getitem__
 
     def __contains__(self, name: str) -> bool:
         return self.aliases.get(name, name) in self.names or name in self.names
 
     def column(self, name: str) -> Any:
         """Return a column as the table holds it."""
-        label = self.aliases.get(name, name)
-        if label not in self.names and name in self.names:
-            label = name
-        if label not in self.names:
-            raise DataError(
-                f"The data have no column {label!r}; they have {listing(self.names)}."
-                f"{suggestion(label, self.names)} If it goes by another name, pass "
-                f"columns={{{name!r}: ...}} to the model. If it is a parameter, give it a prior."
-            )
-        column = self._data[label]
-        if self._pandas and isinstance(column, self._pandas.Series) and isinstance(self._data, Mapping):
-            self._adopt(column.index, label)
-        elif hasattr(column, "columns") and not isinstance(self._data, Mapping):
+        label = self._label(name)
+        column = self._get(label)
+        if type(column) is np.ndarray:
+            return column
+        if isinstance(self._data, Mapping):
+            if self._pandas and isinstance(column, self._pandas.Series):
+                self._adopt(column.index, label)
+        elif hasattr(type(column), "columns"):
             raise DataError(f"The table has more than one column named {label!r}. Rename or drop one.")
         return column
 
     def numbers(self, name: str) -> Array:
         """Return a column as floats, with NaN for a missing value and Unix seconds for a date."""
-        if self._block is not None and (place := self._places.get(self.aliases.get(name, name))) is not None:
-            return self._block[:, place]
-        column = self.column(name)
+        place = self._array_at and self.names.get_loc(self._label(name))
+        if type(place) is not int or type(column := self._array_at(place)) is not np.ndarray:
+            column = self.column(name)
         if type(column) is np.ndarray and column.dtype is _FLOAT:
             return column
         values = as_array(column, name)
@@ -126,6 +118,17 @@ class Table:
             return f"line {self.index[position]}"
         label = position if self.index is None else self.index[position]
         return f"row {position + 1} (index {label})"
+
+    def _label(self, name: str) -> str:
+        if (label := self.aliases.get(name, name)) in self.names:
+            return label
+        if name in self.names:
+            return name
+        raise DataError(
+            f"The data have no column {label!r}; they have {listing(self.names)}."
+            f"{suggestion(label, self.names)} If it goes by another name, pass "
+            f"columns={{{name!r}: ...}} to the model. If it is a parameter, give it a prior."
+        )
 
     def _adopt(self, index: Any, label: str) -> None:
         """Take the index of a Series in a mapping. Rows go by position, so all must have the same."""

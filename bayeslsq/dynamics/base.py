@@ -106,7 +106,7 @@ class Static(Dynamics):
     """The parameters do not change."""
 
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
-        return joined(digest, digest_of(rows))
+        return joined(digest, digest_of(rows)) if digest.rows or digest.dropped else digest_of(rows)
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
         stack = empty_stack(len(rows.target) + 1, prior)

@@ -98,18 +98,20 @@ def _piece(
 def _by_lapack(triangle: Array | None, design: Array, target: Array, multipliers: Array | None) -> Array:
     size = design.shape[1] + 1
     first = 0 if triangle is None else size
-    block = np.zeros((max(first + len(target), size), size), order="F")
-    rows = block[first : first + len(target)]
-    rows[:, :-1], rows[:, -1] = design, target
+    block = np.empty((first + len(target), size), order="F")
+    block[first:, :-1], block[first:, -1] = design, target
     if multipliers is not None:
-        rows *= multipliers[:, None]
+        block[first:] *= multipliers[:, None]
     if triangle is not None:
         block[:size] = triangle
     if size <= 32:
         packed = lapack.dgeqrf(block, overwrite_a=True)[0]
     else:
-        packed = lapack.dgeqrt(min(size, 32), block, overwrite_a=True)[0]
-    return np.ascontiguousarray(np.where(_upper_mask(size), packed[:size], 0.0))
+        packed = lapack.dgeqrt(min(len(block), 32), block, overwrite_a=True)[0]
+    triangle = np.zeros((size, size))
+    triangle[: len(packed)] = packed[:size]
+    np.putmask(triangle, _below_diagonal(size), 0.0)
+    return triangle
 
 
 def _by_compiled_loops(design: Array, target: Array, multipliers: Array) -> Array:
@@ -124,5 +126,5 @@ def _by_compiled_loops(design: Array, target: Array, multipliers: Array) -> Arra
 
 
 @functools.lru_cache(maxsize=16)
-def _upper_mask(size: int) -> Array:
-    return ~np.tri(size, k=-1, dtype=bool)
+def _below_diagonal(size: int) -> Array:
+    return np.tri(size, k=-1, dtype=bool)

@@ -17,6 +17,6 @@ class LooseMatrix:
     def __getitem__(self, rows: slice | Array) -> Array:
         length = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
         matrix = np.empty((self.shape[1], length))
-        for place, column in zip(matrix, self._columns, strict=True):
-            place[:] = column[rows] if isinstance(column, np.ndarray) else column
+        for place, column in enumerate(self._columns):
+            matrix[place] = column[rows] if isinstance(column, np.ndarray) else column
         return matrix.T

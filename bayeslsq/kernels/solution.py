@@ -41,8 +41,8 @@ class LeastSquares(NamedTuple):
 
 def least_squares(triangle: Array, count: float) -> LeastSquares:
     """Solve a triangle made of `count` rows, whatever its rank."""
-    norms = np.hypot.reduce(triangle, axis=0)
-    lengths, square = norms[:-1], np.asfortranarray(triangle[:-1, :-1])
+    norms = np.hypot.reduce(triangle)
+    lengths, square = norms[:-1], triangle[:-1, :-1].copy("F")
     root, singular = lapack.dtrtri(square)
     growth, nulls = math.inf, root[:0]
     if not singular and lapack.dlange("M", root) < 1e150:
@@ -55,6 +55,6 @@ def least_squares(triangle: Array, count: float) -> LeastSquares:
         root = lapack.dtrtri(square)[0]
         root[dependent] = 0.0
     mean = blas.dtrsv(square, triangle[:-1, -1])
-    magnitude = norms.item(-1) + float(np.abs(mean).dot(lengths))
+    magnitude = norms.item(-1) + blas.dasum(mean * lengths)
     spread = np.hypot.reduce(root, axis=1, initial=0.0)
     return LeastSquares(mean, root, spread, abs(triangle.item(-1)), magnitude, growth, nulls)

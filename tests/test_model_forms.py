@@ -153,3 +153,21 @@ def test_error_bars_must_be_in_the_unit_of_the_response(left, option, unit, refu
     data.attrs["units"] = {"y": "cm", "u": unit}
     with pytest.raises(bl.DataError, match=repr(unit)) if refused else contextlib.nullcontext():
         assert model.fit(data).n == 5
+
+
+@pytest.mark.parametrize("columns", [{}, {"a": "ones", "b": "load"}])
+def test_a_series_is_one_row_of_a_design_matrix_and_goes_by_name(columns):
+    X, y = pd.DataFrame({"b": [1.0, 2, 3, 5], "a": 1.0}).rename(columns=columns), [3.0, 5, 7, 11]
+    post = whole = bl.Model(["a", "b"], noise_sd=1, columns=columns).prior
+    for (_, row), reading in zip(X.iterrows(), y, strict=True):
+        post, whole = post.update(row, reading), whole.update(pd.concat([row, pd.Series({"y": reading})]))
+    assert [*post.mean, *whole.mean] == approx([1, 2, 1, 2])
+    assert post.predict(row).summary()["curve", "mean"].tolist() == approx([11])
+    assert post.track(row, 11.0).mean.values.ravel() == approx([1, 2])
+    assert post.predict(pd.Series([1.0, 5.0])).curve.mean() == approx([11])
+
+
+def test_a_series_is_a_column_where_x_is_one_number():
+    x = pd.Series([1.0, 2, 3], index=["a", "x", "y"])
+    for model in (bl.Model(["a"]), bl.Model.from_basis(lambda x: [x], ["a"])):
+        assert model.fit(x, 2 * x).predict(x).curve.mean() == approx([2, 4, 6])

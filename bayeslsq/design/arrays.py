@@ -1,6 +1,5 @@
 """Models that take ``x`` and ``y`` as arrays: a design matrix, or a basis function."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
 from bayeslsq.design.sameness import essence
-from bayeslsq.design.table import Table
+from bayeslsq.design.table import Table, is_pandas
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
 
@@ -34,31 +33,27 @@ class _ArrayDesign(Design):
             raise ModelError(f"The coefficients' names must differ, but they are {listing(self.names)}.")
 
     def arrange(self, data: Any, y: Any) -> Any:
-        if (
-            y is None
-            and type(data) is tuple
-            and len(data) == 2
-            and np.ndim(data[0])
-            and np.ndim(data[1]) == 1
-        ):
+        if y is None and _is_pair(data):
             data, y = data
         if y is not None:
-            pandas = sys.modules.get("pandas")
-            indexed = [
-                part for part in (data, y) if pandas and isinstance(part, pandas.DataFrame | pandas.Series)
-            ]
-            if len(indexed) == 2 and not data.index.equals(y.index):
-                raise DataError("`x` and `y` have different indexes. Align them, or pass plain arrays.")
-            return _Pair({"x": data, "y": y}, indexed[-1].index if indexed and np.ndim(y) else None)
-        if isinstance(data, Mapping) or hasattr(data, "columns"):
-            return self._from_table(data)
-        return {"x": data}
+            indexed = [part for part in (y, data) if is_pandas(part)]
+            return _Pair({"x": data, "y": y}, indexed[0].index if indexed else None)
+        return self._from_table(data) if self._has_columns(data) else {"x": data}
+
+    def _has_columns(self, data: Any) -> bool:
+        """Tell whether `data` labels its columns. Where a row has several, a Series is one row."""
+        is_row = len(self.parts) > 1 and is_pandas(data, "Series")
+        return is_row or isinstance(data, Mapping) or hasattr(data, "columns")
 
     def _from_table(self, table: Any) -> Any:
         return table
 
     def observed(self, columns: Columns) -> Array:
         return columns["y"]
+
+
+def _is_pair(data: Any) -> bool:
+    return type(data) is tuple and len(data) == 2 and np.ndim(data[0]) > 0 and np.ndim(data[1]) == 1
 
 
 class _Pair(dict[str, Any]):
@@ -104,7 +99,7 @@ class Matrix(_ArrayDesign):
         if name != "x":
             return read_vector(table, name)
         given, width = table.column(name), len(self.names)
-        if isinstance(given, Mapping) or hasattr(given, "columns"):
+        if self._has_columns(given):
             named = Table(given, table.aliases)
             # Labels that match only in part are more likely a slip than a wish to go by position.
             if isinstance(given, Mapping) or any(name in named for name in self.names):

@@ -27,6 +27,8 @@ class Screened:
                 name: np.repeat(column, self.length) if not column.ndim else column
                 for name, column in values.items()
             }
+        if table.index is not None and len(table.index) != self.length:
+            table.index = None  # It came from a Series that is one row, so it labels columns.
         self.table, self.values = table, values
         self.kept: Array | None = None
 

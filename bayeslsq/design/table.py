@@ -35,18 +35,14 @@ class Table:
         self.names: Any
         self.units: Mapping[str, str] = {}
         self._array_at: Any = None
-        self._pandas = pandas = sys.modules.get("pandas")
-        if pandas and isinstance(data, pandas.DataFrame):
+        if is_pandas(data, "DataFrame"):
             self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
             # Each Series costs a fifth of a small fit. pandas does not promise this way round them.
             self._array_at = getattr(data, "_get_column_array", None)
         elif isinstance(data, (dict, Mapping)):
-            self.names, self.index, self.units = (
-                data,
-                getattr(data, "index", None),
-                getattr(data, "units", {}),
-            )
-        elif pandas and isinstance(data, pandas.Series):
+            self.names = data
+            self.index, self.units = getattr(data, "index", None), getattr(data, "units", {})
+        elif is_pandas(data, "Series"):
             self.names = data.index
         elif isinstance(data, np.ndarray | np.void) and data.dtype.names:
             self.names = data.dtype.names
@@ -66,7 +62,7 @@ class Table:
         if type(column) is np.ndarray:
             return column
         if isinstance(self._data, Mapping):
-            if self._pandas and isinstance(column, self._pandas.Series):
+            if is_pandas(column):
                 self._adopt(column.index, label)
         elif hasattr(type(column), "columns"):
             raise DataError(f"The table has more than one column named {label!r}. Rename or drop one.")
@@ -131,7 +127,7 @@ class Table:
         )
 
     def _adopt(self, index: Any, label: str) -> None:
-        """Take the index of a Series in a mapping. Rows go by position, so all must have the same."""
+        """Take the index of a column in a mapping. Rows go by position, so all must have the same."""
         if self.index is None:
             self.index = index
         elif len(index) == len(self.index) and not index.equals(self.index):
@@ -152,6 +148,14 @@ class Table:
                     f"is not a number. {_CATEGORY_REMEDY}"
                 ) from None
         return numbers
+
+
+def is_pandas(value: Any, kind: str | None = None) -> bool:
+    """Tell whether `value` is a Series or a DataFrame, or the `kind` named, without loading pandas."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return False
+    return isinstance(value, getattr(pandas, kind) if kind else (pandas.Series, pandas.DataFrame))
 
 
 def as_array(column: Any, name: str) -> Array:

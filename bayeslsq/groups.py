@@ -10,7 +10,7 @@ import pandas as pd
 from bayeslsq.design.keys import group_codes
 from bayeslsq.design.table import Table
 from bayeslsq.dynamics import Static
-from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing
+from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing, require_kind
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.marginals import Exponentiated, StudentT, times
@@ -197,8 +197,7 @@ class Groups(Mapping[Any, Posterior]):
 
 
 def _check(model: Model, data: Any) -> None:
-    if not isinstance(model, Model):
-        raise ModelError(f"fit_groups takes a Model first, not {type(model).__name__}.")
+    require_kind(model, Model, "fit_groups")
     if not isinstance(model.dynamics, Static):
         raise UnsupportedError(
             f"With {type(model.dynamics).__name__} each group is a stream with a state of its own. Keep a "

@@ -35,14 +35,12 @@ def merge(*posteriors: Posterior) -> Posterior:
 def _common_model(first: Model, second: Model) -> Model:
     if first is second:
         return first
+    text = first.reader.design.text
+    same_formula = "~" in text and text == second.reader.design.text
     for (aspect, one), other in zip(_aspects(first).items(), _aspects(second).values(), strict=True):
         if one != other:
             remedy = "Fit every part with the same model."
-            if (
-                aspect == "terms"
-                and first.reader.design.text == second.reader.design.text
-                and "~" in first.reader.design.text
-            ):
+            if aspect == "terms" and same_formula:
                 aspect = "encodings, which each learnt from its own data"
                 remedy = "Declare `levels` and write out constants such as centres and knots, then fit again."
             raise ModelError(
@@ -65,12 +63,5 @@ def _aspects(model: Model) -> dict[str, Any]:
     return {
         "terms": model.reader.design.signature,
         "priors": (gaussians, prior.zellner),
-        "noise": (
-            noise.sigma,
-            noise.sd_column,
-            noise.weights,
-            noise.counts,
-            noise.on_response,
-            noise.cov is None,
-        ),
+        "noise": (noise.sigma, noise.weighing),
     }

@@ -230,11 +230,8 @@ class Model:
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name in ("_priors", "_dynamics", "_reader", "_stated")
-        }
+        """Leave out what is cached, so that a copy with another reader works it out again."""
+        return {name: getattr(self, name) for name in ("_priors", "_dynamics", "_reader", "_stated")}
 
     def __repr__(self) -> str:
         arguments = self.arguments()

@@ -78,19 +78,7 @@ class Posterior:
             from bayeslsq.bridges.dask import update_from_dask
 
             return update_from_dask(self, data, y, noise_cov)
-        static = type(model.dynamics) is Static
-        start, rows = self._meet(data, y, noise_cov, trusting=static)
-        model, digest = start._model, start._digest
-        if len(rows.target):
-            digest = model.dynamics.absorb(digest, rows, model.joint_prior)
-        if not lapack.dlange("M", digest.triangle.T) <= LARGEST:
-            self._meet(data, y, noise_cov)  # This names the row, if one is to blame.
-            if not np.abs(digest.triangle).max() < 1e140:
-                raise DataError("The weighted data are too large to square. State them in larger units.")
-        if rows.kept is not None:
-            digest = digest._replace(dropped=digest.dropped + rows.dropped)
-        posterior = Posterior(model, digest)
-        return posterior._refined(rows) if static and digest.rows and not self.n else posterior
+        return self._absorbed(data, y, noise_cov)
 
     def track(
         self, data: Any, y: ArrayLike | None = None, *, gain: bool = False, cov: bool = False
@@ -175,12 +163,7 @@ class Posterior:
                 f"Changing {listing(unknown)} needs the rows. Use model.replace(...).fit(data)."
             )
         model = old.replace(**noise) if priors is None else old.replace(priors=priors, **noise)
-        before, after = old.reader.noise, model.reader.noise
-        if (before.columns, before.on_response, before.cov is None) != (
-            after.columns,
-            after.on_response,
-            after.cov is None,
-        ):
+        if model.reader.noise.weighing != old.reader.noise.weighing:
             raise UnsupportedError(
                 "That noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data)."
             )
@@ -319,6 +302,23 @@ class Posterior:
         if len(solution.nulls):
             raise NotIdentifiedError(np.array(self._model.names, dtype=object)[solution.nulls.any(axis=0)])
         return solution
+
+    def _absorbed(self, data: Any, y: Any, noise_cov: Any) -> Posterior:
+        """Return the posterior after a table that is in memory."""
+        # Dynamics may discount a bad value away, but otherwise it is sure to show in the triangle.
+        static = type(self._model.dynamics) is Static
+        start, rows = self._meet(data, y, noise_cov, trusting=static)
+        model, digest = start._model, start._digest
+        if len(rows.target):
+            digest = model.dynamics.absorb(digest, rows, model.joint_prior)
+        if not lapack.dlange("M", digest.triangle.T) <= LARGEST:
+            self._meet(data, y, noise_cov)  # This names the row, if one is to blame.
+            if not np.abs(digest.triangle).max() < 1e140:
+                raise DataError("The weighted data are too large to square. State them in larger units.")
+        if rows.kept is not None:
+            digest = digest._replace(dropped=digest.dropped + rows.dropped)
+        posterior = Posterior(model, digest)
+        return posterior._refined(rows) if static and digest.rows and not self.n else posterior
 
     def _meet(
         self, data: Any, y: Any, noise_cov: Any = None, trusting: bool = False

@@ -63,6 +63,11 @@ class Noise:
         """Whether the size of the noise is given, not inferred."""
         return isinstance(self.sigma, float)
 
+    @property
+    def weighing(self) -> tuple[object, ...]:
+        """A value that is equal for two noises only if they make the same rows, whatever their sigma."""
+        return self.sd_column, self.weights, self.counts, self.on_response, self.cov is None
+
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the noise reads."""

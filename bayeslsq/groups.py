@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslsq.design.keys import group_codes
-from bayeslsq.design.table import Table
+from bayeslsq.design.table import Table, is_dask
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing, require_kind
 from bayeslsq.inference.closed_form import noise_estimate
@@ -207,7 +207,7 @@ def _check(model: Model, data: Any) -> None:
         raise UnsupportedError(
             "noise_cov ties rows together, so they cannot be split into groups. Fit each group with its own."
         )
-    if isinstance(data, Iterator) or hasattr(data, "__dask_graph__"):
+    if isinstance(data, Iterator) or is_dask(data):
         raise UnsupportedError(
             "fit_groups needs its table in memory. Split the data by key, and pass one part at a time."
         )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
+from bayeslsq.design.table import is_dask
 from bayeslsq.dynamics import Drift, Forgetting, Static
 from bayeslsq.errors import (
     BayesLsqError,
@@ -74,7 +75,7 @@ class Posterior:
             return Posterior(model, stepped[0], stepped[1])
         if y is None and noise_cov is None and isinstance(data, Iterator):
             return functools.reduce(Posterior.update, data, self)
-        if hasattr(data, "__dask_graph__"):
+        if is_dask(data):
             from bayeslsq.bridges.dask import update_from_dask
 
             return update_from_dask(self, data, y, noise_cov)

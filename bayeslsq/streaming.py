@@ -69,13 +69,13 @@ class Stream:
             return None
         if not math.isfinite(leverage + offset):
             return None
-        curve, rate = _OneRow(fitted + offset, scale * math.sqrt(leverage), dof), self._design.log_rate
+        curve, rate = OneRowStudentT(fitted + offset, scale * math.sqrt(leverage), dof), self._design.log_rate
         return _Forecast(
             posterior, predictors.tobytes(), offset, Exponentiated(curve, rate) if rate else curve
         )
 
 
-class _OneRow(StudentT):
+class OneRowStudentT(StudentT):
     """A Student-t of shape (1,), whose arrays are made only if they are needed."""
 
     shape = (1,)

@@ -171,3 +171,24 @@ def test_a_series_is_a_column_where_x_is_one_number():
     x = pd.Series([1.0, 2, 3], index=["a", "x", "y"])
     for model in (bl.Model(["a"]), bl.Model.from_basis(lambda x: [x], ["a"])):
         assert model.fit(x, 2 * x).predict(x).curve.mean() == approx([2, 4, 6])
+
+
+@pytest.mark.parametrize("statement", [["a", "b"], "y = c*a + d*b", "y ~ 0 + a + b"])
+def test_rows_and_batches_go_by_name_however_a_table_yields_them(statement):
+    import pyarrow
+
+    frame = pd.DataFrame({"b": [1.0, 2, 3, 5], "a": 1.0, "y": [3.0, 5, 7, 11]})
+    model = bl.Model(statement, dict.fromkeys("cd", bl.Flat()) if "=" in statement else None)
+    records = frame.to_records(index=False)
+    for data in (frame.itertuples(), records, iter(records), iter(pyarrow.table(frame).to_batches(3))):
+        assert model.fit(data).mean.values == approx([1, 2])
+
+
+def test_a_design_matrix_may_be_an_xarray_but_not_sparse():
+    import xarray
+    from scipy.sparse import csr_array
+
+    X, model = [[1.0, 1], [1, 2], [1, 3]], bl.Model(["a", "b"])
+    assert model.fit(xarray.DataArray(X), [3, 5, 7]).mean.values == approx([1, 2])
+    with pytest.raises(bl.DataError, match="toarray"):
+        model.fit(csr_array(X), [3, 5, 7])

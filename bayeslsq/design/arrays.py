@@ -42,8 +42,10 @@ class _ArrayDesign(Design):
 
     def _has_columns(self, data: Any) -> bool:
         """Tell whether `data` labels its columns. Where a row has several, a Series is one row."""
-        is_row = len(self.parts) > 1 and is_pandas(data, "Series")
-        return is_row or isinstance(data, Mapping) or hasattr(data, "columns")
+        if isinstance(data, Mapping) or hasattr(data, "columns"):
+            return True
+        fields = getattr(data, "_fields", None) or getattr(getattr(data, "dtype", None), "names", None)
+        return len(self.parts) > 1 and (is_pandas(data, "Series") or bool(fields))
 
     def _from_table(self, table: Any) -> Any:
         return table

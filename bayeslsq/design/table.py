@@ -14,7 +14,7 @@ _FLOAT = np.dtype(float)
 
 
 class Table:
-    """The columns of a mapping, a structured array, or a pandas, Polars or Arrow table.
+    """The columns of a mapping, a named tuple, a structured array, or a pandas, Polars or Arrow table.
 
     Parameters
     ----------
@@ -35,6 +35,8 @@ class Table:
         self.names: Any
         self.units: Mapping[str, str] = {}
         self._array_at: Any = None
+        if isinstance(data, tuple) and hasattr(data, "_asdict"):
+            data = data._asdict()
         if is_pandas(data, "DataFrame"):
             self.names, self.index, self.units = data.columns, data.index, data.attrs.get("units", {})
             # Each Series costs a fifth of a small fit. pandas does not promise this way round them.
@@ -158,8 +160,17 @@ def is_pandas(value: Any, kind: str | None = None) -> bool:
     return isinstance(value, getattr(pandas, kind) if kind else (pandas.Series, pandas.DataFrame))
 
 
+def is_dask(value: Any) -> bool:
+    """Tell whether `value` is a Dask collection. xarray's have Dask's methods even when in memory."""
+    return hasattr(value, "__dask_graph__") and not type(value).__module__.startswith("xarray")
+
+
 def as_array(column: Any, name: str) -> Array:
     """Return a column as a NumPy array, with dates of any kind as ``datetime64`` in UTC."""
+    if hasattr(type(column), "toarray"):
+        raise DataError(
+            f"{name!r} is a sparse matrix. Make it dense with .toarray(), in chunks if it is large."
+        )
     try:
         if getattr(getattr(column, "dtype", None), "tz", None) is not None:
             column = column.to_numpy(dtype="datetime64[ns]")  # This converts to UTC.
@@ -182,8 +193,10 @@ def as_array(column: Any, name: str) -> Array:
 def _foreign_table(data: Any) -> Any:
     import narwhals
 
-    if hasattr(data, "__dask_graph__"):
+    if is_dask(data):
         raise DataError("Only `fit` and `update` take Dask collections. Call .compute() on this one first.")
+    if type(data).__name__ == "RecordBatch":
+        data = sys.modules["pyarrow"].table(data)
     frame = narwhals.from_native(data, eager_only=True, pass_through=True) if data is not None else None
     if not isinstance(frame, narwhals.DataFrame):
         raise DataError(

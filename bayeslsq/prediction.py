@@ -27,7 +27,7 @@ class Prediction:
 
     def __init__(self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None) -> None:
         self._posterior, rows = posterior, posterior.model.reader.read_new(new)
-        _require_determined(posterior, rows.design)
+        require_determined(posterior, rows.design)
         self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, len(rows.design), "noise_sd")
         self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
         # The distributions are made on first use, by when the caller may have refilled its arrays.
@@ -45,7 +45,7 @@ class Prediction:
         digest = model.dynamics.ahead(posterior.digest, model.joint_prior)
         if digest is not posterior.digest:
             posterior = type(posterior)(model, digest)
-            _require_determined(posterior, self._rows.design)
+            require_determined(posterior, self._rows.design)
         noise, carry = model.reader.noise, 1.0
         if noise.on_response:
             carry = 1 / (model.reader.design.log_rate * self.curve.median())
@@ -128,10 +128,8 @@ def _checked_sd(values: Any, length: int, argument: str) -> Array:
     return sds
 
 
-def _require_determined(posterior: Posterior, design: Array) -> None:
-    nulls = posterior.solution.nulls
-    if (
-        len(nulls)
-        and not is_determined(design, nulls, posterior.model.joint_prior.wear(posterior.effective_n)).all()
-    ):
+def require_determined(posterior: Posterior, design: Array) -> None:
+    """Refuse rows of a design whose fitted values the data and priors leave open."""
+    nulls, wear = posterior.solution.nulls, posterior.model.joint_prior.wear(posterior.effective_n)
+    if len(nulls) and not is_determined(design, nulls, wear).all():
         raise NotIdentifiedError(np.array(posterior.model.names, dtype=object)[nulls.any(axis=0)])

@@ -25,9 +25,7 @@ CONVENIENCES = {
     ("model.py", "files"),
     ("posterior.py", "bridges"),
     ("posterior.py", "report"),
-    ("studies/comparison.py", "report"),
-    ("studies/crosscheck.py", "report"),
-    ("studies/inversion.py", "report"),
+    ("studies", "report"),
 }
 ONLY_IN = {
     **dict.fromkeys(
@@ -61,4 +59,4 @@ def test_imports_point_down(module):
     for (root, *rest), eager in imports(module):
         assert ONLY_IN.get(root, layer) == layer, f"only {ONLY_IN[root]} may import {root}"
         if root == "bayeslsq" and rest and LAYERS.index(layer_of(rest[0])) > LAYERS.index(layer):
-            assert not eager and (module, rest[0]) in CONVENIENCES, f"{layer} imports {rest[0]}"
+            assert not eager and (module.split("/")[0], rest[0]) in CONVENIENCES, f"{layer} imports {rest[0]}"

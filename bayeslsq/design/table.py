@@ -111,11 +111,8 @@ class Table:
         return max((len(np.atleast_1d(as_array(self._data[name], name))) for name in self.names), default=1)
 
     def row_name(self, position: int) -> str:
-        """Name a row for a message, counting from one."""
-        if self.index is not None and self.index.name == "line":
-            return f"line {self.index[position]}"
-        label = position if self.index is None else self.index[position]
-        return f"row {position + 1} (index {label})"
+        """Name one of these rows for a message."""
+        return row_name(self.index, position)
 
     def _label(self, name: str) -> str:
         if (label := self.aliases.get(name, name)) in self.names:
@@ -150,6 +147,13 @@ class Table:
                     f"is not a number. {_CATEGORY_REMEDY}"
                 ) from None
         return numbers
+
+
+def row_name(index: Any, position: int) -> str:
+    """Name a row for a message: by its line in a file, or else counting from one. `index` may be None."""
+    if index is not None and index.name == "line":
+        return f"line {index[position]}"
+    return f"row {position + 1} (index {position if index is None else index[position]})"
 
 
 def is_pandas(value: Any, kind: str | None = None) -> bool:

@@ -11,6 +11,7 @@ from bayesianbandits import NormalRegressor
 from sklearn.linear_model import BayesianRidge
 
 import bayeslsq as bl
+from bayeslsq.sklearn import BayesianRegressor
 from benchmarks.harness import Case
 from benchmarks.problems import polars_frame, regression
 
@@ -23,7 +24,10 @@ def cases() -> Iterator[Case]:
     model = bl.Model(names, bl.Normal(0, sd=1), noise_sd=bl.HalfNormal(2))
     peer = {"BayesianRidge": lambda: BayesianRidge(fit_intercept=False).fit(X, y).coef_}
     yield Case("`fit` with priors, 1,000,000 x 10", lambda: read(model.fit(X, y)), peer, 3, tolerance=1e-4)
-    yield from (equation(rows, width) for rows, width in [(5, 2), (2_000_000, 2), (1_000_000, 10)])
+    yield from (
+        equation(rows, width) for rows, width in [(5, 2), (10_000, 4), (2_000_000, 2), (1_000_000, 10)]
+    )
+    yield from (regressor(rows, width) for rows, width in [(1000, 10), (100_000, 10), (10_000, 100)])
 
 
 def read(post: bl.Posterior) -> Any:
@@ -64,3 +68,14 @@ def equation(rows: int, width: int) -> Case:
     )
     peer = {"bayeslsq on arrays": lambda: read(matrix.fit(X, y))}
     return Case(f"equation on a table, {rows:,} x {width}", lambda: read(model.fit(frame)), peer, 0.67)
+
+
+def regressor(rows: int, width: int) -> Case:
+    """Time the scikit-learn estimators. Their priors differ, so compare what they make of the rows."""
+    _, X, y = regression(rows, width)
+    peer = {"BayesianRidge": lambda: X[:50] @ (fit := BayesianRidge().fit(X, y)).coef_ + fit.intercept_}
+
+    def ours() -> Any:
+        return X[:50] @ (fit := BayesianRegressor().fit(X, y)).coef_ + fit.intercept_
+
+    return Case(f"`BayesianRegressor.fit`, {rows:,} x {width}", ours, peer, tolerance=0.05)

@@ -1,5 +1,6 @@
 """Row by row. Times are for one row."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,9 +27,11 @@ WIDTHS = (2, 8, 32)
 def cases() -> Iterator[Case]:
     yield from (growing(*pair) for pair in zip(WIDTHS, (10, 4, 2), strict=True))
     yield from (window(*pair) for pair in zip(WIDTHS, (3, 2, 1), strict=True))
+    yield ill_conditioned_window()
     yield from map(forgetting, WIDTHS)
     yield from map(drift, WIDTHS)
     yield from (one_update(width, predicting) for predicting in (False, True) for width in WIDTHS)
+    yield from map(one_record, ("equation", "formula"))
     yield from against_statsmodels()
 
 
@@ -70,6 +73,16 @@ def window(width: int, target: float) -> Case:
         "polars-ds": last_of_polars_ds(frame, polars_ds.rolling_lin_reg, window_size=250),
     }
     return Case(f"`Window(250)`, {width} coefficients", tracked(model, X, y), peers, target, ROWS)
+
+
+def ill_conditioned_window() -> Case:
+    """Time the rotations, which take over where subtracting a row might not keep twelve digits."""
+    names, X, y = regression(ROWS, 32)
+    X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    frame, model = polars_frame(names, X, y), bl.Model(names, noise_sd=1, dynamics=bl.Window(250))
+    peers = {"polars-ds": last_of_polars_ds(frame, polars_ds.rolling_lin_reg, window_size=250)}
+    work = "`Window(250)`, 32 coefficients, two nearly collinear"
+    return Case(work, tracked(model, X, y), peers, 1, ROWS, tolerance=1e-3)
 
 
 def forgetting(width: int) -> Case:
@@ -146,6 +159,30 @@ def one_update(width: int, predicting: bool) -> Case:
     work = f"{'`predict` then' if predicting else 'one'} `update`, {width} coefficients"
     peers = {"river": with_river, "padasip": with_padasip, "polars-ds": with_polars_ds}
     return Case(work, ours, peers, 2 if predicting else 3, FEW_ROWS)
+
+
+def one_record(form: str) -> Case:
+    """Time one `update` from a dict, against the only peer that reads its inputs by name."""
+    names, X, y = regression(FEW_ROWS, 2)
+    inputs = [dict(zip(names, x, strict=True)) for x in X.tolist()]
+    records = [row | {"y": reading} for row, reading in zip(inputs, y.tolist(), strict=True)]
+    statement = "y = a*x0 + b*x1" if form == "equation" else "y ~ 0 + x0 + x1"
+    model = bl.Model(
+        statement, dict.fromkeys("ab" if "=" in statement else names, bl.Normal(0, sd=1)), noise_sd=1
+    )
+
+    def ours() -> Any:
+        return functools.reduce(bl.Posterior.update, records, model.prior).mean
+
+    def with_river() -> Any:
+        peer = BayesianLinearRegression(alpha=1, beta=1)
+        for row, record in zip(inputs, records, strict=True):
+            peer.learn_one(row, record["y"])
+        return [peer.predict_one({other: float(other == name) for other in names}) for name in names]
+
+    return Case(
+        f"one `update` from a dict, {form}, 2 coefficients", ours, {"river": with_river}, per=FEW_ROWS
+    )
 
 
 def against_statsmodels() -> Iterator[Case]:

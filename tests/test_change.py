@@ -68,3 +68,16 @@ def test_refusals():
         bl.cusum(line().prior.track(LINE))
     with pytest.raises(bl.UnsupportedError, match="without `dynamics`"):
         bl.cusum(line(dynamics=bl.Forgetting(0.9)).prior.track(LINE))
+    with pytest.raises(bl.BayesLsqError, match="cusum takes a History first"):
+        bl.cusum(line().fit(LINE))
+
+
+@pytest.mark.parametrize("slope", [0, 2])
+def test_rounding_is_never_taken_for_a_change(slope):
+    data = {"x": np.arange(20.0), "y": slope * (np.arange(20.0) + 0.5)}
+    known = line(noise_sd=0.3).prior.track(data)
+    assert not bl.cusum(known).changed
+    with pytest.raises(bl.DataError, match="fit exactly"):
+        bl.cusum_of_squares(known)
+    with pytest.raises(bl.DataError, match="fit exactly"):
+        bl.cusum(line(noise_sd=bl.InverseGammaVariance(2, 1)).prior.track(data))

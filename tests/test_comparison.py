@@ -85,3 +85,16 @@ def test_fits_of_different_data_are_refused():
         bl.compare([line().fit(LINE), line().fit(other)], LINE)
     with pytest.raises(bl.DataError, match="different data"):
         bl.compare([line(), bl.Model("sqrt(y) = a*x", {"a": bl.Flat()})], LINE)
+
+
+def test_averaged_quantiles_keep_their_digits_when_the_models_are_far_apart():
+    data = {"x": [1, 2, 3, 4], "y": [1.1, 2.3, 3.0, 5.2]}
+    mixed = bl.compare([bl.polynomial(1), bl.exponential()], data).predict({"x": [200, 400]}).observation
+    for q in (0.025, 0.25, 0.975):
+        assert mixed.cdf(mixed.ppf(q)) == approx([q, q], rel=1e-9)
+    assert [*mixed.ppf(0), *mixed.ppf(1)] == [-np.inf, -np.inf, np.inf, np.inf]
+
+
+def test_the_best_model_keeps_the_key_it_was_given():
+    result = bl.compare({degree: bl.polynomial(degree) for degree in range(3)}, LINE)
+    assert result.posteriors[result.best].model.names == ("c0", "c1")

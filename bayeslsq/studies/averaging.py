@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayeslsq.inference.marginals import Marginal, Values, plain
 from bayeslsq.kernels import Array
 from bayeslsq.prediction import Prediction
+from bayeslsq.studies.crossings import bisect
 
 
 class Blend(Marginal):
@@ -39,12 +40,7 @@ class Blend(Marginal):
 
     def ppf(self, q: ArrayLike) -> Values:
         quantiles = np.array([part.ppf(q) for part in self._parts])
-        low, high = quantiles.min(axis=0), quantiles.max(axis=0)
-        for _ in range(64):
-            middle = low / 2 + high / 2
-            below = self.cdf(middle) < q
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return plain(high)
+        return plain(bisect(lambda x: self.cdf(x) < q, quantiles.min(axis=0), quantiles.max(axis=0)))
 
     def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
         draws = np.array([part._draw(shape, generator) for part in self._parts])

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.dynamics import Static
-from bayeslsq.errors import DataError, UnsupportedError
+from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.history import History
+from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.marginals import probability
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled
 
 if TYPE_CHECKING:
     import pandas as pd
 
+#: Beyond this many points, Durbin's sum gives way to its asymptotic form.
 _EXACT_UP_TO = 10_000
 
 
@@ -50,9 +53,8 @@ class ChangeTest:
         return ~self.table["statistic"].between(self.table["lower"], self.table["upper"])
 
     def __repr__(self) -> str:
-        return f"<{self.name}: " + (
-            f"leaves its bounds at {self.first_crossing}>" if self.changed else "no change>"
-        )
+        outcome = f"leaves its bounds at {self.first_crossing}" if self.changed else "no change"
+        return f"<{self.name}: {outcome}>"
 
 
 def cusum(history: History, prob: float = 0.95) -> ChangeTest:
@@ -64,12 +66,16 @@ def cusum(history: History, prob: float = 0.95) -> ChangeTest:
     from scipy.optimize import brentq
     from scipy.special import ndtr
 
-    residuals, index = _residuals(history)
-    sigma, count, outside = history.posterior.model.reader.noise.sigma, len(residuals), 1 - probability(prob)
+    require_kind(history, History, "cusum")
+    (residuals, index), outside = _residuals(history), 1 - probability(prob)
+    sigma, count = history.posterior.model.reader.noise.sigma, len(residuals)
+    if not isinstance(sigma, float):
+        _require_scatter(history)
+        sigma = residuals.std(ddof=1)
+    # Brownian motion crosses the line a * (1 + 2t) by t = 1 with this chance.
     height = brentq(lambda a: ndtr(-3 * a) + math.exp(-4 * a**2) * ndtr(a) - outside / 2, 0, 10)
     bound = height * (count + 2 * np.arange(1, count + 1)) / math.sqrt(count)
-    statistic = residuals.cumsum() / (sigma if isinstance(sigma, float) else residuals.std(ddof=1))
-    return _result("CUSUM", statistic, 0.0, bound, index)
+    return _result("CUSUM", residuals.cumsum() / sigma, 0.0, bound, index)
 
 
 def cusum_of_squares(history: History, prob: float = 0.95) -> ChangeTest:
@@ -77,7 +83,9 @@ def cusum_of_squares(history: History, prob: float = 0.95) -> ChangeTest:
 
     With constant parameters it stays within the bounds with probability `prob`.
     """
+    require_kind(history, History, "cusum_of_squares")
     residuals, index = _residuals(history)
+    _require_scatter(history)
     count, outside, squares = len(residuals), (1 - probability(prob)) / 2, (residuals**2).cumsum()
     # Durbin's distribution is for pairs of residuals, so an odd count takes the mean of its neighbours.
     width = np.mean([_durbin_bound(pairs - 1, outside) for pairs in {count // 2, -(-count // 2)}])
@@ -85,8 +93,6 @@ def cusum_of_squares(history: History, prob: float = 0.95) -> ChangeTest:
 
 
 def _residuals(history: History) -> tuple[Array, Any]:
-    if not isinstance(history, History):
-        raise UnsupportedError("A change test takes a history, as in cusum(model.prior.track(data)).")
     model = history.posterior.model
     if not isinstance(model.dynamics, Static) or model.reader.noise.counts:
         raise UnsupportedError(
@@ -94,11 +100,16 @@ def _residuals(history: History) -> tuple[Array, Any]:
             "`dynamics` and without `counts`."
         )
     residuals = history.recursive_residuals.dropna()
-    if len(residuals) < 4 or history.posterior.solution.sigma.mean() == 0:
-        raise DataError(
-            "A change test needs some noise, and at least 4 rows after those that determine the fit."
-        )
+    if len(residuals) < 4:
+        raise DataError("A change test needs at least 4 rows after those that determine the fit.")
     return residuals.to_numpy(), residuals.index
+
+
+def _require_scatter(history: History) -> None:
+    solution = history.posterior.solution
+    assert isinstance(solution, ClosedForm)  # No other has recursive residuals.
+    if is_rounding(solution.fit.residual, solution.fit.magnitude):
+        raise DataError("These rows fit exactly, so only rounding is left to test. This needs some noise.")
 
 
 def _result(name: str, statistic: Array, centre: Any, width: Any, index: Any) -> ChangeTest:

@@ -18,6 +18,7 @@ from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
 from bayeslsq.studies.averaging import AveragedPrediction, stacking_weights
+from bayeslsq.studies.json_data import json_ready
 from bayeslsq.studies.leave_one_out import LeaveOneOut, score_rows
 
 if TYPE_CHECKING:
@@ -55,9 +56,9 @@ class Comparison:
     posteriors: dict[str, Posterior]
 
     @property
-    def best(self) -> str:
+    def best(self) -> Any:
         """The name of the model with the most evidence or, with none, the highest elpd."""
-        return str(self.table.index[0])
+        return self.table.index.tolist()[0]
 
     def predict(self, new: Any, **options: Any) -> AveragedPrediction:
         """Return the models' predictions, mixed by `weight`. The arguments are as for one posterior."""
@@ -68,11 +69,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the comparison as strict JSON data, with None for a value that is not finite."""
-        models = {
-            name: {column: value if math.isfinite(value) else None for column, value in row.items()}
-            for name, row in self.table.to_dict("index").items()
-        }
-        return {"best": self.best, "note": self.note, "models": models}
+        return json_ready({"best": self.best, "note": self.note, "models": self.table.to_dict("index")})
 
     def __repr__(self) -> str:
         from bayeslsq.report.text import terminal_safe, terminal_table

@@ -18,22 +18,35 @@ def around(centre: float, width: float) -> Array:
     return np.asarray(centre + width * np.sinh(np.arange(-3100, 3101) / 100))
 
 
-def bisect(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """Return the point in each bracket at which `holds` changes."""
-    if not np.size(low):
-        return low
-    at_low = holds(low)
-    for _ in range(64):
-        middle = low + (high - low) / 2
-        same = holds(middle) == at_low
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
+def bisect(holds: Callable[[Array], Array], inside: Array, outside: Array) -> Array:
+    """Return the point in each bracket at which `holds`, true at `inside`, turns false.
+
+    It halves the number of floats in a bracket, not its length, so it finds every digit at any scale.
+    """
+    if not np.size(inside):
+        return inside
+    inside, outside = _to_rank(inside), _to_rank(outside)
+    half_widest = int(np.abs((inside >> 1) - (outside >> 1)).max())
+    for _ in range(half_widest.bit_length() + 2):
+        middle = (inside >> 1) + (outside >> 1) + (inside & outside & 1)  # The sum could overflow.
+        found = holds(_from_rank(middle))
+        inside, outside = np.where(found, middle, inside), np.where(found, outside, middle)
     # Of two neighbouring floats, the one nearer zero lets a domain end at exactly zero.
-    return np.where(np.abs(low) < np.abs(high), low, high)
+    return _from_rank(np.where(np.abs(inside) < np.abs(outside), inside, outside))
 
 
 def stretches(holds: Callable[[Array], Array], grid: Array) -> Array:
     """Return the ends, shape (k, 2), of each stretch where `holds`. One that leaves the grid is endless."""
     flags = holds(grid)
-    changes = np.flatnonzero(flags[1:] != flags[:-1])
-    cuts = bisect(holds, grid[changes], grid[changes + 1])
+    cells = np.flatnonzero(flags[1:] != flags[:-1])
+    cuts = bisect(holds, grid[cells + ~flags[cells]], grid[cells + flags[cells]])
     return np.concatenate([[-np.inf] * int(flags[0]), cuts, [np.inf] * int(flags[-1])]).reshape(-1, 2)
+
+
+def _to_rank(values: Array) -> Array:
+    """Return how many floats lie between zero and each value, with its sign."""
+    return np.where(values < 0, -1, 1) * np.abs(values).view(np.int64)
+
+
+def _from_rank(ranks: Array) -> Array:
+    return np.copysign(np.abs(ranks).view(float), ranks)

@@ -68,7 +68,8 @@ class Curve:
         """Return every x within the grid at which the mean passes through `target`."""
         gaps = self.height(grid) - target
         cells = np.flatnonzero(((gaps[1:] > 0) != (gaps[:-1] > 0)) & np.isfinite(np.diff(gaps)))
-        found = bisect(lambda x: self.height(x) > target, grid[cells], grid[cells + 1])
+        falls = gaps[cells] > 0
+        found = bisect(lambda x: self.height(x) > target, grid[cells + ~falls], grid[cells + falls])
         if not len(found):
             return found
         # The sign changes at a pole too, but there the gap grows as it is closed in on.

@@ -75,8 +75,9 @@ class Monotone(Marginal):
         cell = np.searchsorted(
             self._sign * self._values, self._sign * x, "right" if self._sign > 0 else "left"
         )
-        inside = np.clip(cell, 1, len(self._grid) - 1)
-        found = bisect(lambda at: self._function(at) <= x, self._grid[inside - 1], self._grid[inside])
+        end = np.clip(cell, 1, len(self._grid) - 1)
+        below, above = (end - 1, end) if self._sign > 0 else (end, end - 1)
+        found = bisect(lambda at: self._function(at) <= x, self._grid[below], self._grid[above])
         return np.select([cell == 0, cell == len(self._grid)], [-np.inf, np.inf], found)
 
     def _moment(self, order: int, about: float) -> float:

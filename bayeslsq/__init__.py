@@ -40,16 +40,16 @@ if TYPE_CHECKING:
     from bayeslsq.report import plots as plot
     from bayeslsq.report.description import describe
     from bayeslsq.report.page import write_report
-    from bayeslsq.studies.calibration import calibrate
     from bayeslsq.studies.change import cusum, cusum_of_squares
-    from bayeslsq.studies.comparison import compare
+    from bayeslsq.studies.comparison.leave_one_out import loo
+    from bayeslsq.studies.comparison.ranking import compare
     from bayeslsq.studies.crosscheck import crosscheck
-    from bayeslsq.studies.derived import derive, probability
-    from bayeslsq.studies.evidence import maximize_evidence
-    from bayeslsq.studies.inversion import invert
-    from bayeslsq.studies.leave_one_out import loo
-    from bayeslsq.studies.sensitivity import sensitivity
-    from bayeslsq.studies.simulation import simulate
+    from bayeslsq.studies.derived.probabilities import probability
+    from bayeslsq.studies.derived.quantities import derive
+    from bayeslsq.studies.inversion.search import invert
+    from bayeslsq.studies.priors.calibration import calibrate
+    from bayeslsq.studies.priors.simulation import simulate
+    from bayeslsq.studies.priors.widths import maximize_evidence, sensitivity
 
 __version__ = "0.1.0"
 
@@ -111,25 +111,25 @@ __all__ = [
 
 # These load on first use, so that a plain fit imports neither PyMC nor Matplotlib nor any file reader.
 _LAZY = {
-    "calibrate": "studies.calibration",
-    "compare": "studies.comparison",
+    "calibrate": "studies.priors.calibration",
+    "compare": "studies.comparison.ranking",
     "crosscheck": "studies.crosscheck",
     "cusum": "studies.change",
     "cusum_of_squares": "studies.change",
-    "derive": "studies.derived",
+    "derive": "studies.derived.quantities",
     "describe": "report.description",
     "fit_files": "files.chunks",
     "fit_groups": "groups",
     "from_pymc": "bridges.pymc_import",
-    "invert": "studies.inversion",
+    "invert": "studies.inversion.search",
     "load": "files.saved",
-    "loo": "studies.leave_one_out",
-    "maximize_evidence": "studies.evidence",
-    "probability": "studies.derived",
+    "loo": "studies.comparison.leave_one_out",
+    "maximize_evidence": "studies.priors.widths",
+    "probability": "studies.derived.probabilities",
     "read": "files.tables",
     "save": "files.saved",
-    "sensitivity": "studies.sensitivity",
-    "simulate": "studies.simulation",
+    "sensitivity": "studies.priors.widths",
+    "simulate": "studies.priors.simulation",
     "to_arviz": "bridges.arviz",
     "to_pymc": "bridges.pymc",
     "to_uncertainties": "bridges.uncertainties",

@@ -99,6 +99,18 @@ def test_an_outlier_of_high_leverage_is_measured_against_a_fit_without_it():
     assert f"row 13 (index 12): it lies {score:.1f} sds" in failures(line(), data)["outliers"]
 
 
+@pytest.mark.parametrize("row", [0, 9])
+def test_an_outlier_among_correlated_rows_is_measured_against_all_its_neighbours(row):
+    x = np.arange(20.0)
+    cov = 0.25 * 0.95 ** np.abs(np.subtract.outer(x, x))
+    y = 1 + 2 * x + 0.5 * np.linalg.cholesky(cov) @ np.random.default_rng(0).normal(size=20) + 2 * (x == row)
+    design = np.column_stack([np.ones(20), x, x == row])  # The last coefficient is that row's own shift.
+    covariance = np.linalg.inv(design.T @ np.linalg.solve(cov, design))
+    score = (covariance @ design.T @ np.linalg.solve(cov, y))[2] / np.sqrt(covariance[2, 2])
+    found = failures(line(noise_cov=cov), {"x": x, "y": y})["outliers"]
+    assert f"(index {row}): it lies {score:.1f} sds" in found
+
+
 def test_a_wild_row_is_no_outlier_if_its_own_error_bar_is_wide():
     data = readings(30) | {"u": np.full(30, 0.3)}
     data["y"][7] += 5

@@ -188,6 +188,8 @@ def test_the_posterior_of_x_is_its_prior_times_the_predictive_density(reading, p
         (bl.exponential(), -1, {}, "no value at -1"),
         (bl.power_law(), 7, {"prior": (-2, -1)}, "no value where the prior"),
         (bl.polynomial(0), 7, {}, "exactly one"),
+        (line(), 7, {"at": [1]}, "must map inputs"),
+        (bl.Model("y/x = a + b*x", FLAT), 2, {}, "depends on 'x' too"),
         (bl.Model(["x"]), 7, {}, "design matrix"),
         (bl.Model.from_basis(lambda x: [1, math.log(x)], ["a", "b"]), 7, {}, "bounds="),
     ],

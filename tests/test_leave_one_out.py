@@ -38,6 +38,15 @@ def test_equals_refits_for_an_outlier_or_a_far_input(noise, spike):
     assert_equals_refits(make_model("proper", noise), data, range(3))
 
 
+def test_rows_that_are_dropped_or_weigh_nothing_have_no_score():
+    data, model = make_data(9), make_model("flat", "reciprocal").replace(missing="drop")
+    data.loc[1, "y"], data.loc[4, "w"] = np.nan, 0
+    rest = data.drop(index=[1, 4])
+    for table in (data, data.to_dict("list")):
+        found = bl.loo(model.fit(table), table).pointwise
+        assert found.to_dict() == approx(bl.loo(model.fit(rest), rest).pointwise.to_dict())
+
+
 def test_resistor():
     result = bl.loo(OHM.fit(RESISTOR), RESISTOR)
     assert result.elpd == approx(0.578634949257, abs=1e-10)
@@ -94,7 +103,8 @@ def test_arviz_compares_the_results():
         ),
         (line(), LINE, {"x": [1], "y": [2]}, "absorbed 5 rows"),
         (line(dynamics=bl.Window(3)), LINE, LINE, "log_score"),
-        (line(), {**LINE, "x": [1, 1, 1, 1, 2]}, None, "Row 5 cannot be predicted"),
+        (line(), {**LINE, "x": [1, 1, 1, 1, 2]}, None, "row 5 .* cannot be predicted"),
+        (line(weights="w"), {**LINE, "x": [1, 1, 1, 1, 2], "w": [0, 1, 1, 1, 1]}, None, "row 5 .* cannot"),
         (line(), {**LINE, "y": LINE["x"]}, None, "fit exactly"),
     ],
 )

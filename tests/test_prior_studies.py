@@ -101,3 +101,10 @@ def test_calibration_catches_a_posterior_that_is_too_narrow(width, passes, as_dr
     assert result.table["spread"].values == approx(1 / width, rel=0.1)
     axes = bl.plot.ranks(result, Figure().subplots(2))
     assert sum(bar.get_height() for bar in axes[0].containers[0]) == 400
+
+
+def test_bad_arguments_are_refused():
+    with pytest.raises(bl.BayesLsqError, match="returned has no 'b'"):
+        bl.calibrate(OHM, RESISTOR, 3, fit=lambda response: {"R": [1.0, 2.0]})
+    with pytest.raises(bl.ModelError, match="`weights` is empty"):
+        bl.sensitivity(OHM.fit(RESISTOR), [])

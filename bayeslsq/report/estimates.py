@@ -8,7 +8,7 @@ import numpy as np
 from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, StudentT, Values
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import beside, span, with_uncertainty
-from bayeslsq.studies.distributions import Simulated
+from bayeslsq.studies.derived.simulated import Simulated
 
 #: Beyond this relative uncertainty, the antilog of a quantity is too skewed for a ± to describe it.
 _MOST_RELATIVE = 0.25
@@ -81,7 +81,7 @@ def uncertainty_and_dof(marginal: Marginal) -> tuple[Values, Values]:
 
 def derived_estimate(post: Posterior, expression: str, prob: float, hdi: bool) -> Estimate:
     """Return the estimate of an expression, with a first-order ± if that describes its distribution."""
-    from bayeslsq.studies.derived import derive, linearised
+    from bayeslsq.studies.derived.quantities import derive, linearised
 
     marginal = derive(post, expression)
     (estimate,) = estimates_of(marginal, prob, hdi)

@@ -4,7 +4,7 @@ import math
 
 from bayeslsq.report.digits import beside, degrees, percent, span, with_uncertainty
 from bayeslsq.report.markup import Block, Grid, Lines, as_text
-from bayeslsq.studies.inversion import Inversion
+from bayeslsq.studies.inversion.result import Inversion
 
 
 def inversion_text(result: Inversion) -> str:

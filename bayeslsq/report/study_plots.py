@@ -11,8 +11,8 @@ from bayeslsq.report import style
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.studies.calibration import Calibration
     from bayeslsq.studies.change import ChangeTest
+    from bayeslsq.studies.priors.calibration import Calibration
 
 _MOST_POINTS = 4000
 

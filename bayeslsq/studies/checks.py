@@ -5,25 +5,29 @@ alone, so that a wrong prior does not pass for wrong error bars, nor the reverse
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.design.table import Table
+from bayeslsq.design.table import row_name
 from bayeslsq.dynamics import Drift, Forgetting, Static
 from bayeslsq.inference.closed_form import InverseChi
+from bayeslsq.inference.marginals import Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge, pieces
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.solution import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
+from bayeslsq.studies.comparison.left_out import conditioned
 
 #: The chance that one check fails when the model is right.
 LEVEL = 0.005
 #: The part of that chance that goes to error bars that seem too large. Cautious ones are common.
 _TOO_LARGE = LEVEL / 10
+#: The normal scores at which an average over sigma is taken.
 _SCORES = np.linspace(-4.5, 4.5, 37)
 _ROWS_AT_ONCE = 65_536
 
@@ -52,11 +56,12 @@ def run_checks(post: Posterior, data: Any = None) -> list[Check]:
 
 
 def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+    """Test the scatter against known noise, on both sides."""
     from scipy.special import chdtr, chdtrc
 
     prior, dynamics = post.model.joint_prior, post.model.dynamics
-    drifts = isinstance(dynamics, Drift)
-    dof += prior.pseudo_count * drifts  # Under Drift the triangle holds the prior's rows too.
+    if isinstance(dynamics, Drift):  # Its triangle holds the prior's rows too.
+        dof += prior.pseudo_count
     if not isinstance(prior.sigma, float) or dof < 1:
         return None
     # Discounted squares vary less than a chi-square does, so under Forgetting this errs towards silence.
@@ -66,17 +71,17 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
         return Check("error bars", False, f"The error bars are too large. {found}. {_too_large_remedy(post)}")
     if chdtrc(dof, dof * ratio**2) >= LEVEL - _TOO_LARGE:
         return Check("error bars", True, f"{found}, which is within what chance allows.")
-    remedy = (
-        "Check the noise sd, the priors and the size of the steps."
-        if drifts
-        else "Check the noise sd and the model's form, or leave the noise sd out to estimate it."
-    )
-    lag = " The parameters may also move faster than they are tracked." * isinstance(dynamics, Forgetting)
-    return Check(
-        "error bars",
-        False,
-        f"The error bars are too small. {found}, so the uncertainties are too small too. {remedy}{lag}",
-    )
+    harm = f"The error bars are too small. {found}, so the uncertainties are too small too."
+    return Check("error bars", False, f"{harm} {_too_small_remedy(post)}")
+
+
+def _too_small_remedy(post: Posterior) -> str:
+    if isinstance(post.model.dynamics, Drift):
+        return "Check the noise sd, the priors and the size of the steps."
+    remedy = "Check the noise sd and the model's form, or leave the noise sd out to estimate it."
+    if isinstance(post.model.dynamics, Forgetting):
+        return f"{remedy} The parameters may also move faster than they are tracked."
+    return remedy
 
 
 def _too_large_remedy(post: Posterior) -> str:
@@ -86,20 +91,20 @@ def _too_large_remedy(post: Posterior) -> str:
             f"The noise sd was taken as that of the logarithm. If it is that of {reader.design.response} "
             "itself, give it as `response_sd` (--response-sd)."
         )
-    steps = ", and the size of the steps" * isinstance(post.model.dynamics, Drift)
+    steps = ", and the size of the steps" if isinstance(post.model.dynamics, Drift) else ""
     return f"Check the unit of the noise sd, and that it holds only what varies from row to row{steps}."
 
 
 def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
     """Test how far the priors' rows raise the sum of squares: a chi-square at each sigma."""
-    from scipy.special import chdtrc, ndtr
+    from scipy.special import chdtrc
 
     prior, digest = post.model.joint_prior, post.digest
     known = isinstance(prior.sigma, float)
     if len(prior.flat) == prior.width or isinstance(post.model.dynamics, Drift):
         return None
     tested = prior.width - len(prior.flat) - len(fit.nulls) + len(post.solution.nulls)
-    if tested < 1 or not (known or _has_scatter(fit, dof, digest.count)):
+    if tested < 1 or not (known or _has_scatter(fit, dof)):
         return None
     scaled = prior.triangle_for(digest)
     absolute = 0.0 if known else prior.absolute.triangle(prior.width)
@@ -111,8 +116,7 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
     sigma = prior.sigma if isinstance(prior.sigma, float) else fit.residual / math.sqrt(dof)
     passed = p_value(sigma) >= LEVEL
     if not passed and not known:  # Allow for all that the scatter leaves open about sigma.
-        values = [p_value(node) for node in InverseChi(sigma, dof).ppf(ndtr(_SCORES))]
-        passed = bool(np.average(values, weights=np.exp(-(_SCORES**2) / 2)) >= LEVEL)
+        passed = _averaged(np.vectorize(p_value, otypes=[float]), InverseChi(sigma, dof)) >= LEVEL
     if passed:
         return Check("priors", True, "The data agree with the priors on the coefficients.")
     return Check(
@@ -124,6 +128,7 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
 
 
 def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
+    """Return a clause on the prior that lies furthest from the data, or nothing if none stands out."""
     prior, gaps = post.model.joint_prior, []
     for normal, unit in ((prior.absolute, 1.0), (prior.relative, sigma)):
         for at, mean, root in zip(*normal[:3], strict=True):
@@ -141,14 +146,14 @@ def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
 
 def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
     """Test whether the values of sigma that the posterior holds could have left this scatter."""
-    from scipy.special import chdtrc, ndtr
+    from scipy.special import chdtrc
 
     prior = post.model.joint_prior.sigma
-    if isinstance(prior, float) or not prior.is_proper or not _has_scatter(fit, dof, post.effective_n):
+    if isinstance(prior, float) or not prior.is_proper or not _has_scatter(fit, dof):
         return None
     sigma = post.solution.sigma
-    above = chdtrc(dof, (fit.residual / sigma.ppf(ndtr(_SCORES))) ** 2)
-    if LEVEL / 2 <= np.average(above, weights=np.exp(-(_SCORES**2) / 2)) <= 1 - LEVEL / 2:
+    above = _averaged(lambda values: chdtrc(dof, (fit.residual / values) ** 2), sigma)
+    if LEVEL / 2 <= above <= 1 - LEVEL / 2:
         return Check("noise prior", True, "The scatter agrees with the prior on sigma.")
     return Check(
         "noise prior",
@@ -162,43 +167,50 @@ def _outlier(post: Posterior, data: Any, fit: LeastSquares, dof: float) -> Check
     """Test the largest studentised residual, allowing for the number of rows (Bonferroni)."""
     from scipy.special import ndtr, stdtr
 
-    model, rows = post.model, own_rows(post, data)
-    static, sigma = isinstance(model.dynamics, Static), model.joint_prior.sigma
-    if not static:
+    rows, sigma = own_rows(post, data), post.model.joint_prior.sigma
+    is_static = isinstance(post.model.dynamics, Static)
+    if not is_static:
         residuals = _innovations(post, data)
         dof, squares = np.isfinite(residuals).sum(), np.nansum(residuals**2)
-    elif _has_scatter(fit, dof, post.effective_n):
-        residuals, squares = _residuals(rows.independent(), fit), fit.residual**2
+    elif _has_scatter(fit, dof):
+        residuals, squares = _residuals(rows, fit), fit.residual**2
     else:
         return None
     tested = np.isfinite(residuals)
     if not tested.any() or dof < (2 if isinstance(sigma, float) else 3):
         return None
     worst = int(np.where(tested, np.abs(residuals), 0.0).argmax())
-    size, others = abs(residuals[worst]), np.sqrt(max(squares - residuals[worst] ** 2, 0.0) / (dof - 1))
-    # If all the error bars are too small, that is no fault of one row.
-    score = size / max(others, sigma if isinstance(sigma, float) else 1e-8 * size)
-    chance = 2 * (ndtr(-score) if isinstance(sigma, float) else stdtr(dof - 1, -score))
+    size = abs(residuals[worst])
+    scatter_of_others = np.sqrt(max(squares - size**2, 0.0) / (dof - 1))
+    if isinstance(sigma, float):  # If all the error bars are too small, that is no fault of one row.
+        score = size / max(scatter_of_others, sigma)
+        chance = 2 * ndtr(-score)
+    else:
+        score = size / max(scatter_of_others, 1e-8 * size)
+        chance = 2 * stdtr(dof - 1, -score)
     if not chance * max(tested.sum(), dof) < LEVEL:
         return Check("outliers", True, "No row lies further from the others than chance allows.")
-    position = int(np.flatnonzero(rows.kept)[worst]) if static and rows.kept is not None else worst
-    row = Table(model.reader.design.arrange(data, None), {}).row_name(position)
     distance = f"{score:.1f}" if score < 1000 else "over 1,000"
     return Check(
         "outliers",
         False,
-        f"There is an outlier in {row}: it lies {distance} sds from what the "
-        f"{'other' if static else 'earlier'} rows predict. Check that reading.",
+        f"There is an outlier in {row_name(rows.index, worst)}: it lies {distance} sds from what the "
+        f"{'other' if is_static else 'earlier'} rows predict. Check that reading.",
     )
 
 
 def _residuals(rows: Rows, fit: LeastSquares) -> Array:
-    """Return residuals scaled to an sd of sigma, with NaN for a row that the others cannot test."""
-    noise = 1.0 if rows.noise is None else rows.noise
-    parts = (rows.design[piece] @ fit.root for piece in pieces(len(rows.target), _ROWS_AT_ONCE))
+    """Return a residual of sd sigma for each row of the table, or NaN where the others cannot test it."""
+    design, target, noise, removed = conditioned(rows)
+    parts = (design[piece] @ fit.root for piece in pieces(len(target), _ROWS_AT_ONCE))
     freedom = 1 - np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts]) / noise**2
-    residuals = (rows.target - rows.design @ fit.mean) / noise / np.sqrt(freedom)
-    return np.where((freedom > 1e-6) & (rows.dense_counts() > 0), residuals, np.nan)
+    residuals = (target - design @ fit.mean) / noise / np.sqrt(freedom)
+    residuals[~((freedom > 1e-6) & (removed > 0))] = np.nan
+    if rows.kept is None:
+        return residuals
+    with_gaps = np.full(len(rows.kept), np.nan)
+    with_gaps[rows.kept] = residuals
+    return with_gaps
 
 
 def _innovations(post: Posterior, data: Any) -> Array:
@@ -212,5 +224,12 @@ def _innovations(post: Posterior, data: Any) -> Array:
     return model.prior.track(data).recursive_residuals.to_numpy()
 
 
-def _has_scatter(fit: LeastSquares, dof: float, count: float) -> bool:
+def _averaged(function: Callable[[Array], Array], sigma: Marginal) -> float:
+    """Return the expectation of a function of sigma."""
+    from scipy.special import ndtr
+
+    return float(np.average(function(sigma.ppf(ndtr(_SCORES))), weights=np.exp(-(_SCORES**2) / 2)))
+
+
+def _has_scatter(fit: LeastSquares, dof: float) -> bool:
     return dof >= 1 and not is_rounding(fit.residual, fit.magnitude)

@@ -69,19 +69,3 @@ class AveragedPrediction(Prediction):
     def observation(self) -> Marginal:
         """The distribution of one new reading."""
         return Blend([prediction.observation for prediction in self._predictions], self._weights)
-
-
-def stacking_weights(pointwise: Array, counts: Array) -> Array:
-    """Return the weights whose mix has the best leave-one-out score. `pointwise` is (models, rows)."""
-    from scipy.optimize import minimize
-
-    densities, shares = np.exp(pointwise - pointwise.max(axis=0)), counts / counts.sum()
-
-    # Subtracting the total weight stands in for the constraint: at the optimum that total is one.
-    def loss(weights: Array) -> tuple[float, Array]:
-        mixed = weights @ densities + 1e-12
-        return weights.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
-
-    start = np.full(len(densities), 1 / len(densities))
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), tol=1e-14)
-    return np.asarray(found.x / found.x.sum())

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeslsq.errors import BayesLsqError
 from bayeslsq.inference.marginals import Seed
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
-from bayeslsq.studies.simulation import as_response, draw_targets, planned_rows
+from bayeslsq.studies.priors.simulation import as_response, draw_targets, planned_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,13 +76,20 @@ def calibrate(
             result = Posterior(model, model.dynamics.absorb(model.prior.digest, simulated, model.joint_prior))
         else:
             result = fit(as_response(model, rows, target))
-        rank[:] = [_rank(result[name], value, generator) for name, value in zip(names, truth, strict=True)]
+        rank[:] = [_rank(result, name, value, generator) for name, value in zip(names, truth, strict=True)]
     table = labelled(_tests(ranks), names, ("coverage", "spread", "p_value"))
     passed = bool(table["p_value"].min() * len(names) > _FALSE_ALARMS)
     return Calibration(labelled(ranks, None, names), table, passed)
 
 
-def _rank(marginal: Any, truth: float, generator: np.random.Generator) -> float:
+def _rank(result: Any, name: str, truth: float, generator: np.random.Generator) -> float:
+    """Return the probability below the truth. Among draws, a random fraction makes it exactly uniform."""
+    try:
+        marginal = result[name]
+    except (LookupError, TypeError):
+        raise BayesLsqError(
+            f"What `fit` returned has no {name!r}. Return draws or a distribution for each parameter by name."
+        ) from None
     if hasattr(marginal, "cdf"):
         return float(marginal.cdf(truth))
     draws = np.ravel(marginal)
@@ -94,8 +102,9 @@ def _tests(ranks: Array) -> Array:
 
     count = len(ranks)
     excess = np.sort(ranks, axis=0) - np.arange(count)[:, None] / count
-    shape = 2 * smirnov(count, np.maximum(excess, 1 / count - excess).max(axis=0))
+    p_shape = 2 * smirnov(count, np.maximum(excess, 1 / count - excess).max(axis=0))
     squares = (ndtri(np.clip(ranks, 1e-16, 1 - 1e-16)) ** 2).sum(axis=0)
-    width = 2 * np.minimum(chdtr(count, squares), chdtrc(count, squares))
+    p_width = 2 * np.minimum(chdtr(count, squares), chdtrc(count, squares))
     coverage = (np.abs(ranks - 0.5) <= 0.475).mean(axis=0)
-    return np.column_stack([coverage, np.sqrt(squares / count), np.minimum(2 * np.minimum(shape, width), 1)])
+    p_either = np.minimum(2 * np.minimum(p_shape, p_width), 1)
+    return np.column_stack([coverage, np.sqrt(squares / count), p_either])

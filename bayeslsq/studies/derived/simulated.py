@@ -1,4 +1,4 @@
-"""Distributions that are known by a table: of a density, or of draws."""
+"""The distribution of a quantity that is known only by draws."""
 
 import math
 
@@ -8,31 +8,6 @@ from numpy.typing import ArrayLike
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.marginals import Marginal, Values, plain, probability
 from bayeslsq.kernels import Array
-
-
-class Tabulated(Marginal):
-    """A distribution whose density is known, up to a factor, at closely spaced points."""
-
-    def __init__(self, points: Array, density: Array) -> None:
-        masses = np.diff(points) * (density[1:] + density[:-1]) / 2
-        self._points, self._density, self._masses = points, density / masses.sum(), masses / masses.sum()
-        self._below = np.append(0.0, self._masses.cumsum())
-
-    def mean(self) -> Values:
-        return float(self._masses @ (self._points[1:] + self._points[:-1]) / 2)
-
-    def std(self) -> Values:
-        return math.sqrt(self._masses @ ((self._points[1:] + self._points[:-1]) / 2 - self.mean()) ** 2)
-
-    def logpdf(self, x: ArrayLike) -> Values:
-        with np.errstate(divide="ignore"):
-            return plain(np.log(np.interp(np.asarray(x, dtype=float), self._points, self._density, 0, 0)))
-
-    def cdf(self, x: ArrayLike) -> Values:
-        return plain(np.interp(np.asarray(x, dtype=float), self._points, self._below))
-
-    def ppf(self, q: ArrayLike) -> Values:
-        return plain(np.interp(np.asarray(q, dtype=float), self._below, self._points))
 
 
 class Simulated(Marginal):

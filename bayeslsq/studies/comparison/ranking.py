@@ -17,23 +17,12 @@ from bayeslsq.labels import labelled
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
-from bayeslsq.studies.averaging import AveragedPrediction, stacking_weights
+from bayeslsq.studies.comparison.averaging import AveragedPrediction
+from bayeslsq.studies.comparison.leave_one_out import LeaveOneOut, score_rows, stacking_weights
 from bayeslsq.studies.json_data import json_ready
-from bayeslsq.studies.leave_one_out import LeaveOneOut, score_rows
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COLUMNS = (
-    "log_evidence",
-    "bayes_factor",
-    "probability",
-    "elpd",
-    "elpd_se",
-    "elpd_diff",
-    "diff_se",
-    "weight",
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +38,7 @@ class Comparison:
     note : str
         Why a part of the table is empty, if one is.
     posteriors : dict
+        The fit of each model, by name.
     """
 
     table: pd.DataFrame
@@ -94,47 +84,30 @@ def compare(
     data : mapping or table
         The rows, or a table for each model under its name. Results of `from_pymc` need none.
     """
-    named = _named(models)
-    separate = isinstance(data, Mapping) and data.keys() == named.keys()
-    posteriors, rows = {}, {}
-    for name, entry in named.items():
-        table = data[name] if separate else data
-        posteriors[name] = entry.fit(table) if isinstance(entry, Model) else entry
-        if not isinstance(posteriors[name].model.dynamics, Static):
-            raise UnsupportedError(
-                f"{name!r} has dynamics. Compare the sums of each history's log_score instead."
-            )
-        rows[name] = own_rows(posteriors[name], table)
+    posteriors, rows = _fitted(_named(models), data)
     _require_same_readings(rows)
-
-    notes, names = [], list(named)
-    improper = [name for name, posterior in posteriors.items() if posterior.model.joint_prior.improper]
-    evidence = np.array(
-        [math.nan if improper else posterior.log_evidence for posterior in posteriors.values()]
-    )
+    improper = [name for name, post in posteriors.items() if post.model.joint_prior.improper]
+    evidence = np.array([math.nan if improper else post.log_evidence for post in posteriors.values()])
+    notes = []
     if improper:
         notes.append(
             f"Ranked by leave-one-out. Bayes factors are not available for {listing(improper)}, because a "
             "flat prior, or the default 1/sigma, is improper. They need proper priors throughout."
         )
     try:
-        scores = [score_rows(posteriors[name], rows[name]) for name in names]
+        scores = [score_rows(post, rows[name]) for name, post in posteriors.items()]
     except ImproperError as error:
         if improper:
             raise
         scores = []
         notes.append(f"There is no leave-one-out. {error}")
-    counts = rows[names[0]].dense_counts()
-    order, values = _rank(evidence, scores, counts[counts > 0])
-    table = labelled(values[order], tuple(names[position] for position in order), _COLUMNS)
-    return Comparison(table, " ".join(notes), posteriors)
+    return Comparison(_table(list(posteriors), evidence, scores), " ".join(notes), posteriors)
 
 
 def _named(models: Any) -> dict[str, Model | Posterior]:
-    entries = list(
-        models.values() if isinstance(models, Mapping) else models if isinstance(models, Sequence) else ()
-    )
-    if len(entries) < 2 or not all(isinstance(entry, Model | Posterior) for entry in entries):
+    entries = list(models.values()) if isinstance(models, Mapping) else models
+    are_models = isinstance(entries, Sequence) and all(isinstance(one, Model | Posterior) for one in entries)
+    if not are_models or len(entries) < 2:
         raise BayesLsqError(
             "compare takes two or more models or posteriors: compare({'line': ..., 'curve': ...}, data)."
         )
@@ -144,6 +117,21 @@ def _named(models: Any) -> dict[str, Model | Posterior]:
     if len(set(texts)) < len(texts):
         texts = [f"{number}: {text}" for number, text in enumerate(texts, 1)]
     return dict(zip(texts, entries, strict=True))
+
+
+def _fitted(named: dict[str, Model | Posterior], data: Any) -> tuple[dict[str, Posterior], dict[str, Rows]]:
+    """Return each model's posterior, and the rows behind it."""
+    is_by_model = isinstance(data, Mapping) and data.keys() == named.keys()
+    posteriors, rows = {}, {}
+    for name, entry in named.items():
+        table = data[name] if is_by_model else data
+        post = entry.fit(table) if isinstance(entry, Model) else entry
+        if not isinstance(post.model.dynamics, Static):
+            raise UnsupportedError(
+                f"{name!r} has dynamics. Compare the sums of each history's log_score instead."
+            )
+        posteriors[name], rows[name] = post, own_rows(post, table)
+    return posteriors, rows
 
 
 def _require_same_readings(rows: Mapping[str, Rows]) -> None:
@@ -157,17 +145,22 @@ def _require_same_readings(rows: Mapping[str, Rows]) -> None:
             )
 
 
-def _rank(evidence: Array, scores: list[LeaveOneOut], counts: Array) -> tuple[Array, Array]:
-    """Return the models' order, best first, and the values of `_COLUMNS`."""
+def _table(names: list[str], evidence: Array, scores: list[LeaveOneOut]) -> pd.DataFrame:
+    """Rank by the evidence or, if that is NaN, by elpd. With evidence, `scores` may be empty."""
     has_evidence = not np.isnan(evidence).any()
-    order = np.argsort(
-        -(evidence if has_evidence else np.array([score.elpd for score in scores])), kind="stable"
-    )
-    factors, predictive = np.exp(evidence - evidence[order[0]]), np.full((len(evidence), 4), np.nan)
-    for row, score in zip(predictive, scores, strict=False):
-        best = scores[order[0]]
-        row[:] = score.elpd, score.se, score.elpd - best.elpd, score.se_of_difference(best)
-    weights = probabilities = factors / factors.sum()
-    if not has_evidence:
-        weights = stacking_weights(np.array([score.pointwise for score in scores]), counts)
-    return order, np.column_stack([evidence, factors, probabilities, predictive, weights])
+    merit = evidence if has_evidence else np.array([score.elpd for score in scores])
+    order = np.argsort(-merit, kind="stable")
+    factors = np.exp(evidence - evidence[order[0]])
+    columns: dict[str, Any] = {
+        "log_evidence": evidence,
+        "bayes_factor": factors,
+        "probability": factors / factors.sum(),
+        "elpd": [score.elpd for score in scores],
+        "elpd_se": [score.se for score in scores],
+        "elpd_diff": [score.elpd - scores[order[0]].elpd for score in scores],
+        "diff_se": [score.se_of_difference(scores[order[0]]) for score in scores],
+        "weight": factors / factors.sum() if has_evidence else stacking_weights(scores),
+    }
+    blank = np.full(len(names), math.nan)
+    values = np.column_stack([column if len(column) else blank for column in columns.values()])
+    return labelled(values[order], tuple(names[position] for position in order), tuple(columns))

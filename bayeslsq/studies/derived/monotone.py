@@ -11,6 +11,8 @@ from bayeslsq.kernels import Array
 from bayeslsq.studies.crossings import bisect
 
 _STEP = 1 / 64
+#: The growth of the function is measured across this many nodes at each end.
+_TAIL_NODES = 200
 #: Where the log density is below this, no value that a float can hold adds to a moment.
 _NEGLIGIBLE = -1500.0
 
@@ -81,25 +83,30 @@ class Monotone(Marginal):
         return np.select([cell == 0, cell == len(self._grid)], [-np.inf, np.inf], found)
 
     def _moment(self, order: int, about: float) -> float:
-        """Integrate by the trapezoid rule on a scale that reaches far into the tails."""
+        """Return a moment. It is infinite if one tail diverges, and NaN if both do and cancel."""
         if not 0 < self._width < math.inf:
             return 0.0 if self._width == 0 else math.nan if order == 1 else math.inf
-        inner, nodes = self._inner, np.arange(-70, 70, _STEP)
         with np.errstate(all="ignore"):
-            points, slopes = self._width * np.sinh(nodes), self._width * np.cosh(nodes)
-            if isinstance(inner, Linear):
-                points = self._centre + points
-            else:  # Sigma is positive, so the steps are taken in its logarithm.
-                kept = np.abs(points) < 70 * self._centre
-                points = self._centre * np.exp(points[kept] / self._centre)
-                slopes = slopes[kept] / self._centre * points
-            gaps, log_weights = self._function(points) - about, inner.logpdf(points) + np.log(slopes * _STEP)
+            points, log_weights = self._nodes()
+            gaps = self._function(points) - about
             terms = np.sign(gaps) ** order * np.exp(order * np.log(np.abs(gaps)) + log_weights)
             total = terms[log_weights > _NEGLIGIBLE].sum()
-            for near, far in ((200, 0), (-201, -1)):
+            for near, far in ((_TAIL_NODES, 0), (-1 - _TAIL_NODES, -1)):
                 if self._diverges(order, points[[near, far]], gaps[[near, far]]):
                     total += np.sign(gaps[far]) ** order * np.inf
         return float(total)
+
+    def _nodes(self) -> tuple[Array, Array]:
+        """Return the points and log weights of a trapezoid rule that reaches far into the tails of X."""
+        steps = np.arange(-70, 70, _STEP)
+        distances, slopes = self._width * np.sinh(steps), self._width * np.cosh(steps)
+        if isinstance(self._inner, Linear):
+            points = self._centre + distances
+        else:  # Sigma is positive, so the steps are taken in its logarithm.
+            kept = np.abs(distances) < 70 * self._centre
+            points = self._centre * np.exp(distances[kept] / self._centre)
+            slopes = slopes[kept] / self._centre * points
+        return points, self._inner.logpdf(points) + np.log(slopes * _STEP)
 
     def _diverges(self, order: int, points: Array, gaps: Array) -> bool:
         """Tell from two far points whether the function grows faster than that tail of X falls."""

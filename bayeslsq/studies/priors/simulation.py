@@ -63,12 +63,8 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
 def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
     """Return the settled model, and rows that lack only their response."""
     require_kind(model, Model, "A simulation")
-    if not model.names:  # A formula learns from its inputs alone, so any valid response will do.
-        design, table = model.reader.design, Table(data, model.reader.aliases)
-        columns = {name: table.column(name) if name in table else 1.0 for name in design.outputs}
-        model = model.rows(
-            {name: table.column(name) for name in model.reader.names if name not in columns} | columns
-        )[0]
+    if not model.names:
+        model = _settled(model, data)
     noise = model.reader.noise
     if improper := model.joint_prior.improper:
         raise ImproperError(
@@ -100,12 +96,11 @@ def draw_targets(
     if len(solution.nulls):
         raise NotIdentifiedError(names)
     coefficients, sigma = solution.sample(draw_count(draws), generator)
-    unit = generator.standard_normal((len(sigma), len(rows.target)))
+    unit = generator.standard_normal((draws, len(rows.target)))
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
     targets = coefficients @ rows.design.T + sigma[:, None] * noise
-    for position, step in enumerate(
-        model.dynamics.step_sds(names) if isinstance(model.dynamics, Drift) else ()
-    ):
+    step_sds = model.dynamics.step_sds(names) if isinstance(model.dynamics, Drift) else ()
+    for position, step in enumerate(step_sds):  # The prior is that of the first row.
         walk = generator.normal(0, step, unit[:, 1:].shape).cumsum(axis=1)
         targets[:, 1:] += walk * rows.design[1:, position]
         coefficients[:, position] += walk[:, -1:].sum(axis=1)
@@ -119,3 +114,11 @@ def as_response(model: Model, rows: Rows, targets: Array) -> Array:
     rate, left = model.reader.design.log_rate, targets + rows.offset
     with np.errstate(over="ignore"):
         return np.asarray(np.exp(rate * left) if rate else left)
+
+
+def _settled(model: Model, data: Any) -> Model:
+    """Let a formula learn its columns. It learns from its inputs alone, so any valid response will do."""
+    reader, table = model.reader, Table(data, model.reader.aliases)
+    stand_ins = {name: 1.0 for name in reader.design.outputs if name not in table}
+    columns = {name: table.column(name) for name in reader.names if name not in stand_ins}
+    return model.rows(columns | stand_ins)[0]

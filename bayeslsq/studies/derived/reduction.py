@@ -7,25 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslsq.design.expression import (
-    LOG_RATES,
-    Call,
     Name,
     Node,
     Number,
-    Power,
-    Product,
     Sum,
     evaluator,
     names_in,
     to_text,
 )
 from bayeslsq.design.linearity import NotLinear, split_linear
-from bayeslsq.errors import ModelError, NotIdentifiedError, listing, suggestion
+from bayeslsq.errors import ModelError
 from bayeslsq.inference.marginals import Linear, Marginal
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.rank import is_determined
 from bayeslsq.posterior import Posterior
+from bayeslsq.prediction import require_determined
 from bayeslsq.studies.crossings import EVERY_SCALE, around
+from bayeslsq.studies.derived.expressions import evaluate, rebuilt, scaled
 
 #: What a reduced expression calls its one quantity. No parameter can be spelt so.
 QUANTITY = "`"
@@ -44,25 +41,9 @@ class Reduction(NamedTuple):
         return points if isinstance(self.inner, Linear) else points[points > 0]
 
 
-def in_coefficients(post: Posterior, node: Node) -> Node:
-    """Check the names in an expression, and leave none but coefficients and an unknown sigma."""
-    design = post.model.reader.design
-    match node:
-        case Call(function, Name(name)) if function in LOG_RATES and name in design.antilogs:
-            coefficient, rate = design.antilogs[name]
-            return _scaled(rate / LOG_RATES[function], Name(coefficient))
-        case Name(name) if name in design.antilogs:
-            coefficient, rate = design.antilogs[name]
-            return Call("exp", _scaled(rate, Name(coefficient)))
-        case Name("sigma") if "sigma" not in post.parameters and post.model.reader.noise.is_known:
-            return Number(post["sigma"].median())
-        case Name(name) if name not in post.parameters:
-            known = post.parameters
-            raise ModelError(
-                f"There is no parameter {name!r}, only {listing(known)}.{suggestion(name, known)} Put "
-                "backticks around a name that holds brackets or spaces."
-            )
-    return _rebuilt(node, lambda child: in_coefficients(post, child))
+def function_of(node: Node) -> Callable[[Array], Array]:
+    """Return a reduced expression as a function of its one quantity."""
+    return lambda points: evaluate(node, {QUANTITY: points})
 
 
 def linear_marginal(post: Posterior, node: Node) -> Linear | None:
@@ -83,21 +64,24 @@ def reduce(post: Posterior, nodes: list[Node]) -> Reduction | None:
     def rewrite(node: Node) -> Node:
         form = _linear_form(post, node)
         if form is None:
-            return _rebuilt(node, rewrite)
+            return rebuilt(node, rewrite)
         weights, offset = form
         if not weights.any():
             return Number(offset)
-        directions.append(weights / (leading := weights[np.flatnonzero(weights)[0]]))
-        return Sum((("+", _scaled(leading, Name(QUANTITY))), ("+", Number(offset))))
+        leading = weights[np.flatnonzero(weights)[0]]
+        directions.append(weights / leading)
+        return Sum((("+", scaled(leading, Name(QUANTITY))), ("+", Number(offset))))
 
     rewritten = [rewrite(node) for node in nodes]
     first = directions[0] if directions else np.zeros(len(post.model.names))
-    if set(names_in(*rewritten)) - {QUANTITY} or not np.allclose(directions or first, first, 1e-14, 0):
+    are_parallel = all(np.allclose(other, first, rtol=1e-14, atol=0) for other in directions[1:])
+    if not are_parallel or set(names_in(*rewritten)) - {QUANTITY}:
         return None
     return Reduction(_combine(post, first, 0.0), rewritten)
 
 
 def _linear_form(post: Posterior, node: Node) -> tuple[Array, float] | None:
+    """Return the weight of each coefficient and the constant, if the expression is linear in them."""
     names, used = post.model.names, names_in(node)
     if not set(used) <= set(names):
         return None
@@ -115,27 +99,9 @@ def _linear_form(post: Posterior, node: Node) -> tuple[Array, float] | None:
 
 
 def _combine(post: Posterior, weights: Array, offset: float) -> Linear:
-    nulls = post.solution.nulls
-    if len(nulls) and not is_determined(weights, nulls, post.effective_n):
-        raise NotIdentifiedError(np.array(post.model.names, dtype=object)[nulls.any(axis=0)])
+    require_determined(post, weights)
     return post.solution.combine(weights, offset)
 
 
 def _renamed(node: Node) -> Node:
-    return Name(QUANTITY) if isinstance(node, Name) else _rebuilt(node, _renamed)
-
-
-def _scaled(factor: float, node: Node) -> Node:
-    return Product((("*", Number(float(factor))), ("*", node)))
-
-
-def _rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
-    """Return `node` with each of its children changed."""
-    match node:
-        case Call(function, argument):
-            return Call(function, change(argument))
-        case Power(base, exponent):
-            return Power(change(base), change(exponent))
-        case Sum(parts) | Product(parts):
-            return type(node)(tuple((symbol, change(part)) for symbol, part in parts))
-    return node
+    return Name(QUANTITY) if isinstance(node, Name) else rebuilt(node, _renamed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
-from bayeslsq.studies.left_out import score_left_out
+from bayeslsq.studies.comparison.left_out import score_left_out
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +40,7 @@ class LeaveOneOut:
     elpd: float
     se: float
     p_loo: float
-    _values: Array
+    _values: Array  # The columns of `table`, as rows.
     _counts: Array
     _index: Any
 
@@ -97,23 +98,46 @@ def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
 
 def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
     """Return `loo` for rows that are known to be the posterior's own."""
-    index: Any = rows.index
-    if rows.kept is not None:
-        index = np.flatnonzero(rows.kept) if index is None else index[rows.kept]
-    if rows.counts is not None and not rows.counts.all():  # A row of weight or count zero is no reading.
-        index = np.flatnonzero(rows.counts) if index is None else index[rows.counts > 0]
-        rows = rows.take(rows.counts > 0)
-        if not len(index):
-            raise DataError("Every row has a weight or count of zero, so there is nothing to leave out.")
-    left_out, fitted, leverage, pit = score_left_out(post.model.joint_prior, post.digest, post.solution, rows)
+    rows = _without_zero_counts(rows)
+    left_out, pit, leverage, fitted = score_left_out(post.model.joint_prior, post.digest, post.solution, rows)
     counts = rows.dense_counts()
     p_loo = float(counts @ (fitted - left_out))
     if rows.log_slope is not None:
         left_out += rows.log_slope
-    values = np.array([left_out, leverage, pit])
-    return LeaveOneOut(
-        float(counts @ left_out), _se_of_sum(left_out, counts), p_loo, values, counts.copy(), index
-    )
+    index = rows.index
+    if rows.kept is not None:
+        index = np.flatnonzero(rows.kept) if index is None else index[rows.kept]
+    elpd, values = float(counts @ left_out), np.array([left_out, leverage, pit])
+    return LeaveOneOut(elpd, _se_of_sum(left_out, counts), p_loo, values, counts.copy(), index)
+
+
+def stacking_weights(results: Sequence[LeaveOneOut]) -> Array:
+    """Return the weights with which a mix of models of the same rows has the best score."""
+    from scipy.optimize import minimize
+
+    pointwise, counts = np.array([result._values[0] for result in results]), results[0]._counts
+    densities, shares = np.exp(pointwise - pointwise.max(axis=0)), counts / counts.sum()
+
+    # Subtracting the total weight stands in for the constraint: at the optimum that total is one.
+    def loss(weights: Array) -> tuple[float, Array]:
+        mixed = weights @ densities + 1e-12
+        return weights.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
+
+    start = np.full(len(densities), 1 / len(densities))
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), tol=1e-14)
+    return np.asarray(found.x / found.x.sum())
+
+
+def _without_zero_counts(rows: Rows) -> Rows:
+    """Drop the rows of weight or count zero, which are no readings, just as missing ones are dropped."""
+    if rows.counts is None or rows.counts.all():
+        return rows
+    counted = rows.counts > 0
+    if not counted.any():
+        raise DataError("Every row has a weight or count of zero, so there is nothing to leave out.")
+    kept = np.ones_like(counted) if rows.kept is None else rows.kept.copy()
+    kept[np.flatnonzero(kept)] = counted
+    return rows.take(counted)._replace(kept=kept, index=rows.index)
 
 
 def _se_of_sum(values: Array, counts: Array) -> float:

@@ -1,0 +1,1 @@
+"""Which model predicts best: exact leave-one-out, ranking, and averaged predictions."""

@@ -1,0 +1,1 @@
+"""Quantities and probabilities that are derived from the parameters."""

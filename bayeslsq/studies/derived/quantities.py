@@ -1,0 +1,74 @@
+"""The distribution of an expression of the parameters."""
+
+import numpy as np
+
+from bayeslsq.design.expression import Call, names_in
+from bayeslsq.errors import require_kind
+from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, Seed
+from bayeslsq.kernels import Array
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.derived.expressions import (
+    check_request,
+    draws_in_batches,
+    evaluate,
+    parse,
+    require_defined,
+)
+from bayeslsq.studies.derived.monotone import Monotone
+from bayeslsq.studies.derived.reduction import function_of, linear_marginal, reduce
+from bayeslsq.studies.derived.simulated import Simulated
+
+
+def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: Seed = 0) -> Marginal:
+    """Return the distribution of an expression of the parameters, such as ``"-b/R"``.
+
+    It is exact if the expression is linear in the coefficients, or is monotone over the whole support
+    of one parameter or one linear combination. Otherwise it comes from draws, and has quantiles but no
+    mean and no sd. ``1/R`` is such a case, because it jumps at zero.
+
+    Parameters
+    ----------
+    post : Posterior
+    expression : str
+        Arithmetic, as in an equation. It is parsed, never run as code.
+    draws, rng
+        The number of draws and their seed, if any are needed.
+    """
+    require_kind(post, Posterior, "derive")
+    check_request(expression, draws)
+    node = parse(post, expression)
+    if linear := linear_marginal(post, node):
+        return linear
+    if isinstance(node, Call) and node.function == "exp" and (log := linear_marginal(post, node.argument)):
+        return Exponentiated(log)
+    if reduction := reduce(post, [node]):
+        function, grid = function_of(reduction.nodes[0]), reduction.grid()
+        if Monotone.suits(function, grid):
+            return Monotone(reduction.inner, function, grid)
+        values = function(reduction.inner.rvs(draws, rng))
+    else:
+        values = np.concatenate([evaluate(node, batch) for batch in draws_in_batches(post, draws, rng)])
+    require_defined(expression, float(np.isnan(values).mean()))
+    return Simulated(values[~np.isnan(values)])
+
+
+def linearised(post: Posterior, expression: str) -> Linear | None:
+    """Return the distribution of an expression's tangent at the estimates, or None if it has none."""
+    node, names = parse(post, expression), post.model.names
+    used = names_in(node)
+    if not used or not set(used) <= set(names):
+        return None
+    picks = np.array([[name == other for other in names] for name in used], dtype=float)
+    coefficients = post.solution.combine(picks)
+    centre, (lower, upper) = coefficients.median(), coefficients.interval(0.5)
+
+    def at(points: Array) -> Array:
+        return evaluate(node, dict(zip(used, points.T, strict=True)))
+
+    with np.errstate(all="ignore"):
+        # Small beside both the value and its spread, yet clear of rounding.
+        steps = np.diag(np.clip(1e-5 * np.abs(centre), 1e-5 * (upper - lower), 1e-2 * (upper - lower)))
+        above, below = centre + steps, centre - steps
+        slopes = (at(above) - at(below)) / np.diag(above - below)
+        offset = at(centre) - slopes @ centre
+    return post.solution.combine(slopes @ picks, offset) if np.isfinite(offset) else None

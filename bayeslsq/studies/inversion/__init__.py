@@ -1,0 +1,1 @@
+"""Inverse prediction: the x that gave some readings."""

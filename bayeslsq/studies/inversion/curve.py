@@ -1,0 +1,149 @@
+"""A fitted curve as a function of one input, with any others held fixed."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.base import Design
+from bayeslsq.design.table import Table
+from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, listing, suggestion
+from bayeslsq.inference.marginals import Linear
+from bayeslsq.inference.priors import LARGEST
+from bayeslsq.kernels import Array
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.crossings import EVERY_SCALE, around, bisect
+
+Range = tuple[float, float]
+
+
+def checked_range(pair: Any, argument: str) -> Range:
+    """Check a pair (low, high). Either end may be infinite."""
+    try:
+        low, high = map(float, pair)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low < high:
+        also = "Normal(mean, sd=...) or " if argument == "prior" else ""
+        raise BayesLsqError(f"`{argument}` must be {also}a pair (low, high) with low < high, not {pair!r}.")
+    return low, high
+
+
+class Curve:
+    """The left side of a model, as written, along the one input that `at` leaves free.
+
+    Attributes
+    ----------
+    name : str
+        That input.
+    bounds : (float, float)
+        The range in which it is sought.
+    """
+
+    def __init__(self, post: Posterior, at: Mapping[str, Any], bounds: Range | None) -> None:
+        self.bounds = (-math.inf, math.inf) if bounds is None else checked_range(bounds, "bounds")
+        self._post, self._mean = post, post.mean.to_numpy()
+        self._design = design = post.model.reader.design
+        self.name, table = _free_input(design, at), Table(dict(at), {})
+        self._fixed = {name: np.ravel(design.read(table, name)) for name in at}
+        for name, value in self._fixed.items():
+            if value.size != 1 or value[0] != value[0]:  # NaN, which isnan cannot ask of a label.
+                raise DataError(f"`at` must give one value for {name!r}, not {at[name]!r}.")
+
+    def distribution(self, x: Array, noise: float = 0.0, extra: float = 0.0) -> Linear:
+        """Return the distribution at each x, with noise as in ``solution.combine``."""
+        rows, offset = self._rows(x)
+        return self._post.solution.combine(rows, offset, noise, extra)
+
+    def height(self, x: Array) -> Array:
+        """Return the posterior mean at each x, which is not finite where the curve has no value."""
+        rows, offset = self._rows(x)
+        return np.asarray(rows @ self._mean + offset)
+
+    def grid(self, *more: Array) -> Array:
+        """Return rising points within the bounds: at every scale, crowded at each bound, and `more`."""
+        low, high = self.bounds
+        even = np.linspace(low, high, 1001) if math.isfinite(high - low) else np.empty(0)
+        x = np.unique(np.concatenate([EVERY_SCALE, even, around(low, 1e-6), around(high, 1e-6), *more]))
+        x = x[(x >= low) & (x <= high) & np.isfinite(x)]
+        # Leave out where the curve or its spread is too large to square, but not where it has no value.
+        rows, offset = self._rows(x)
+        spreads = np.sqrt(self._post.solution.shape_matrix().diagonal())
+        return x[~(np.abs(rows) @ np.fmax(spreads, 1.0) + np.abs(offset) > 1e40 * LARGEST)]
+
+    def solve(self, target: float) -> float:
+        """Return the x at which the mean passes through `target`. There must be exactly one."""
+        roots = self._roots(target)
+        if len(roots) > 1:
+            raise DataError(
+                f"The curve takes that value more than once, at {self.name!r} = "
+                f"{listing(float(f'{root:.6g}') for root in roots)}. Choose a range in which it is monotone, "
+                "as in bounds=(low, high)."
+            )
+        if not len(roots):
+            where = " within the bounds" if np.isfinite(self.bounds).any() else ""
+            raise DataError(
+                f"The fitted curve was not found to reach that value at any {self.name!r}{where}. Check the "
+                "reading, and that the curve has a slope. If it turns, give a range in which it is monotone, "
+                "as in bounds=(low, high)."
+            )
+        return float(roots[0])
+
+    def slope(self, x: float) -> float:
+        """Return the derivative of the mean, from the smallest step that rounding leaves ten digits of."""
+        for step in max(1e-10 * abs(x), 1e-100) * 4.0 ** np.arange(200):
+            ends = np.array([x - step, x + step])
+            low, high = np.column_stack(self._rows(ends)) * np.append(self._mean, 1.0)
+            if not np.abs(high - low).sum() <= 1e-5 * np.abs(high[high != low]).sum():
+                break
+        return float((high - low).sum() / (ends[1] - ends[0]))
+
+    def _roots(self, target: float) -> Array:
+        grid = self.grid()
+        gaps = self.height(grid) - target
+        cells = np.flatnonzero(((gaps[1:] > 0) != (gaps[:-1] > 0)) & np.isfinite(np.diff(gaps)))
+        falls = gaps[cells] > 0
+        found = bisect(lambda x: self.height(x) > target, grid[cells + ~falls], grid[cells + falls])
+        if not len(found):
+            return found
+        # The sign changes at a pole too, but there the gap grows as it is closed in on.
+        return found[np.abs(self.height(found) - target) <= np.abs(gaps[[cells, cells + 1]]).max(axis=0)]
+
+    def _rows(self, x: Array) -> tuple[Array, Array]:
+        columns = {name: np.repeat(value, len(x)) for name, value in self._fixed.items()} | {self.name: x}
+        try:
+            rows, offset = self._design.predictors(columns, len(x))
+        except (ArithmeticError, ValueError, TypeError, IndexError) as error:
+            raise DataError(
+                f"The model cannot be evaluated at every number {self.name!r} ({error}). Give the range "
+                "in which it can, as in bounds=(low, high)."
+            ) from error
+        return rows, np.zeros(len(x)) + (0.0 if offset is None else offset)
+
+
+def _free_input(design: Design, at: Mapping[str, Any]) -> str:
+    if design.is_verbatim:
+        raise UnsupportedError(
+            "A design matrix does not say how its columns depend on x. State the model as an equation, "
+            "such as 'y = a + b*x'."
+        )
+    if not hasattr(at, "keys"):
+        raise DataError(f"`at` must map inputs to their values, as in at={{'site': 'b'}}, but is {at!r}.")
+    for name in at.keys() - set(design.inputs):
+        raise DataError(
+            f"`at` names {name!r}, but the inputs are {listing(design.inputs)}."
+            f"{suggestion(name, design.inputs)}"
+        )
+    free = [name for name in design.inputs if name not in at]
+    if len(free) != 1 or free[0] in getattr(design, "categories", ()):
+        raise UnsupportedError(
+            f"This needs exactly one numeric input to be free, but the free inputs are: "
+            f"{listing(free) or 'none'}. Hold every other one fixed, as in at={{'name': value}}."
+        )
+    if free[0] in design.outputs:
+        raise UnsupportedError(
+            f"The left side of {design.text!r} depends on {free[0]!r} too, so a reading alone does not give "
+            f"its value. Rewrite the model with {free[0]!r} on the right side only."
+        )
+    return free[0]

@@ -1,0 +1,115 @@
+"""Search a fitted curve for the inputs that could have given some readings."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.errors import (
+    ImproperError,
+    require_kind,
+)
+from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT, probability
+from bayeslsq.inference.priors import Normal
+from bayeslsq.kernels import Array
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.checks import LEVEL
+from bayeslsq.studies.crossings import around, stretches
+from bayeslsq.studies.inversion.curve import Curve, Range
+from bayeslsq.studies.inversion.result import Inversion
+from bayeslsq.studies.inversion.tabulation import tabulate
+from bayeslsq.studies.inversion.target import Target, target_of
+
+
+def invert(
+    post: Posterior,
+    y: ArrayLike,
+    *,
+    mean_response: bool = False,
+    noise_sd: ArrayLike | None = None,
+    at: Mapping[str, Any] | None = None,
+    bounds: Range | None = None,
+    prior: Normal | Range | None = None,
+    prob: float = 0.95,
+) -> Inversion:
+    """Find the input that gave a new reading, as when a calibration curve is put to use.
+
+    Parameters
+    ----------
+    post : Posterior
+    y : float or sequence
+        One reading, or repeated readings at one unknown x, in the units of the response's column. If
+        the left side reads several columns, as ``V/I`` does, it is in the units of a prediction.
+    mean_response : bool
+        Whether `y` is a value of the curve itself, which has no noise.
+    noise_sd : float or sequence, optional
+        The known sd of each reading, in place of the model's noise and on the same scale.
+    at : mapping, optional
+        The value of every input but the one to find.
+    bounds : (float, float), optional
+        The range to search, for a curve that turns or is not defined everywhere.
+    prior : Normal or (float, float), optional
+        A prior on x, normal or uniform between two ends. With it the result has a `posterior`.
+    prob : float
+        The probability that each interval holds.
+    """
+    require_kind(post, Posterior, "invert")
+    model, prob = post.model, probability(prob)
+    if not mean_response:  # Under dynamics, the new readings are the next row.
+        post = Posterior(model, model.dynamics.ahead(post.digest, model.joint_prior))
+    curve = Curve(post, at or {}, bounds)
+    with np.errstate(all="ignore"):
+        target = target_of(model, y, mean_response, noise_sd)
+        forecast = partial(curve.distribution, noise=target.noise, extra=target.extra)
+        estimate = curve.solve(target.value)
+        uncertainty, dof, wald = _propagate(
+            forecast(np.array([estimate])), estimate, curve.slope(estimate), prob
+        )
+        width = min(uncertainty, wald[1] - wald[0])
+        near = around(estimate, width)
+
+        def is_plausible(x: Array) -> Array:
+            return (np.abs(forecast(x).cdf(target.value) - 0.5) <= prob / 2) | (x == estimate)
+
+        fieller = np.clip(stretches(is_plausible, curve.grid(near)), *curve.bounds)
+        posterior = None
+        if prior is not None:
+            if not 0 < width < math.inf:
+                raise ImproperError(NO_PROPER_POSTERIOR)
+            posterior = tabulate(prior, lambda x: forecast(x).logpdf(target.value), near, curve.bounds)
+    return Inversion(
+        name=curve.name,
+        unit=model.units.get(curve.name, ""),
+        readings=target.readings,
+        estimate=estimate,
+        standard_uncertainty=uncertainty,
+        dof=dof,
+        prob=prob,
+        wald=wald,
+        fieller=tuple((start, end) for start, end in fieller.tolist()),
+        posterior=posterior,
+        warnings=tuple(_warnings(post, curve.name, target, fieller)),
+    )
+
+
+def _propagate(forecast: Marginal, x: float, slope: float, prob: float) -> tuple[float, float, Range]:
+    """Carry the forecast at `x` back along the tangent: return the uncertainty, dof and Wald interval."""
+    spread, dof = (
+        (forecast.scale, forecast.dof) if isinstance(forecast, StudentT) else (forecast.std(), math.nan)
+    )
+    lower, upper = np.sort(x + (forecast.mean() - np.ravel(forecast.interval(prob))) / slope).tolist()
+    return np.abs(spread / slope).item(), np.asarray(dof).item(), (lower, upper)
+
+
+def _warnings(post: Posterior, name: str, target: Target, fieller: Array) -> Iterator[str]:
+    if len(fieller) > 1 or np.isinf(fieller).any():
+        yield f"The curve is too uncertain to bound {name}. Do not rely on the ± or the Wald interval."
+    noise = post.solution.combine(np.zeros(len(post.model.names)), 0.0, target.noise, target.extra)
+    if target.readings > 1 and target.stray and 2 * target.readings * noise.cdf(-target.stray) < LEVEL:
+        yield (
+            "These readings differ by more than their noise explains, yet were averaged as repeats of one "
+            "unknown. If they are of different samples, invert each alone."
+        )

@@ -1,0 +1,74 @@
+"""New readings, reduced to the one value that the curve must reach."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.errors import DataError
+from bayeslsq.inference.priors import LARGEST
+from bayeslsq.kernels import Array
+from bayeslsq.model import Model
+
+
+class Target(NamedTuple):
+    """The mean of some readings, on the scale of the left side.
+
+    Attributes
+    ----------
+    value : float
+    readings : int
+        How many were averaged. Zero for a mean response.
+    noise, extra : float
+        The sd of `value` is ``hypot(noise * sigma, extra)``.
+    stray : float
+        The largest gap of a reading from `value`, scaled to have no more than that sd.
+    """
+
+    value: float
+    readings: int = 0
+    noise: float = 0.0
+    extra: float = 0.0
+    stray: float = 0.0
+
+
+def target_of(model: Model, y: ArrayLike, mean_response: bool, noise_sd: ArrayLike | None) -> Target:
+    """Check and average the readings. The parameters are those of `invert`."""
+    design, noise = model.reader.design, model.reader.noise
+    given = _numbers(y, "y")
+    values = observed = design.observed({design.outputs[0]: given}) if len(design.outputs) == 1 else given
+    if design.log_rate:
+        values = np.log(observed) / design.log_rate
+    if not np.isfinite(values).all():
+        raise DataError(
+            f"The left side of {design.text!r} has no value at {given[~np.isfinite(values)][0]:g}. Check "
+            "that reading."
+        )
+    if mean_response:
+        if len(given) > 1 or noise_sd is not None:
+            raise DataError("A mean response is one exact value. For readings, leave `mean_response` out.")
+        return Target(float(values[0]))
+    if noise_sd is None and (noise.sd_column or noise.cov is not None):
+        raise DataError("Each reading has a noise of its own here, so give these readings' sd as `noise_sd`.")
+    sds = np.ones(1) if noise_sd is None else _numbers(noise_sd, "noise_sd")
+    if len(sds) not in (1, len(given)) or (sds <= 0).any():
+        raise DataError("`noise_sd` must be one number above zero, or one for each reading.")
+    sds = np.broadcast_to(sds, len(given))
+    if noise.on_response:
+        sds = sds / (design.log_rate * observed)
+    weights = (sds.min() / sds) ** 2
+    mean, sd = float(np.average(values, weights=weights)), float(sds.min() / np.sqrt(weights.sum()))
+    stray = sd * float(np.abs((values - mean) / sds).max())
+    if noise_sd is None:
+        return Target(mean, len(given), noise=sd, stray=stray)
+    return Target(mean, len(given), extra=sd, stray=stray)
+
+
+def _numbers(values: Any, argument: str) -> Array:
+    try:
+        numbers = np.atleast_1d(np.array(values, dtype=float))
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    if numbers.ndim != 1 or not len(numbers) or not (np.abs(numbers) <= LARGEST).all():
+        raise DataError(f"`{argument}` must be a finite number, or a list of them.")
+    return numbers

@@ -116,6 +116,38 @@ def test_several_files_fit_as_one_table(monkeypatch, whole_bytes):
     assert re.search("'mA'.*'A'", refusal("fit 'Voltage ~ Current' ohm.csv milli.csv"))
 
 
+@pytest.mark.parametrize("whole_bytes", [0, 10**6], ids=["in pieces", "whole"])
+def test_files_of_one_command_are_held_to_each_other(monkeypatch, whole_bytes):
+    monkeypatch.setattr(sys.modules["bayeslsq.cli.fit"], "_WHOLE_BYTES", whole_bytes)
+    files = {
+        "micro.csv": "x (µA),y\n1,2\n2,4\n",
+        "ascii.csv": "x (uA),y\n3,6\n",
+        "dates.csv": "x,y\n2021-01-05,1\n2021-01-06,2\n",
+        "serial.csv": "x,y\n44203,3\n",
+        "empty.csv": "x,y\n",
+    }
+    for name, text in files.items():
+        Path(name).write_text(text, encoding="utf-8")
+    assert run_json("fit 'y ~ x' micro.csv ascii.csv")["n"] == 3
+    assert means(run_json("fit 'y ~ x' empty.csv dates.csv"))[1] == approx(1 / 86_400)
+    assert "'44203', which is not a date" in refusal("fit 'y ~ x' dates.csv serial.csv")
+    assert "serial.csv has plain numbers" in refusal("fit 'y ~ x' serial.csv dates.csv")
+
+
+@pytest.mark.parametrize("whole_bytes", [0, 10**6], ids=["in pieces", "whole"])
+def test_a_copy_in_another_format_is_refused_unless_the_user_insists(monkeypatch, whole_bytes):
+    monkeypatch.setattr(sys.modules["bayeslsq.cli.fit"], "_WHOLE_BYTES", whole_bytes)
+    table = pd.DataFrame(LINE).assign(site="north")
+    table.to_csv("line.csv", index=False)
+    table[::-1].to_parquet("line.parquet")
+    for command in ("fit 'y ~ x' 'line.*'", "fit 'y ~ x' 'line.*' --by site", "track 'y ~ x' 'line.*'"):
+        assert re.search(r"of line\.parquet.*from line\.csv.*--force", run(command, status=2).stderr)
+    assert run_json("fit 'y ~ x' 'line.*' --force")["n"] == 10
+    with pytest.raises(bl.DataError, match="force=True"):
+        bl.fit_files(line(), "line.*")
+    assert bl.fit_files(line(), "line.*", force=True).n == 10
+
+
 def test_files_fit_on_a_cluster():
     from distributed import LocalCluster
 

@@ -16,7 +16,7 @@ from pytest import approx
 
 import bayeslsq as bl
 from bayeslsq.cli import keeping, output
-from bayeslsq.cli.fingerprints import AlreadyHeld
+from bayeslsq.files.fingerprints import AlreadyHeld
 from bayeslsq.files.saved import SavedFit
 
 HEADER = "Current (A),Voltage (V)\n"

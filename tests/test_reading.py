@@ -364,7 +364,7 @@ def test_sources_that_cannot_be_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"decimals": ","}, {"decimal": ";"}, {"encoding": "hex"}, {"date_order": True}]
+    "options", [{"decimals": ","}, {"decimal": ";"}, {"encoding": "hex"}, {"date_order": True}, {"header": 0}]
 )
 def test_bad_options(options):
     with pytest.raises(bl.ModelError):

@@ -83,6 +83,12 @@ def test_errors_and_totals_in_a_sheet_are_refused(last, message):
         bl.read(workbook(data=[["run", "x", "y"], ["a", 1, 2], ["b", 3, 4], last]), LINE)
 
 
+def test_unlabelled_means_in_a_sheet_are_refused():
+    rows = [["x", "y"], [1, 2.1], [2, 3.9], [4, 8.2], [7 / 3, 14.2 / 3]]
+    with pytest.raises(bl.DataError, match="Line 5 seems to sum up"):
+        bl.read(workbook(data=rows), LINE)
+
+
 def test_stored_times():
     moments = [datetime(2021, 2, 9), datetime(2021, 2, 9, 13, 5, 7)]
     assert (

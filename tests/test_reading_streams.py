@@ -12,15 +12,15 @@ import pyarrow.csv
 import pytest
 
 import bayeslsq as bl
-from bayeslsq.files.reading import source
-from bayeslsq.files.tables import follow, read_chunks
+from bayeslsq.files.reading import stream
+from bayeslsq.files.tables import read_chunks
 
 LINE = bl.Model("y ~ x")
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 10_001)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 10_001)
 
 
 def file_of(lines, end="\n", encoding="utf-8"):
@@ -83,6 +83,8 @@ def test_a_fault_far_down_is_named(line, message):
 def test_faults_that_a_fast_parser_would_pass():
     with pytest.raises(bl.DataError, match="Line 3002 is marked 'Sum'"):
         bl.read(file_of(["n,x,y", *["1,0.5,2"] * 3000, "Sum,1500,6000"]), LINE)
+    with pytest.raises(bl.DataError, match="Line 3002 seems to sum up"):
+        list(read_chunks(file_of(["x,y", *["0.5,2", "1.5,3"] * 1500, "3000,7500"]), LINE))
     with pytest.raises(bl.DataError, match="Line 3002 has 3 cells"):
         bl.read(file_of(["x,y", *["0.5,2,"] * 3000, "0,5,2"]), LINE)
     with pytest.raises(bl.DataError, match="starts with text, such as 'OVERLOAD'"):
@@ -112,7 +114,7 @@ def test_a_column_that_starts_empty_takes_its_type_later():
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_memory_stays_far_below_the_size_of_the_file(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 1 << 16)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(120_000, 3)), columns=["x", "unused", "y"])
     path = tmp_path / f"long.{suffix}"
     if suffix == "csv":
@@ -139,8 +141,8 @@ def test_a_header_alone_gives_one_empty_chunk():
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_each_row_of_a_pipe_is_given_before_the_next_is_written(end):
     reading, writing = os.pipe()
-    with open(reading, "rb") as stream, ThreadPoolExecutor(1) as pool, open(writing, "wb", 0) as pipe:
-        rows = follow(stream, LINE)
+    with open(reading, "rb") as incoming, ThreadPoolExecutor(1) as pool, open(writing, "wb", 0) as pipe:
+        rows = read_chunks(incoming, LINE, live=True)
         pipe.write(end.join([b"Logger 2", b"X;Y", b"s;m", b""]))
         for line, (text, x) in enumerate([(b"0,5;1", 0.5), (b"1,234;2", 1.234)], 4):
             arrival = pool.submit(next, rows)
@@ -154,7 +156,7 @@ def test_each_row_of_a_pipe_is_given_before_the_next_is_written(end):
 def test_a_pipes_rows_before_a_bad_one_are_given_first(bad):
     seen = []
     with pytest.raises(bl.DataError, match="ine 5"):
-        for frame in follow(file_of(["x,y", "1,2", "2,3", "3,4", bad, "5,6"]), LINE):
+        for frame in read_chunks(file_of(["x,y", "1,2", "2,3", "3,4", bad, "5,6"]), LINE, live=True):
             seen += frame["x"].tolist()
     assert seen == [1, 2, 3]
 
@@ -162,5 +164,5 @@ def test_a_pipes_rows_before_a_bad_one_are_given_first(bad):
 def test_an_endless_pipe_with_the_wrong_header_is_refused_soon():
     lines = iter(["a,b\n", *["1,2\n"] * 1000])
     with pytest.raises(bl.DataError, match="no column 'x'"):
-        next(follow(lines, LINE))
+        next(read_chunks(lines, LINE, live=True))
     assert len(list(lines)) > 980

@@ -245,5 +245,5 @@ def test_a_path_that_cannot_be_written_is_named_and_left_alone(path):
         with pytest.raises(bl.FileError, match="Cannot write"):
             bl.save(OHM.prior, target)
     assert path.is_fifo()
-    with pytest.raises(bl.BayesLsqError, match=r"model\.prior"):
+    with pytest.raises(bl.BayesLsqError, match="takes a Posterior first"):
         bl.save(OHM, path)

@@ -1,29 +1,27 @@
 """The command `fit`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.fingerprints import Ledger
+from bayeslsq.cli.data import blaming, is_stream, paths_from, read_whole
 from bayeslsq.cli.models import model_from
-from bayeslsq.cli.output import (
-    print_description,
-    print_json,
-    print_table,
-    progress,
-    rows_text,
-    tell,
-)
-from bayeslsq.cli.paths import check_outputs, expand, is_stream, save_fit
-from bayeslsq.cli.tables import blaming, read_whole
+from bayeslsq.cli.output import print_description, print_json, print_table, progress, rows_text, tell
+from bayeslsq.cli.saving import check_outputs, save_fit
 from bayeslsq.errors import listing, suggestion
+from bayeslsq.files.fingerprints import Ledger
 from bayeslsq.files.saved import SavedFit
 from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.report.text import terminal_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FAILED_CHECK = 1
 #: Data up to this size are read whole, so that outlying rows can be looked for.
@@ -47,6 +45,7 @@ _WHOLE_BYTES = 8_000_000
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="The sampler's seed (0)."
 )
 @options.save
+@options.force
 @click.option("--report", metavar="REPORT.html", help="Write one page with the results, plots and checks.")
 @click.option("--by", metavar="COLUMN", multiple=True, help="Fit each group of rows apart. Repeatable.")
 @click.option("--scheduler", metavar="ADDRESS", help="Read and fit the files on this Dask cluster.")
@@ -62,6 +61,7 @@ def fit(
     check: bool,
     seed: int,
     save: str | None,
+    force: bool,
     report: str | None,
     by: Sequence[str],
     scheduler: str | None,
@@ -76,39 +76,40 @@ def fit(
     MODEL is a TOML file, a formula, an equation with --prior options, or one of the curves exponential,
     power_law, logarithmic and 'polynomial(2)'. DATA is any number of files or patterns, or standard input.
     """
-    if by and (
-        check or save or report or scheduler or any(wording.values()) or form not in ("text", "json", "csv")
-    ):
+    needs_one_fit = check or save or report or scheduler is not None or any(wording.values())
+    if by and (needs_one_fit or form not in ("text", "json", "csv")):
         raise click.UsageError(
             "--by prints one table, as text, JSON or CSV. It cannot be used with --check, --save, --report, "
             "--scheduler, --derive, --hdi or --concise."
         )
-    if check and scheduler:
+    if check and scheduler is not None:
         raise click.UsageError("--check needs all the rows on this machine. Leave out --scheduler.")
-    model, paths = model_from(statement, changes), expand(data)
-    check_outputs([statement, *paths], {"--save": save, "--report": report})
+    model, paths = model_from(statement, changes), paths_from(data)
+    check_outputs([statement, *paths], save, report)
+    ledger = Ledger(force=force) if save or len(paths) > 1 else None
+    units, derived = changes.get("units", {}), wording.get("derived", {})
     if by:
-        table = read_whole(paths, model, reading | {"extra": list(by)})
-        _check_units(changes, model.rows(table)[0] if "units" in changes else model, by, False)
-        _print_groups(bl.fit_groups(model, table, list(by)), len(by), form, prob)
+        rows = read_whole(paths, model, reading | {"extra": list(by)}, ledger)
+        with blaming(paths):
+            if units:
+                _check_units(units, model.rows(rows)[0], by, is_saved=False)
+            _print_groups(bl.fit_groups(model, rows, list(by)), len(by), form, prob)
         return
 
-    ledger, table = Ledger() if save else None, None
     if scheduler is not None:
-        posterior = _fit_on_cluster(model, paths, scheduler, reading)
+        posterior, table = _fit_on_cluster(model, paths, scheduler, reading, ledger), None
+    elif check or report or model.reader.noise.cov is not None or _are_small(paths):
+        table = read_whole(paths, model, reading, ledger)
+        with blaming(paths):
+            posterior = model.fit(table)
     else:
-        whole = check or bool(report) or model.reader.noise.cov is not None
-        posterior, table = _fit_here(model, paths, whole, reading, ledger)
+        posterior, table = _fit_in_chunks(model, paths, reading, ledger)
     if not save:  # A fit that is saved may be completed by later rows.
         _require_answer(posterior)
-    elif scheduler:
-        tell(
-            "The workers keep no fingerprints, so `update` will not know these files if it meets them again."
-        )
-
-    _check_units(changes, posterior.model, wording.get("derived") or (), bool(save))
+    _check_units(units, posterior.model, derived, is_saved=bool(save))
     description = bl.describe(posterior, table, prob, **wording)
     save_fit(SavedFit(posterior, ledger.sources if ledger else ()), save)
+
     outcome = None
     if check:
         tell("Sampling with PyMC...")
@@ -116,53 +117,50 @@ def fit(
     if report:
         source = None if any(map(is_stream, paths)) else paths
         bl.write_report(
-            posterior,
-            table,
-            report,
-            check=outcome,
-            source=source,
-            seed=seed,
-            prob=prob,
-            derived=wording.get("derived", ()),
+            posterior, table, report, check=outcome, source=source, seed=seed, prob=prob, derived=derived
         )
     _print_results(description, outcome, form)
     if outcome is not None and not outcome.passed:
         raise click.exceptions.Exit(FAILED_CHECK)
 
 
-def _fit_here(
-    model: bl.Model, paths: list[str], whole: bool, reading: dict[str, Any], ledger: Ledger | None
-) -> tuple[bl.Posterior, Any]:
-    """Return the posterior, and the rows if they were needed whole or are few."""
-    if whole or (not any(map(is_stream, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES):
-        table = read_whole(paths, model, reading, ledger)
-        with blaming(paths):
-            return model.fit(table), table
-    only: list[Any] = []  # The rows, so long as they have all come in one piece.
+def _are_small(paths: list[str]) -> bool:
+    return not any(map(is_stream, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
+
+
+def _fit_in_chunks(
+    model: bl.Model, paths: list[str], reading: dict[str, Any], ledger: Ledger | None
+) -> tuple[bl.Posterior, pd.DataFrame | None]:
+    """Return the posterior, and the rows too if they all came in one chunk, as those of a short pipe do."""
+    from bayeslsq.files.chunks import fit_sources
+
+    count, last = 0, None
     with progress(paths) as advance:
 
-        def note(path: str, frame: Any) -> None:
-            only[:] = [None] if only else [frame]
+        def note(path: str, frame: pd.DataFrame) -> None:
+            nonlocal count, last
+            count, last = count + 1, frame
             advance(path, len(frame))
-            if ledger:
-                ledger.add(path, frame)
 
-        return bl.fit_files(model, paths, progress=note, **reading), only[0]
+        posterior = fit_sources(model, paths, reading, ledger, note)
+    return posterior, last if count == 1 else None
 
 
-def _fit_on_cluster(model: bl.Model, paths: list[str], address: str, reading: dict[str, Any]) -> bl.Posterior:
+def _fit_on_cluster(
+    model: bl.Model, paths: list[str], address: str, reading: dict[str, Any], ledger: Ledger | None
+) -> bl.Posterior:
     from bayeslsq.bridges.dask import fit_files_on_cluster
 
     with progress(paths) as advance:
         return fit_files_on_cluster(model, paths, address, progress=advance, **reading)
 
 
-def _check_units(changes: dict[str, Any], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:
+def _check_units(units: Iterable[str], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:
     """Refuse a --unit that labels nothing. In a saved fit it may be meant for a later --derive."""
     design = model.reader.design
     labelled = (*model.reader.names, *design.parts, design.response, *model.names, *design.antilogs)
     known = dict.fromkeys((*labelled, "sigma", *others))
-    for name in changes.get("units", ()):
+    for name in units:
         if name not in known:
             message = f"--unit names {name!r}, which is none of {listing(known)}.{suggestion(name, known)}"
             if not is_saved:
@@ -196,11 +194,11 @@ def _print_groups(groups: Any, key_count: int, form: str, prob: float) -> None:
     if form != "json":
         print_table(table, form)
         return
-    keys = table.columns[:key_count]
+    key_names = list(table.columns[:key_count])
     found: dict[Any, Any] = {}
     for row in table.to_dict("records"):
-        key = {name: row.pop(name) for name in keys}
+        key = {name: row.pop(name) for name in key_names}
         group = {"key": key, "n": row.pop("n"), "identified": row.pop("identified"), "parameters": {}}
-        name = row.pop("parameter")
-        found.setdefault(tuple(key.values()), group)["parameters"][name] = row
+        parameter = row.pop("parameter")
+        found.setdefault(tuple(key.values()), group)["parameters"][parameter] = row
     print_json({"prob": prob, "dropped": groups.dropped, "groups": list(found.values())})

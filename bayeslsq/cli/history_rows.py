@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from bayeslsq.model import Model
 
 _WIDTH = 12
+_SCORES_IN_TEXT = ("innovation", "innovation_sd")
+_SCORES = (*_SCORES_IN_TEXT, "forecast", "log_score")
 
 
 class HistoryPrinter:
@@ -32,14 +34,14 @@ class HistoryPrinter:
             return
         labels = {"line": frame.index.tolist()}
         if time := model.dynamics.time:
-            labels["time"] = (
-                frame[time].astype(str) if frame[time].dtype.kind in "mM" else frame[time]
-            ).tolist()
+            times = frame[time]
+            labels["time"] = (times.astype(str) if times.dtype.kind in "mM" else times).tolist()
         estimates = {"mean": path.mean.to_numpy(), "sd": path.sd.to_numpy()}
         scores = {}
         if isinstance(path, History):
-            estimates |= {"gain": path.gain.to_numpy()} if self._gain else {}
-            kinds = ["innovation", "innovation_sd"] + ["forecast", "log_score"] * (self._form != "text")
+            if self._gain:
+                estimates["gain"] = path.gain.to_numpy()
+            kinds = _SCORES_IN_TEXT if self._form == "text" else _SCORES
             scores = {kind: getattr(path, kind).to_numpy() for kind in kinds}
         if self._form == "json":
             _print_json(labels, model.names, estimates, scores)
@@ -61,11 +63,11 @@ class HistoryPrinter:
     def _print_text(self, labels: dict[str, Any], headings: list[str], numbers: Any) -> None:
         headings = [one_line(heading) for heading in headings]
         widths = [max(_WIDTH, len(heading)) for heading in headings]
-        start = "%6s" + " %19s" * ("time" in labels)
+        start = "%6s %19s" if "time" in labels else "%6s"
         if not self._started:
             click.echo((start + "".join(f" %{width}s" for width in widths)) % (*labels, *headings))
         layout = start + "".join(f" %{width}.6g" for width in widths)
-        click.echo("\n".join(map(layout.__mod__, zip(*labels.values(), *numbers.T.tolist(), strict=True))))
+        click.echo("\n".join(layout % row for row in zip(*labels.values(), *numbers.T.tolist(), strict=True)))
 
 
 def _print_json(

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bayeslsq.cli.fingerprints import AlreadyHeld
 from bayeslsq.cli.output import rows_text, tell
-from bayeslsq.cli.paths import save_fit
+from bayeslsq.cli.saving import save_fit
 from bayeslsq.errors import FileError
+from bayeslsq.files.fingerprints import AlreadyHeld
 from bayeslsq.files.saved import SavedFit
 
 _SECONDS_BETWEEN_SAVES = 10.0
@@ -18,36 +18,21 @@ _SECONDS_BETWEEN_SAVES = 10.0
 
 @dataclass
 class Latest:
-    """The fit so far."""
+    """The fit so far, and the last that was saved."""
 
     fit: SavedFit
+    saved: SavedFit
 
 
 @contextmanager
 def keeping(start: SavedFit, path: str | None) -> Iterator[Latest]:
     """Save the latest fit every few seconds, rows or no rows, and again if the block is cut short."""
-    latest, saved, finished = Latest(start), Latest(start), threading.Event()
-
-    def save_regularly() -> None:
-        while not finished.wait(_SECONDS_BETWEEN_SAVES):
-            if (fit := latest.fit) is not saved.fit:
-                try:
-                    save_fit(fit, path)
-                    saved.fit = fit
-                except FileError as error:
-                    tell(f"{error} The stream goes on, and the save will be tried again.")
-
-    saver = threading.Thread(target=save_regularly, daemon=True)
-    saver.start()
+    latest = Latest(start, start)
     try:
-        try:
-            with _terminating_gently():
-                yield latest
-        finally:
-            finished.set()
-            saver.join()
+        with _saving_regularly(latest, path), _terminating_gently():
+            yield latest
     except AlreadyHeld:
-        if saved.fit is not start:  # What was saved counts some rows twice.
+        if latest.saved is not start:  # What was saved counts some rows twice.
             save_fit(start, path)
         raise
     except BaseException:
@@ -55,6 +40,28 @@ def keeping(start: SavedFit, path: str | None) -> Iterator[Latest]:
             save_fit(latest.fit, path)
             tell(f"Saved the fit to {path}, as it was after {rows_text(latest.fit.posterior.n)}.")
         raise
+
+
+@contextmanager
+def _saving_regularly(latest: Latest, path: str | None) -> Iterator[None]:
+    finished = threading.Event()
+
+    def save_until_finished() -> None:
+        while not finished.wait(_SECONDS_BETWEEN_SAVES):
+            if (fit := latest.fit) is not latest.saved:
+                try:
+                    save_fit(fit, path)
+                    latest.saved = fit
+                except FileError as error:
+                    tell(f"{error} The stream goes on, and the save will be tried again.")
+
+    saver = threading.Thread(target=save_until_finished, daemon=True)
+    saver.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        saver.join()
 
 
 @contextmanager

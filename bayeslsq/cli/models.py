@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from bayeslsq.cli.spelling import read_call, split
 from bayeslsq.errors import BayesLsqError, FileError, ModelError, suggestion
 from bayeslsq.files.model_file import read_recipe
-from bayeslsq.files.records import CURVES, Recipe, follow
+from bayeslsq.files.records import CURVES, Recipe, model_from_recipe
 from bayeslsq.files.saved import SavedFit, read_fit
 from bayeslsq.model import Model
 
@@ -15,7 +16,7 @@ _NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
 
 
 def is_saved_fit(text: str) -> bool:
-    """Whether MODEL names a saved fit. No TOML file starts with a brace."""
+    """Tell whether MODEL names a saved fit. No TOML file starts with a brace."""
     if not os.path.isfile(text):
         return text.lower().endswith(".json")
     with open(text, "rb") as file:
@@ -44,18 +45,18 @@ def model_from(text: str, changes: dict[str, Any]) -> Model:
         if key == "priors":
             value = {_prior_key(name): prior for name, prior in value.items()}
         keywords[key] = keywords.get(key, {}) | value if isinstance(value, dict) else value
-    return follow(recipe)
+    return model_from_recipe(recipe)
 
 
 def _prior_key(text: str) -> str | tuple[str, ...]:
-    names = [name.removeprefix("`").removesuffix("`") for name in split(text, ",")]
+    names = [name.removeprefix("`").removesuffix("`") for name in split(text)]
     return names[0] if len(names) == 1 else tuple(names)
 
 
 def _recipe(text: str) -> Recipe:
     curve = re.fullmatch(r"(\w+)(\(.*\))?", text.strip(), re.DOTALL)
     if curve and curve[1] in CURVES and "~" not in text:
-        return read_call(text, {curve[1]: _polynomial if curve[1] == "polynomial" else _curve(curve[1])})
+        return read_call(text, {curve[1]: _curve(curve[1])})
     if is_saved_fit(text) and os.path.exists(text):
         raise ModelError(f"{text!r} is a saved fit, not a model. To add rows to it, use `bayeslsq update`.")
     if text.lower().endswith(".toml") or os.path.exists(text):
@@ -77,9 +78,8 @@ def _recipe(text: str) -> Recipe:
     )
 
 
-def _curve(name: str) -> Any:
+def _curve(name: str) -> Callable[..., Recipe]:
+    """Return a function with the arguments that MODEL may give a curve. The options give the others."""
+    if name == "polynomial":
+        return lambda degree, x="x", y="y": Recipe(CURVES[name], degree=degree, x=x, y=y)
     return lambda x="x", y="y": Recipe(CURVES[name], x=x, y=y)
-
-
-def _polynomial(degree: int, x: str = "x", y: str = "y") -> Recipe:
-    return Recipe(CURVES["polynomial"], degree=degree, x=x, y=y)

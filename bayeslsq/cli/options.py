@@ -11,9 +11,11 @@ import click
 from bayeslsq.cli.spelling import named_expressions, pairs, read_call, read_noise, single, split
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+#: Makes an option's decorator, given the name under which its value is passed.
+Maker: TypeAlias = Callable[[str], Decorator]
 
 
-def _bundle(argument: str, options: dict[str, tuple[str, dict[str, Any]]]) -> Decorator:
+def _bundle(argument: str, **options: Maker) -> Decorator:
     """Return a decorator that adds options, and passes on those that were given as one dict."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,68 +25,71 @@ def _bundle(argument: str, options: dict[str, tuple[str, dict[str, Any]]]) -> De
             return command(**values, **{argument: given})
 
         decorated: Any = bundled
-        for name, (flag, settings) in reversed(options.items()):
-            decorated = click.option(flag, name, **settings)(decorated)
+        for name, make in reversed(options.items()):
+            decorated = make(name)(decorated)
         return decorated
 
     return decorate
 
 
-def _one(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> tuple[str, dict[str, Any]]:
-    return flag, {"metavar": metavar, "help": help, "callback": single(read)}
+def _option(flag: str, help: str, **settings: Any) -> Maker:
+    return lambda name: click.option(flag, name, help=help, **settings)
 
 
-def _many(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> tuple[str, dict[str, Any]]:
-    return flag, {
-        "metavar": metavar,
-        "help": f"{help} Repeatable.",
-        "callback": pairs(read),
-        "multiple": True,
-    }
+def _one(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> Maker:
+    return _option(flag, help, metavar=metavar, callback=single(read))
 
 
-def _choice(flag: str, choices: list[str], help: str) -> tuple[str, dict[str, Any]]:
-    return flag, {"type": click.Choice(choices), "help": help}
+def _many(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> Maker:
+    return _option(flag, f"{help} Repeatable.", metavar=metavar, callback=pairs(read), multiple=True)
 
 
 #: Gives a command `changes`: arguments of `Model`.
 model_options = _bundle(
     "changes",
-    {
-        "priors": _many(
-            "--prior", "NAME=PRIOR", "A prior, such as 'R=Normal(4, sd=3)' or b=flat.", read_call
-        ),
-        "noise_sd": _one(
-            "--noise-sd", "SD", "A number, a column, or a prior such as 'HalfNormal(0.5)'.", read_noise
-        ),
-        "log_noise_sd": _one(
-            "--log-noise-sd", "SD", "For exponential and power_law: sd of log(y).", read_noise
-        ),
-        "response_sd": _one("--response-sd", "SD", "For an equation in log(y): the sd of y.", read_noise),
-        "weights": _one("--weights", "COLUMN", "Relative precisions."),
-        "counts": _one("--counts", "COLUMN", "How many times each row was seen."),
-        "dynamics": _one(
-            "--dynamics", "RULE", "'Forgetting(0.98)', 'Window(250)' or 'Drift(step_sd=0.01)'.", read_call
-        ),
-        "columns": _many("--column", "NAME=HEADING", "The column that holds a name."),
-        "units": _many("--unit", "NAME=UNIT", "The label of a column or parameter."),
-        "levels": _many(
-            "--levels", "NAME=A,B,...", "A category's levels, baseline first.", lambda text: split(text, ",")
-        ),
-        "missing": _choice("--missing", ["error", "drop"], "What becomes of a row with an empty cell."),
-    },
+    priors=_many("--prior", "NAME=PRIOR", "A prior, such as 'R=Normal(4, sd=3)' or b=flat.", read_call),
+    noise_sd=_one(
+        "--noise-sd", "SD", "A number, a column, or a prior such as 'HalfNormal(0.5)'.", read_noise
+    ),
+    log_noise_sd=_one("--log-noise-sd", "SD", "For exponential and power_law: sd of log(y).", read_noise),
+    response_sd=_one("--response-sd", "SD", "For an equation in log(y): the sd of y.", read_noise),
+    weights=_one("--weights", "COLUMN", "Relative precisions."),
+    counts=_one("--counts", "COLUMN", "How many times each row was seen."),
+    dynamics=_one(
+        "--dynamics", "RULE", "'Forgetting(0.98)', 'Window(250)' or 'Drift(step_sd=0.01)'.", read_call
+    ),
+    columns=_many("--column", "NAME=HEADING", "The column that holds a name."),
+    units=_many("--unit", "NAME=UNIT", "The label of a column or parameter."),
+    levels=_many("--levels", "NAME=A,B,...", "A category's levels, baseline first.", split),
+    missing=_option(
+        "--missing", "What becomes of a row with an empty cell.", type=click.Choice(["error", "drop"])
+    ),
 )
 
 #: Gives a command `reading`: options of `read`.
 read_options = _bundle(
     "reading",
-    {
-        "decimal": _choice("--decimal", [".", ","], "The decimal mark, if the file leaves it open."),
-        "date_order": _choice("--date-order", ["dmy", "mdy", "ymd"], "Likewise for dates."),
-        "encoding": _one("--encoding", "NAME", "The text encoding, such as cp1252."),
-        "sheet": _one("--sheet", "NAME", "The sheet of a workbook, by name or number."),
-        "header": _one("--header", "A,B,...", "The headings of data that have none."),
-    },
+    decimal=_option(
+        "--decimal", "The decimal mark, if the file leaves it open.", type=click.Choice([".", ","])
+    ),
+    date_order=_option("--date-order", "Likewise for dates.", type=click.Choice(["dmy", "mdy", "ymd"])),
+    encoding=_one("--encoding", "NAME", "The text encoding, such as cp1252."),
+    sheet=_one("--sheet", "NAME", "The sheet of a workbook, by name or number."),
+    header=_one("--header", "A,B,...", "The headings of data that have none."),
+)
+
+#: Gives a command `wording`: options of `describe`.
+wording_options = _bundle(
+    "wording",
+    derived=_option(
+        "--derive",
+        "Also state a quantity, such as 1/R or G=1/R. Repeatable.",
+        metavar="EXPRESSION",
+        multiple=True,
+        callback=named_expressions,
+    ),
+    hdi=_option("--hdi", "Use intervals of highest density, not of equal tails.", is_flag=True),
+    concise=_option("--concise", "Write 4.98(43) for 4.98 ± 0.43.", is_flag=True),
 )
 
 
@@ -122,24 +127,9 @@ prob = click.option(
     help="The probability that each interval holds (0.95).",
 )
 save = click.option("--save", metavar="FIT.json", help="Save the fit to this file.")
-force = click.option("--force", is_flag=True, help="Count rows again that are already in the fit.")
-
-#: Gives a command `wording`: options of `describe`.
-wording_options = _bundle(
-    "wording",
-    {
-        "derived": (
-            "--derive",
-            {
-                "metavar": "EXPRESSION",
-                "multiple": True,
-                "callback": named_expressions,
-                "help": "Also state a quantity, such as 1/R or G=1/R. Repeatable.",
-            },
-        ),
-        "hdi": ("--hdi", {"is_flag": True, "help": "Use intervals of highest density, not of equal tails."}),
-        "concise": ("--concise", {"is_flag": True, "help": "Write 4.98(43) for 4.98 ± 0.43."}),
-    },
+force = click.option("--force", is_flag=True, help="Accept a table whose rows are already in the fit.")
+new_noise_sd = click.option(
+    "--noise-sd", type=float, metavar="SD", help="The sd of a new reading, if not the model's."
 )
 #: The formats of a description, beyond text and JSON.
 description_formats = formats("markdown", "latex", "csv", "html")

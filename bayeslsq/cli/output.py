@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayeslsq.files.sources import name_of
 from bayeslsq.report.markup import spreadsheet_safe
 from bayeslsq.report.text import one_line, terminal_safe, terminal_table
+from bayeslsq.studies.json_data import json_ready
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +31,7 @@ def tell(message: str) -> None:
 
 def print_json(content: Any) -> None:
     """Print strict JSON, with null for a number that is not finite."""
-    click.echo(json.dumps(_strict(content), indent=2, allow_nan=False))
+    click.echo(json.dumps(json_ready(content), indent=2, allow_nan=False))
 
 
 def print_description(description: Any, form: str) -> None:
@@ -46,12 +48,7 @@ def print_table(table: pd.DataFrame, form: str, header: bool = True) -> None:
         click.echo(terminal_table(table))
         return
     for position, (_, column) in enumerate(table.items()):
-        if column.dtype.kind == "O":
-            table.isetitem(
-                position, column.map(lambda cell: spreadsheet_safe(str(cell)), na_action="ignore").array
-            )
-        elif column.dtype.kind == "f" and (column == -math.inf).any():
-            table.isetitem(position, column.astype(object).mask(column == -math.inf, "-Infinity").array)
+        table.isetitem(position, _inert(column).array)
     headings = [spreadsheet_safe(str(heading)) for heading in table.columns]
     click.echo(table.to_csv(index=False, header=header and headings, lineterminator="\n"), nl=False)
 
@@ -61,17 +58,9 @@ def rows_text(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
 
-def source_name(path: str) -> str:
-    """Return what a message calls a source of data."""
-    return "standard input" if path == "-" else path
-
-
 @contextmanager
 def progress(paths: list[str]) -> Iterator[Callable[[str, int], None]]:
-    """Give a function of a file and a number of new rows, which draws a bar once work proves long.
-
-    A file's rows are not known until it has been read, so within one file the bar sweeps to and fro.
-    """
+    """Give a function of a file and a number of new rows, which draws a bar once work proves long."""
     start, rows, drawn = time.monotonic(), 0, 0
 
     def draw(path: str, more: int) -> None:
@@ -80,11 +69,8 @@ def progress(paths: list[str]) -> Iterator[Callable[[str, int], None]]:
         seconds = time.monotonic() - start
         if seconds > _QUIET_SECONDS and sys.stderr.isatty():
             drawn += 1
-            done = _BAR_WIDTH * (paths.index(path) if path in paths else 0) // len(paths)
-            room = _BAR_WIDTH - done - 1
-            bar = "#" * done + "." * abs((drawn + room) % (2 * room or 1) - room) + "#"
-            name = one_line(source_name(path))[-24:]
-            line = f"[{bar:.<{_BAR_WIDTH}}] {rows_text(rows)}  {seconds:.0f} s  {name}"
+            bar = _bar(paths.index(path) / len(paths), drawn)
+            line = f"[{bar}] {rows_text(rows)}  {seconds:.0f} s  {one_line(name_of(path))[-24:]}"
             click.echo(f"\r{line:<79}", err=True, nl=False)
 
     try:
@@ -94,11 +80,18 @@ def progress(paths: list[str]) -> Iterator[Callable[[str, int], None]]:
             click.echo(f"\r{'':79}\r", err=True, nl=False)
 
 
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _strict(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(inner) for inner in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)
+def _bar(share: float, step: int) -> str:
+    """Fill the share of files that are done. A file's length is unknown, so a mark sweeps the rest."""
+    done = int(_BAR_WIDTH * share)
+    room = _BAR_WIDTH - done - 1
+    mark = abs((step + room) % (2 * room or 1) - room)
+    return ("#" * done + "." * mark + "#").ljust(_BAR_WIDTH, ".")
+
+
+def _inert(column: pd.Series) -> pd.Series:
+    """Keep a spreadsheet from taking a label, or "-inf", for a formula."""
+    if column.dtype.kind == "O":
+        return column.map(lambda cell: spreadsheet_safe(str(cell)), na_action="ignore")
+    if column.dtype.kind == "f" and (column == -math.inf).any():
+        return column.astype(object).mask(column == -math.inf, "-Infinity")
+    return column

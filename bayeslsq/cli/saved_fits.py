@@ -8,10 +8,10 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.fingerprints import Ledger
+from bayeslsq.cli.data import paths_from
 from bayeslsq.cli.output import print_description, progress, rows_text, tell
-from bayeslsq.cli.paths import check_outputs, expand, locked, save_fit
-from bayeslsq.cli.tables import blaming
+from bayeslsq.cli.saving import check_outputs, locked, save_fit
+from bayeslsq.files.fingerprints import Ledger
 from bayeslsq.files.saved import SavedFit, read_fit, write_fit
 from bayeslsq.kernels.factor import without_compiler
 
@@ -45,32 +45,21 @@ def update(
     It is safe in a scheduled job. Two updates at once take turns, rows that are already in the fit are
     refused, and after any error the file is as it was.
     """
+    from bayeslsq.files.chunks import absorb
+    from bayeslsq.files.tables import read_each
+
     if not os.path.isfile(path):
         raise bl.FileError(f"There is no saved fit {path!r}. Start one with `bayeslsq fit ... --save`.")
-    paths = expand(data)
-    with locked(path):
+    paths = paths_from(data)
+    with locked(path), progress(paths) as advance:
         before, sources = read_fit(path)
-        ledger = Ledger(sources, strict=not force)
-        posterior = _absorbed(before, paths, reading, ledger)
+        ledger = Ledger(sources, force)
+        chunks = read_each(paths, before.model, reading)
+        posterior = absorb(before, chunks, ledger, lambda source, frame: advance(source, len(frame)))
         description = bl.describe(posterior, prob=prob, **wording)  # A bad option must fail before the write.
         write_fit(SavedFit(posterior, ledger.sources), path)
     tell(f"Added {rows_text(posterior.n - before.n)} to {path}.")
     print_description(description, form)
-
-
-def _absorbed(
-    posterior: bl.Posterior, paths: list[str], reading: dict[str, Any], ledger: Ledger
-) -> bl.Posterior:
-    from bayeslsq.files.tables import read_chunks
-
-    with progress(paths) as advance:
-        for path in paths:
-            for frame in read_chunks(path, posterior.model, **reading):
-                ledger.add(path, frame)
-                with blaming([path]):
-                    posterior = posterior.update(frame)
-                advance(path, len(frame))
-    return posterior
 
 
 @click.command(
@@ -90,20 +79,15 @@ def merge(
     fits: Sequence[str], save: str | None, force: bool, form: str, prob: float, wording: dict[str, Any]
 ) -> None:
     """Combine saved fits of one model and of separate rows. The prior counts once."""
-    paths = expand(fits)
-    check_outputs(paths, {"--save": save})
+    paths = paths_from(fits)
+    check_outputs(paths, save)
     parts = [read_fit(path) for path in paths]
     posterior = bl.merge(*(part.posterior for part in parts))
-    holders: dict[str, str] = {}
+    ledger = Ledger(force=force)
     for path, part in zip(paths, parts, strict=True):
-        for source in () if force else part.sources:
-            if holders.setdefault(source.fingerprint, path) != path:
-                raise bl.DataError(
-                    f"{holders[source.fingerprint]!r} and {path!r} both hold the rows of "
-                    f"{source.name}. Leave one out or, to count those rows twice, add --force."
-                )
+        ledger.include(path, part.sources)
     description = bl.describe(posterior, prob=prob, **wording)
-    save_fit(SavedFit(posterior, [source for part in parts for source in part.sources]), save)
+    save_fit(SavedFit(posterior, ledger.sources), save)
     print_description(description, form)
 
 

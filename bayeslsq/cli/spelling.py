@@ -9,22 +9,12 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.errors import ModelError, suggestion
+from bayeslsq.files.records import CLASSES
 
 _LONGEST_CALL = 10_000
+#: All that a model file can name, and the priors on coefficients.
 _CLASSES = {
-    made.__name__: made
-    for made in (
-        *(bl.Flat, bl.Normal, bl.JointNormal, bl.NoiseScaled, bl.GPrior),
-        *(
-            bl.HalfNormal,
-            bl.HalfCauchy,
-            bl.HalfStudentT,
-            bl.Exponential,
-            bl.LogNormal,
-            bl.InverseGammaVariance,
-        ),
-        *(bl.Forgetting, bl.Window, bl.Drift),
-    )
+    made.__name__: made for made in (bl.Normal, bl.JointNormal, bl.NoiseScaled, bl.GPrior, *CLASSES.values())
 }
 
 
@@ -76,7 +66,7 @@ def read_noise(text: str) -> Any:
         return read_call(text) if bracket and suggestion(name, _CLASSES) and name.isidentifier() else text
 
 
-def split(text: str, separator: str) -> list[str]:
+def split(text: str, separator: str = ",") -> list[str]:
     """Split text at a separator, but not within brackets, as in ``bs(x, df=4)``, or backticks."""
     parts, depth, quoted = [""], 0, False
     for mark in text:
@@ -100,7 +90,7 @@ def pairs(read: Callable[[str], Any] = str) -> Callable[..., dict[str, Any]]:
                 raise click.BadParameter(f"write it as {option.metavar}, not {text!r}.")
             if name in gathered:
                 raise click.BadParameter(f"{name!r} is given twice.")
-            gathered[name] = read(text[text.index("=", text.index(name) + len(name)) + 1 :].strip())
+            gathered[name] = read(text.lstrip().removeprefix(name).partition("=")[2].strip())
         return gathered
 
     return gather

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from bayeslsq.cli import options
-from bayeslsq.cli.fingerprints import Ledger
+from bayeslsq.cli.data import blaming, is_stream, paths_from, read_whole
 from bayeslsq.cli.history_rows import HistoryPrinter
 from bayeslsq.cli.keeping import keeping
 from bayeslsq.cli.models import starting_point
 from bayeslsq.cli.output import progress
-from bayeslsq.cli.paths import check_outputs, expand, is_stream, save_fit
-from bayeslsq.cli.tables import blaming, read_whole
+from bayeslsq.cli.saving import check_outputs, save_fit
 from bayeslsq.errors import DataError
+from bayeslsq.files.fingerprints import Ledger
 from bayeslsq.files.saved import SavedFit
+from bayeslsq.files.sources import name_of, naming
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq import History, Model, Posterior
+    from bayeslsq import History, Posterior
 
 
 @click.command(
@@ -60,58 +61,64 @@ def track(
     """
     if smooth and (gain or save):
         raise click.UsageError("--smooth cannot be used with --gain or --save.")
-    posterior, sources = starting_point(statement, changes)
-    paths, printer = expand(data), HistoryPrinter(form, gain)
-    check_outputs([statement, *paths], {"--save": save})
-    ledger = Ledger(sources, strict=bool(sources) and not force)
+    start, paths = starting_point(statement, changes), paths_from(data)
+    check_outputs([statement, *paths], save)
+    ledger, printer = Ledger(start.sources, force), HistoryPrinter(form, gain)
     if smooth:
-        table = read_whole(paths, posterior.model, reading, ledger)
-        printer.print(posterior.smooth(table), table, posterior.model)
+        table = read_whole(paths, start.posterior.model, reading, ledger)
+        with blaming(paths):
+            printer.print(start.posterior.smooth(table), table, start.posterior.model)
         return
-    kept_at = save if any(map(is_stream, paths)) else None
-    with keeping(SavedFit(posterior, sources), kept_at) as latest, progress(paths) as advance:
+    with keeping(start, save if any(map(is_stream, paths)) else None) as latest, progress(paths) as advance:
         for path in paths:
-            for frame in _frames(path, latest.fit.posterior.model, reading):
-                for part, posterior, history in _steps(latest.fit.posterior, frame, gain, path):
-                    ledger.add(path, part)
-                    latest.fit = SavedFit(posterior, ledger.sources)
-                    if history:
-                        printer.print(history, part, posterior.model)
+            for step in _steps(latest.fit.posterior, path, reading, gain):
+                ledger.add(path, step.rows)
+                latest.fit = SavedFit(step.posterior, ledger.sources)
+                if step.history:
+                    printer.print(step.history, step.rows, step.posterior.model)
                 if not sys.stdout.isatty():  # In a terminal, the rows themselves show the progress.
-                    advance(path, len(frame))
+                    advance(path, len(step.rows))
     save_fit(latest.fit, save)
 
 
-def _steps(
-    posterior: Posterior, frame: pd.DataFrame, gain: bool, path: str
-) -> Iterator[tuple[pd.DataFrame, Posterior, History | None]]:
-    """Yield the rows with what they lead to. From a pipe, those before a bad row come before its error."""
+class _Step(NamedTuple):
+    """Some rows, and what they lead to. Until a formula has met a usable row, it has no history."""
+
+    rows: pd.DataFrame
+    posterior: Posterior
+    history: History | None
+
+
+def _steps(posterior: Posterior, path: str, reading: dict[str, Any], gain: bool) -> Iterator[_Step]:
+    from bayeslsq.files.tables import read_chunks
+
+    # A covariance matrix covers all the rows at once, so it cannot take them as they come.
+    live = is_stream(path) and posterior.model.reader.noise.cov is None
+    for rows in read_chunks(path, posterior.model, live=live, **reading):
+        with naming(name_of(path)):
+            for step in _up_to_fault(posterior, rows, gain) if live else [_step(posterior, rows, gain)]:
+                posterior = step.posterior
+                yield step
+
+
+def _step(posterior: Posterior, rows: pd.DataFrame, gain: bool) -> _Step:
+    if not posterior.model.names and not (later := posterior.update(rows)).model.names:
+        return _Step(rows, later, None)
+    history = posterior.track(rows, gain=gain)
+    return _Step(rows, history.posterior, history)
+
+
+def _up_to_fault(posterior: Posterior, rows: pd.DataFrame, gain: bool) -> Iterator[_Step]:
+    """Yield the rows before a bad one before its error, because a pipe will not send them again."""
     try:
-        with blaming([path]):
-            # Until a formula has met a usable row, it has no coefficients to print.
-            if not posterior.model.names and not (later := posterior.update(frame)).model.names:
-                history = None
-            else:
-                history = posterior.track(frame, gain=gain)
-                later = history.posterior
+        yield _step(posterior, rows, gain)
     except DataError as error:
-        if len(frame) < 2 or not is_stream(path) or posterior.model.reader.noise.cov is not None:
+        if len(rows) < 2:
             raise
         try:
-            for half in (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]):
-                for step in _steps(posterior, half, gain, path):
-                    posterior = step[1]
+            for half in (rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]):
+                for step in _up_to_fault(posterior, half, gain):
+                    posterior = step.posterior
                     yield step
         except DataError:
             raise error from None
-    else:
-        yield frame, later, history
-
-
-def _frames(path: str, model: Model, reading: dict[str, Any]) -> Iterator[pd.DataFrame]:
-    from bayeslsq.files.tables import follow, read_chunks
-
-    # A covariance matrix covers all the rows at once, so it cannot take them as they come.
-    if not is_stream(path) or model.reader.noise.cov is not None:
-        return read_chunks(path, model, **reading)
-    return follow(path, model, **reading)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bayeslsq.errors import FileError, ModelError, UnsupportedError
-from bayeslsq.files.records import Recipe, follow, recipe_from
+from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from
 from bayeslsq.files.schema import MOVE_UP, ModelRecord, validated
 from bayeslsq.model import Model
 
@@ -21,7 +21,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     """Return the model that a TOML file states."""
     recipe = read_recipe(path)
     with _blaming(path):
-        return follow(recipe)
+        return model_from_recipe(recipe)
 
 
 def read_recipe(path: str | os.PathLike[str]) -> Recipe:

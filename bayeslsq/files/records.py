@@ -68,7 +68,7 @@ def recipe_from(record: ModelRecord) -> Recipe:
     return Recipe(Model, statement, **options)
 
 
-def follow(recipe: Recipe) -> Model:
+def model_from_recipe(recipe: Recipe) -> Model:
     """Make the model, once sure that its form takes the keywords that it has."""
     make, given = recipe.func, recipe.keywords
     is_log_curve = make in (curves.exponential, curves.power_law)

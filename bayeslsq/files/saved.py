@@ -12,10 +12,11 @@ import msgspec
 from bayeslsq import __version__
 from bayeslsq.design.arrays import Basis
 from bayeslsq.design.equation import Equation
-from bayeslsq.errors import BayesLsqError, FileError, ModelError, UnsupportedError
+from bayeslsq.errors import BayesLsqError, FileError, ModelError, UnsupportedError, require_kind
 from bayeslsq.files.atomic import write_atomically
-from bayeslsq.files.records import Recipe, follow, recipe_from, record_of
-from bayeslsq.files.saved_state import Count, State, digest_from, state_of
+from bayeslsq.files.fingerprints import Source
+from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from, record_of
+from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
@@ -29,14 +30,6 @@ class BasisRecord(Record):
 
     name: str
     vectorized: bool
-
-
-class Source(Record):
-    """The fingerprint of a table that the command line has absorbed."""
-
-    name: str
-    rows: Count
-    fingerprint: str
 
 
 class Document(Record):
@@ -68,13 +61,10 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     post : Posterior
+        For a model pass ``model.prior``, and for a history ``history.posterior``.
     path : str or path
     """
-    if not isinstance(post, Posterior):
-        raise BayesLsqError(
-            f"`save` takes a posterior and then a path, not a {type(post).__name__}. For a model pass "
-            "model.prior, and for a history pass history.posterior."
-        )
+    require_kind(post, Posterior, "save")
     write_fit(SavedFit(post), path)
 
 
@@ -179,8 +169,8 @@ def _model(document: Document, basis: Any) -> Model:
     elif record.names is not None and document.basis:
         design = Basis(basis, record.names, document.basis.vectorized)
     else:
-        return follow(recipe)
-    return follow(Recipe(Model, design, **recipe.keywords))
+        return model_from_recipe(recipe)
+    return model_from_recipe(Recipe(Model, design, **recipe.keywords))
 
 
 def _plain(value: Any) -> Any:

@@ -8,13 +8,12 @@ from msgspec import Meta
 from bayeslsq.dynamics.forgetting import Fading
 from bayeslsq.dynamics.window import Held
 from bayeslsq.errors import FileError
-from bayeslsq.files.schema import Record
+from bayeslsq.files.schema import Count, Record
 from bayeslsq.inference.digest import Digest
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
-Count = Annotated[int, Meta(ge=0, le=2**62)]
 Nanoseconds = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 NotNegative = Annotated[float, Meta(ge=0)]
 
@@ -65,7 +64,9 @@ def state_of(posterior: Posterior) -> State:
         case Fading(freshness, last_time):
             state.forgetting = ForgettingState(freshness.tolist(), last_time)
         case Held() as held:
-            state.window = WindowState(**{key: getattr(held, key).tolist() for key in _WINDOW_KEYS})
+            state.window = WindowState(
+                *(getattr(held, key).tolist() for key in WindowState.__struct_fields__)
+            )
     return state
 
 
@@ -98,19 +99,19 @@ def digest_from(state: State, model: Model) -> Digest:
     )
 
 
-_WINDOW_KEYS = WindowState.__struct_fields__
-
-
 def _held(window: WindowState, blank: Held, timed: bool) -> Held:
     length, width = len(window.target), blank.design.shape[1]
     _require([len(row) for row in window.design] == [width] * length, "design")
     times = np.array(window.times) if window.times else blank.times
-    _require(len(times) == length * timed and np.can_cast(times.dtype, blank.times.dtype), "times")
+    _require(len(times) == (length if timed else 0) and np.can_cast(times.dtype, blank.times.dtype), "times")
     _require((times[1:] >= times[:-1]).all(), "times")
     return Held(
         design=np.array(window.design, float).reshape(length, width),
         times=times.astype(blank.times.dtype),
-        **{key: _vector(getattr(window, key), length, key) for key in _WINDOW_KEYS[1:-1]},
+        target=_vector(window.target, length, "target"),
+        multipliers=_vector(window.multipliers, length, "multipliers"),
+        counts=_vector(window.counts, length, "counts"),
+        log_scales=_vector(window.log_scales, length, "log_scales"),
     )
 
 

@@ -4,13 +4,14 @@ Saved fits must open in every later release: add to these classes, but never ren
 """
 
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
 from bayeslsq.errors import ModelError, listing, suggestion
 
 MOVE_UP = " In TOML, a key of the whole model must come before the first [table]."
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Checked = TypeVar("_Checked")
 
 

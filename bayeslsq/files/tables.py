@@ -2,25 +2,25 @@
 
 import contextlib
 import io
+import itertools
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayeslsq.errors import BayesLsqError, DataError, FileError
-from bayeslsq.files.reading import source as sources
-from bayeslsq.files.reading.columns import Block, Column, Opened, joined_lines
+from bayeslsq.errors import BayesLsqError, DataError, FileError, ModelError
+from bayeslsq.files.reading import blocks, stream
 from bayeslsq.files.reading.delimited import open_text
-from bayeslsq.files.reading.request import AmbiguityError, Options, Request, wanted_columns
+from bayeslsq.files.reading.request import Request, request_for
+from bayeslsq.files.sources import name_of
 from bayeslsq.model import Model
 
 _PARQUET, _WORKBOOKS = b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 #: How many blocks `read_chunks` holds back while it waits for a row that settles a doubt.
 _MOST_BLOCKS_HELD = 8
+_CONTENTS = {"f": "plain numbers", "M": "dates", "m": "times"}
 
 
 def read(
@@ -62,47 +62,72 @@ def read(
     pandas.DataFrame
         The columns under the model's names, indexed by line number, with units in ``attrs["units"]``.
     """
-    with _table(source, _request(model, inputs_only, extra, options)) as table:
-        return _frame(list(_converted(table, math.inf)), table.columns)
+    if not isinstance(model, Model | None):
+        raise ModelError(f"`model` must be a Model, not {type(model).__name__}. A fit's is `post.model`.")
+    request = request_for(model, inputs_only, extra, options)
+    with _opened(source, request) as table:
+        converted = blocks.refusing_footers(blocks.converted(table, math.inf), table, not inputs_only)
+        return blocks.as_frame(list(converted), table.columns)
 
 
 def read_chunks(
-    source: Any, model: Model, *, inputs_only: bool = False, extra: Sequence[str] = (), **options: Any
+    source: Any,
+    model: Model,
+    *,
+    live: bool = False,
+    inputs_only: bool = False,
+    extra: Sequence[str] = (),
+    **options: Any,
 ) -> Iterator[pd.DataFrame]:
-    """Yield what `read` gives, as one or more frames. Text and Parquet are read in bounded memory."""
-    with _table(source, _request(model, inputs_only, extra, options)) as table:
-        frames = (_frame([block], table.columns) for block in _converted(table, _MOST_BLOCKS_HELD))
-        yield next(frames, _frame([], table.columns))
-        yield from frames
+    """Yield what `read` gives, as one or more frames. Text and Parquet are read in bounded memory.
 
-
-def follow(
-    stream: Any, model: Model, *, inputs_only: bool = False, extra: Sequence[str] = (), **options: Any
-) -> Iterator[pd.DataFrame]:
-    """Yield the rows of a live pipe as they arrive: each frame holds all that have come since the last.
-
-    The parameters are those of `read`. The rows before a bad one are yielded before its error is raised.
+    From a `live` pipe, each frame holds the rows that have arrived since the last, and the rows before a
+    bad one are yielded before its error is raised.
     """
-    with _table(stream, _request(model, inputs_only, extra, options, live=True)) as table:
-        for block in table.blocks:
-            for part in _up_to_fault(block, table.columns):
-                yield _frame([part], table.columns)
+    request = request_for(model, inputs_only, extra, options, live)
+    with _opened(source, request) as table:
+        converted = blocks.converted_at_once(table) if live else blocks.converted(table, _MOST_BLOCKS_HELD)
+        checked = blocks.refusing_footers(converted, table, not inputs_only)
+        yield blocks.as_frame(list(itertools.islice(checked, 1)), table.columns)
+        for block in checked:
+            yield blocks.as_frame([block], table.columns)
 
 
-def _request(
-    model: Model | None, inputs_only: bool, extra: Sequence[str], options: dict[str, Any], live: bool = False
-) -> Request:
-    wanted = None if model is None else wanted_columns(model, inputs_only, extra, live)
-    return Request(wanted, Options.checked(options), live)
+def read_each(
+    sources: Sequence[Any], model: Model, options: dict[str, Any], whole: bool = False
+) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Yield each source with its frames, and hold the later sources to the units that the earlier showed."""
+    firsts: dict[Any, tuple[str, Any]] = {}
+    for source in sources:
+        for frame in [read(source, model, **options)] if whole else read_chunks(source, model, **options):
+            if len(sources) > 1:
+                _refuse_other_contents(source, frame, firsts)
+            yield source, frame
+        if (units := frame.attrs["units"]).keys() - model.units.keys():
+            model = model.replace(units={**units, **model.units})
+
+
+def _refuse_other_contents(source: Any, frame: pd.DataFrame, firsts: dict[Any, tuple[str, Any]]) -> None:
+    """Refuse dates beside plain numbers, which may count in days. `firsts` has what each column held."""
+    for name, dtype in frame.dtypes.items():
+        contents, first = _CONTENTS.get(dtype.kind), firsts.get(name)
+        if contents is None or (first and first[0] == contents) or not frame[name].count():
+            continue
+        if first:
+            raise DataError(
+                f"{name_of(source)} has {contents} in {name!r}, but {name_of(first[1])} has {first[0]}. "
+                "Write that column in the same way in both."
+            )
+        firsts[name] = contents, source
 
 
 @contextlib.contextmanager
-def _table(source: Any, request: Request) -> Iterator[Opened]:
+def _opened(source: Any, request: Request) -> Iterator[blocks.OpenTable]:
     """Open a source of any format, and put its name on every error."""
-    name = sources.name_of(source)
+    name = name_of(source)
     try:
-        with sources.opened(source) as stream:
-            yield _by_content(stream, request)
+        with stream.opened(source) as file:
+            yield _by_content(file, request)
     except BayesLsqError as error:
         kind = DataError if isinstance(error, DataError) else type(error)
         raise kind(f"{name}: {error}") from None
@@ -111,15 +136,14 @@ def _table(source: Any, request: Request) -> Iterator[Opened]:
         raise FileError(f"Cannot read {name}: {reason}.") from error
 
 
-def _by_content(stream: Any, request: Request) -> Opened:
-    pieces = sources.pieces_of(stream, request.live)
+def _by_content(file: Any, request: Request) -> blocks.OpenTable:
+    pieces = stream.pieces_of(file, request.live)
     first = next(pieces, b"")
     if isinstance(first, str) or not first.startswith((_PARQUET, *_WORKBOOKS)):
-        return open_text(sources.text_blocks(first, pieces, request.options.encoding), request)
+        return open_text(stream.text_blocks(first, pieces, request.options.encoding), request)
     # These formats keep their contents list at the end, so a pipe must be taken in whole.
-    file = (
-        stream if hasattr(stream, "seekable") and stream.seekable() else io.BytesIO(first + b"".join(pieces))
-    )
+    if not (hasattr(file, "seekable") and file.seekable()):
+        file = io.BytesIO(first + b"".join(pieces))
     file.seek(0)
     if first.startswith(_PARQUET):
         from bayeslsq.files.reading.parquet import open_parquet
@@ -128,67 +152,3 @@ def _by_content(stream: Any, request: Request) -> Opened:
     from bayeslsq.files.reading.workbook import open_workbook
 
     return open_workbook(file, request)
-
-
-def _convert(block: Block, columns: list[Column]) -> Block:
-    """Convert each column. One that is in doubt gets a second try, after the others have had their say."""
-    values = {}
-    for column, cells in zip(columns, block.cells, strict=True):
-        with contextlib.suppress(AmbiguityError):
-            values[column] = column.convert(cells, block.lines)
-    pairs = zip(columns, block.cells, strict=True)
-    return Block(
-        block.lines,
-        [
-            values[column] if column in values else column.convert(cells, block.lines)
-            for column, cells in pairs
-        ],
-    )
-
-
-def _converted(table: Opened, patience: float) -> Iterator[Block]:
-    """Yield converted blocks, holding back up to `patience` of them until a later one settles a doubt."""
-    waiting: deque[Block] = deque()
-    for block in table.blocks:
-        waiting.append(block)
-        try:
-            if len(waiting) > 1:
-                _convert(block, table.columns)
-            while waiting:
-                yield _convert(waiting[0], table.columns)
-                waiting.popleft()
-        except AmbiguityError:
-            if len(waiting) > patience:
-                break
-    for block in waiting:
-        yield _convert(block, table.columns)
-
-
-def _up_to_fault(block: Block, columns: list[Column]) -> Iterator[Block]:
-    """Yield a block converted or, if it has a bad cell, its rows up to that one."""
-    try:
-        yield _convert(block, columns)
-    except DataError:
-        if len(block.lines) == 1:
-            raise
-        middle = len(block.lines) // 2
-        for half in (slice(middle), slice(middle, None)):
-            yield from _up_to_fault(Block(block.lines[half], [cells[half] for cells in block.cells]), columns)
-
-
-def _frame(blocks: list[Block], columns: list[Column]) -> pd.DataFrame:
-    values = {
-        column.name: _joined([block.cells[place] for block in blocks]) for place, column in enumerate(columns)
-    }
-    frame = pd.DataFrame(values, pd.Index(joined_lines(blocks), name="line"), copy=False)
-    frame.attrs["units"] = {column.name: column.unit for column in columns if column.unit}
-    return frame
-
-
-def _joined(arrays: list[pa.Array]) -> Any:
-    """Join the pieces of a column. A piece with no value at all has no type of its own."""
-    kind = next((array.type for array in arrays if array.type != pa.null()), pa.float64())
-    arrays = [pa.nulls(len(array), kind) if array.type == pa.null() else array for array in arrays]
-    if pa.types.is_string(kind):
-        return pa.chunked_array(arrays, kind).to_pandas().array
-    return np.concatenate([array.to_numpy(zero_copy_only=False) for array in arrays] or [np.empty(0)])

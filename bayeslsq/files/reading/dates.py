@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.files.reading.numerals import matching
+from bayeslsq.files.reading.cells import matching
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}"
 _YEAR_LAST = r"\d\d?[./-]\d\d?[./-]\d\d(?:\d\d)?"
@@ -43,19 +43,13 @@ def readings(cells: pa.Array, orders: list[str] | None) -> dict[str, pa.Array]:
     day, time, zone = (pc.struct_field(parts, name) for name in ("day", "time", "zone"))
     if orders is None:
         # Only those who put the day first write 31.01.2024.
-        orders = ["dmy"] if pc.any(matching(day, r"\d\d?\.\d\d?\.\d{4}")).as_py() else list(_BY_ORDER)
-    days = day.dictionary_encode()
-    dashed = pc.replace_substring_regex(days.dictionary, "[ ,./-]+", "-").to_pandas()
-    dashed = dashed.str.replace("Sept-", "Sep-")
-    evident = _parsed(dashed, _SELF_EVIDENT)
-    by_order = {order: evident.fillna(_parsed(dashed, _BY_ORDER[order])) for order in orders}
-    most = max(midnights.count() for midnights in by_order.values())
+        orders = ["dmy"] if matching(day, r"\d\d?\.\d\d?\.\d{4}").true_count else list(_BY_ORDER)
     since_midnight = pc.if_else(pc.equal(time, ""), pa.scalar(0, pa.duration("us")), durations(time))
     since_midnight = pc.subtract(since_midnight, _offsets(zone))
+    days = day.dictionary_encode()  # A log has few different days, and parsing one is slow.
     return {
-        order: pc.add(pa.array(midnights, _MOMENT).take(days.indices), since_midnight)
-        for order, midnights in by_order.items()
-        if midnights.count() == most
+        order: pc.add(midnights.take(days.indices), since_midnight)
+        for order, midnights in _midnights(days.dictionary, orders).items()
     }
 
 
@@ -73,6 +67,15 @@ def durations(cells: pa.Array) -> pa.Array:
     hours = pc.if_else(pc.equal(half, ""), hours, pc.add(morning, pc.if_else(pc.equal(half, "p"), 12, 0)))
     seconds = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), 60), seconds)
     return pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64()).cast(pa.duration("us"))
+
+
+def _midnights(days: pa.Array, orders: list[str]) -> dict[str, pa.Array]:
+    """Return the start of each day, under each of the orders that reads the most days."""
+    dashed = pc.replace_substring_regex(days, "[ ,./-]+", "-").to_pandas().str.replace("Sept-", "Sep-")
+    evident = _parsed(dashed, _SELF_EVIDENT)
+    by_order = {order: evident.fillna(_parsed(dashed, _BY_ORDER[order])) for order in orders}
+    most = max(found.count() for found in by_order.values())
+    return {order: pa.array(found, _MOMENT) for order, found in by_order.items() if found.count() == most}
 
 
 def _parsed(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:

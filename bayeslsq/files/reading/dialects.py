@@ -6,19 +6,18 @@ Each has a careful way that gives rows, and a fast way for a block in which ever
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading.columns import PADDING
-from bayeslsq.files.reading.numerals import MISSING
-from bayeslsq.files.reading.request import quoted
+from bayeslsq.files.reading.cells import MISSING, PADDING, quoted
 from bayeslsq.files.reading.row import Row, is_value
 from bayeslsq.kernels.threads import thread_count
 
+#: A cell of aligned text: a word, with a unit in brackets if one follows; or words with single spaces.
 _WORD = re.compile(r'"[^"]*"|(?:#\s*)?\S+(?:(?<![)\]]) [(\[][^\s()\[\]]+[)\]])?')
 _PHRASE = re.compile(r'"[^"]*"|\S+(?: \S+)*')
 
@@ -29,11 +28,13 @@ class Separated:
     def __init__(self, separator: str) -> None:
         self.separator = separator
 
-    def learn(self, header: str, width: int) -> None:
-        """Nothing depends on the header."""
+    def below(self, header: str, width: int) -> "Separated":
+        """Return the dialect of the lines below a header, on which nothing here depends."""
+        return self
 
     def rows(self, lines: Sequence[str], first: int) -> Iterator[Row]:
-        """Yield the rows. A last row whose quote is still open has no cells."""
+        """Yield the rows, numbered from `first`. A last row whose quote is still open has no cells."""
+        # Only an open quote takes in the line that is added here.
         reader, start = csv.reader([*lines, "\n"], delimiter=self.separator, skipinitialspace=True), 0
         try:
             for cells in reader:
@@ -66,11 +67,14 @@ class Separated:
         has_quotes = b'"' in text
         if has_quotes and (text.count(b'"') % 2 or f'{self.separator} "'.encode() in text):
             return None
-        texts = dict.fromkeys(map(str, positions), pa.string())
-        attempts = [texts | dict.fromkeys(map(str, numeric), pa.float64()), texts] if numeric else [texts]
-        tables = (self._parsed(text, width, types, has_quotes) for types in attempts)
-        if (table := next((table for table in tables if table is not None), None)) is None:
+        texts, table = dict.fromkeys(map(str, positions), pa.string()), None
+        if numeric:
+            table = self._parsed(
+                text, width, texts | dict.fromkeys(map(str, numeric), pa.float64()), has_quotes
+            )
+        if table is None and (table := self._parsed(text, width, texts, has_quotes)) is None:
             return None
+        # A cell that spans lines would put the line numbers out.
         if has_quotes and len(table) != text.count(b"\n" if b"\n" in text else b"\r"):
             return None
         return [table[str(position)].combine_chunks() for position in positions]
@@ -97,23 +101,24 @@ class Aligned:
 
     separator = " "
 
-    def __init__(self, wide: bool) -> None:
+    def __init__(self, wide: bool, header: str = "", width: int = 0) -> None:
+        self._wide, self._width = wide, width
         self._cell = _PHRASE if wide else _WORD
-        self._spans: list[tuple[int, int]] = []
-        self._width = 0
+        self._spans = [heading.span() for heading in self._cell.finditer(header)]
 
-    def learn(self, header: str, width: int) -> None:
-        """Note where the headings stand, to place the cells of a row that has gaps."""
-        self._spans, self._width = [cell.span() for cell in self._cell.finditer(header)], width
+    def below(self, header: str, width: int) -> "Aligned":
+        """Return the dialect of the lines below a header, which places the cells of a row with gaps."""
+        return Aligned(self._wide, header, width)
 
     def rows(self, lines: Sequence[str], first: int) -> Iterator[Row]:
-        """Yield the rows."""
+        """Yield the rows, numbered from `first`."""
         for line, text in enumerate(lines, first):
             is_data = self._width and text.strip(PADDING) and not text.lstrip().startswith("```")
             cells = self._placed(text, line) if is_data else self._cell.findall(text)
             yield Row(line, [cell.strip(PADDING + '"') for cell in cells] or [""])
 
     def _placed(self, text: str, line: int) -> list[str]:
+        """Return a cell for each heading, by the first way of cutting the line that leaves no doubt."""
         words, phrases = _WORD.findall(text), list(_PHRASE.finditer(text))
         if len(words) == self._width and all(map(is_value, words)):
             return words
@@ -121,23 +126,22 @@ class Aligned:
             return [phrase[0] for phrase in phrases]
         if text.lstrip().startswith("#"):
             return words
-        under = [
-            [
-                place
-                for place, (start, end) in enumerate(self._spans)
-                if start < cell.end() and cell.start() < end
-            ]
-            for cell in phrases
-        ]
-        placed = {places[0]: cell[0] for cell, places in zip(phrases, under, strict=True) if len(places) == 1}
-        if len(placed) == len(phrases) and (len(phrases) > 1 or len(words) == 1):
-            return [placed.get(place, "") for place in range(self._width)]
+        placed = {self._heading_over(phrase): phrase[0] for phrase in phrases}
+        if None not in placed and len(placed) == len(phrases) and (len(phrases) > 1 or len(words) == 1):
+            return [placed.get(position, "") for position in range(self._width)]
         if len(words) == self._width:
             return words
         raise DataError(
             f"Line {line} has {len(words)} cells that do not line up with the {self._width} headings: "
             f"{quoted(text.strip())}. Write NA for a missing value, and put quotes around text with spaces."
         )
+
+    def _heading_over(self, cell: re.Match[str]) -> int | None:
+        """Return the position of the heading that a cell stands under, if there is just one."""
+        over = [
+            at for at, (start, end) in enumerate(self._spans) if start < cell.end() and cell.start() < end
+        ]
+        return over[0] if len(over) == 1 else None
 
     def regular(
         self, text: bytes, width: int, positions: list[int], numeric: set[int]
@@ -149,3 +153,6 @@ class Aligned:
         if not pc.all(pc.equal(pc.list_value_length(cells), width)).as_py():
             return None
         return [pc.list_element(cells, position) for position in positions]
+
+
+Dialect: TypeAlias = Separated | Aligned

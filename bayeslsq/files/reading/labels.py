@@ -6,21 +6,28 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.files.reading import dates, numerals
+from bayeslsq.files.reading.cells import MISSING, Cells, matching, quoted
+from bayeslsq.files.reading.numerals import NUMBER
+from bayeslsq.files.reading.request import option
+from bayeslsq.files.reading.row import VALUE
 
 _TRUTHS = {"true": "True", "false": "False"}
 _MOST_WATCHED = 10_000
-_VALUE = f"{numerals.NUMBER}|{dates.DATE}|{dates.CLOCK}"
+_MAY_BE_MISSING = pa.array([text for text in MISSING if text not in ("", "None")])
 #: A number with something around it, such as "<0.1", "$5", "12 %" or "3.3 V".
-_DECORATED = rf"[<>≤≥~≈$€£¥(-]{{0,2}} ?(?:{numerals.NUMBER}) ?[^\d\s]{{0,6}}"
+_DECORATED = rf"[<>≤≥~≈$€£¥(-]{{0,2}} ?(?:{NUMBER}) ?[^\d\s]{{0,6}}"
 _ORDINAL = r"\d+(?:st|nd|rd|th)"
 
 
-def respelled(cells: pa.Array) -> pa.Array:
+def respelled(cells: Cells) -> Cells:
     """Return labels as they read whatever wrote them, with null for an empty cell."""
-    encoded = pc.if_else(pc.equal(cells, ""), None, cells).dictionary_encode()
-    labels = [_spelling(label) for label in encoded.dictionary.to_pylist()]
-    return pa.array(labels, pa.string()).take(encoded.indices)
+    encoded = pc.if_else(pc.equal(cells.array, ""), None, cells.array).dictionary_encode()
+    spellings = pa.array(map(_spelling, encoded.dictionary.to_pylist()), pa.string())
+    labels = cells.holding(spellings.take(encoded.indices))
+    if (garbled := pc.match_substring(labels.array, "\ufffd")).true_count:
+        remedy = f"Name the file's encoding, as in {option('encoding', 'cp1252')}."
+        labels.refuse(garbled, "cannot be decoded", remedy)
+    return labels
 
 
 class Census:
@@ -31,21 +38,32 @@ class Census:
 
     def __init__(self, wary: bool) -> None:
         self.counts: Counter[str] = Counter()
-        self._pattern = f"{_VALUE}|{_DECORATED}" if wary else _VALUE
+        self._pattern = f"{VALUE}|{_DECORATED}" if wary else VALUE
 
     def shows_labels(self, cells: pa.Array) -> bool:
         """Count more cells, and tell whether words now outnumber numbers, both in cells and in kinds."""
-        if not self.counts and pc.all(numerals.matching(cells[:1000], _VALUE)).as_py():
+        if not self.counts and pc.all(matching(cells[:1000], VALUE)).as_py():
             return False
         if len(self.counts) < _MOST_WATCHED:
             texts, counts = cells.drop_null().value_counts()[:_MOST_WATCHED].flatten()
             self.counts.update(dict(zip(texts.to_pylist(), counts.to_pylist(), strict=True)))
         texts = pa.array(list(self.counts), pa.string())
-        are_numbers = pc.and_not(numerals.matching(texts, self._pattern), numerals.matching(texts, _ORDINAL))
+        are_numbers = pc.and_not(matching(texts, self._pattern), matching(texts, _ORDINAL))
         numbers = [self.counts[text] for text in texts.filter(are_numbers).to_pylist()]
         return 2 * len(numbers) < len(self.counts) and 2 * sum(numbers) < self.counts.total()
 
-    def near_twins(self) -> tuple[str, str] | None:
+    def refuse_slips(self, labels: Cells, name: str) -> None:
+        """Refuse a label that may be a missing value, or a slip for another."""
+        declare = f"write C({name}) in the formula."
+        if (doubtful := pc.is_in(labels.array, _MAY_BE_MISSING)).true_count:
+            remedy = f"If it is missing, empty the cell. If it is a label, {declare}"
+            labels.refuse(doubtful, "may be a label or a missing value", remedy)
+        if twins := self._near_twins():
+            here, other = twins if pc.equal(labels.array, twins[0]).true_count else twins[::-1]
+            remedy = f"Spell them alike or, if they are two categories, {declare}"
+            labels.refuse(pc.equal(labels.array, here), f"is nearly the same as {quoted(other)}", remedy)
+
+    def _near_twins(self) -> tuple[str, str] | None:
         """Return two labels that differ only as "North" and "north." do, the rarer first."""
         usual: dict[str, str] = {}
         for text, _ in self.counts.most_common():

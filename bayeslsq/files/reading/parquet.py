@@ -8,27 +8,29 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading import headings, source
-from bayeslsq.files.reading.columns import Block, Column, Conventions, Opened
+from bayeslsq.files.reading import headings, stream
+from bayeslsq.files.reading.blocks import Block, OpenTable
+from bayeslsq.files.reading.columns import Column
+from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.request import Kind, Request
 
 
-def open_parquet(file: IO[bytes], request: Request) -> Opened:
+def open_parquet(file: IO[bytes], request: Request) -> OpenTable:
     """Return the file's table. Its rows have no lines, so they are numbered from one."""
     parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
     conventions = Conventions()
     found = headings.match(request.wanted, parquet.schema_arrow.names)
     columns = [Column(column, request, conventions) for column in found]
-    return Opened(columns, _blocks(parquet, columns))
+    return OpenTable(columns, _blocks(parquet, columns))
 
 
 def _blocks(parquet: pq.ParquetFile, columns: list[Column]) -> Iterator[Block]:
     names, line = list(dict.fromkeys(column.heading for column in columns)), 1
-    for batch in parquet.iter_batches(max(source.BLOCK_BYTES // 8 // (len(names) or 1), 1), columns=names):
-        yield Block(
-            range(line, line + len(batch)), [_cells(batch[column.heading], column) for column in columns]
-        )
-        line += len(batch)
+    rows_at_once = max(stream.BLOCK_BYTES // (8 * len(names) or 1), 1)
+    for batch in parquet.iter_batches(rows_at_once, columns=names):
+        lines = range(line, line + len(batch))
+        yield Block(lines, [_cells(batch[column.heading], column) for column in columns])
+        line = lines.stop
 
 
 def _cells(array: pa.Array, column: Column) -> pa.Array:
@@ -38,9 +40,8 @@ def _cells(array: pa.Array, column: Column) -> pa.Array:
         if column.kind is Kind.EITHER:
             column.kind = Kind.LABELS
     kind = array.type
-    is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind)
     if column.kind is not Kind.LABELS:
-        if is_number:
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
             return array.cast(pa.float64(), safe=False)
         if pa.types.is_decimal(kind):  # By way of text, since the direct cast is not correctly rounded.
             return array.cast(pa.string()).cast(pa.float64())

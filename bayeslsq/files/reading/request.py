@@ -1,19 +1,13 @@
 """What is wanted of a file: the model's columns, and the options that settle what the file leaves open."""
 
-import dataclasses
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bayeslsq.errors import DataError, ModelError, listing, suggestion
+from bayeslsq.errors import ModelError, listing, suggestion
 from bayeslsq.model import Model
 
 _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd")}
-
-
-class AmbiguityError(DataError):
-    """A cell can be read in two ways, and the rows so far do not say which."""
 
 
 class Kind(enum.Enum):
@@ -32,12 +26,11 @@ class Wanted(NamedTuple):
     unit: str | None = None
     kind: Kind = Kind.EITHER
     required: bool = True
-    #: Whether it is read as numbers only because a live pipe cannot wait to see if it holds labels.
-    is_presumed: bool = False
+    #: Whether it is a bare name in a formula that has yet to learn which of its names are categories.
+    is_undecided: bool = False
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """The options of `read`."""
 
     decimal: str | None = None
@@ -46,68 +39,22 @@ class Options:
     sheet: str | int | None = None
     header: Sequence[str] | None = None
 
-    @classmethod
-    def checked(cls, given: dict[str, Any]) -> "Options":
-        """Check the options as a user gave them."""
-        known = [field.name for field in dataclasses.fields(cls)]
-        for name, value in given.items():
-            if name not in known:
-                raise ModelError(
-                    f"There is no option {name!r} for reading data, only {listing(known)}."
-                    f"{suggestion(name, known)}"
-                )
-            if value is not None and value not in _CHOICES.get(name, [value]):
-                raise ModelError(f"`{name}` must be one of {listing(_CHOICES[name])}, not {value!r}.")
-        if (encoding := given.get("encoding")) is not None:
-            try:
-                "".encode(encoding)
-            except (LookupError, TypeError):
-                raise ModelError(f"{encoding!r} is not an encoding. Name one such as 'cp1251'.") from None
-        if (header := given.get("header")) is not None:
-            names = header.split(",") if isinstance(header, str) else header
-            given = given | {"header": [str(name).strip() for name in names]}
-        return cls(**given)
-
 
 class Request(NamedTuple):
     """`wanted` is None for all columns. A `live` source is read as it arrives, without waiting for more."""
 
     wanted: tuple[Wanted, ...] | None
     options: Options
-    live: bool = False
+    live: bool
 
 
-def wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live: bool) -> tuple[Wanted, ...]:
-    """Return the columns to read for a model."""
-    if not isinstance(model, Model):
-        raise ModelError(f"`model` must be a Model, not {type(model).__name__}. A fit's is `post.model`.")
-    reader, design = model.reader, model.reader.design
-    required = design.inputs if inputs_only else reader.names
-    if design.parts:
-        required = (*design.parts, *(name for name in required if name != "x"))
-    optional = [name for name in (reader.noise.sd_column, reader.noise.weights) if name and inputs_only]
+def request_for(
+    model: Model | None, inputs_only: bool, extra: Sequence[str], options: dict[str, Any], live: bool = False
+) -> Request:
+    """Check the arguments of `read`, and return what they ask for."""
     extra = [extra] if isinstance(extra, str) else extra
-    # A formula's first data say which inputs are categories. One row of a pipe is too little for that.
-    undecided = () if live else getattr(design, "undecided", ())
-
-    def kind(name: str) -> Kind:
-        if name in (*reader.noise.columns, reader.time):
-            return Kind.NUMBERS
-        if name in getattr(design, "categories", ()) or name not in required:
-            return Kind.LABELS
-        return Kind.EITHER if name in undecided else Kind.NUMBERS
-
-    return tuple(
-        Wanted(
-            name,
-            reader.aliases.get(name, name),
-            model.units.get(name),
-            kind(name),
-            name in (*required, *extra),
-            live and name in getattr(design, "undecided", ()),
-        )
-        for name in dict.fromkeys((*required, *optional, *extra))
-    )
+    wanted = None if model is None else _wanted_columns(model, inputs_only, extra, live)
+    return Request(wanted, _checked(options), live)
 
 
 def option(name: str, value: str) -> str:
@@ -116,6 +63,56 @@ def option(name: str, value: str) -> str:
     return f"{name}={value!r} (--{name.replace('_', '-')} {typed})"
 
 
-def quoted(cell: str) -> str:
-    """Quote a cell for a message, cutting a long one short."""
-    return repr(cell if len(cell) <= 60 else f"{cell[:57]}...")
+def _checked(given: dict[str, Any]) -> Options:
+    for name, value in given.items():
+        if name not in Options._fields:
+            raise ModelError(
+                f"There is no option {name!r} for reading data, only {listing(Options._fields)}."
+                f"{suggestion(name, Options._fields)}"
+            )
+        if name in _CHOICES and value not in (None, *_CHOICES[name]):
+            raise ModelError(f"`{name}` must be one of {listing(_CHOICES[name])}, not {value!r}.")
+    options = Options(**given)
+    if options.encoding is not None:
+        try:
+            "".encode(options.encoding)
+        except (LookupError, TypeError):
+            raise ModelError(f"{options.encoding!r} is not an encoding. Name one such as 'cp1251'.") from None
+    if options.header is None:
+        return options
+    names = options.header.split(",") if isinstance(options.header, str) else options.header
+    if not hasattr(names, "__iter__") or not (header := [str(name).strip() for name in names]):
+        raise ModelError(
+            f"`header` gives the headings of a file that has none, as in ['I', 'V'], and cannot be "
+            f"{options.header!r}. A header that is in the file is found without it."
+        )
+    return options._replace(header=header)
+
+
+def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live: bool) -> tuple[Wanted, ...]:
+    reader, design = model.reader, model.reader.design
+    required = design.inputs if inputs_only else reader.names
+    if design.parts:
+        required = (*design.parts, *(name for name in required if name != "x"))
+    optional = [name for name in (reader.noise.sd_column, reader.noise.weights) if name and inputs_only]
+    categories, undecided = getattr(design, "categories", ()), getattr(design, "undecided", ())
+
+    def kind(name: str) -> Kind:
+        if name in (*reader.noise.columns, reader.time):
+            return Kind.NUMBERS
+        if name in categories or name not in required:
+            return Kind.LABELS
+        # One row of a pipe is too little to tell labels from numbers.
+        return Kind.EITHER if name in undecided and not live else Kind.NUMBERS
+
+    return tuple(
+        Wanted(
+            name,
+            heading=reader.aliases.get(name, name),
+            unit=model.units.get(name),
+            kind=kind(name),
+            required=name in required or name in extra,
+            is_undecided=name in undecided,
+        )
+        for name in dict.fromkeys((*required, *optional, *extra))
+    )

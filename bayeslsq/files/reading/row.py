@@ -1,13 +1,14 @@
 """One line of a table, and what its cells look like."""
 
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
-from bayeslsq.files.reading import dates, headings, numerals
+from bayeslsq.files.reading import dates, numerals
 
-is_value = re.compile(f"{numerals.NUMBER}|{dates.DATE}|{dates.CLOCK}").fullmatch
-_is_rule = re.compile(r"[-–=_:+ ]*").fullmatch
+#: A number, a date or a time.
+VALUE = f"{numerals.NUMBER}|{dates.DATE}|{dates.CLOCK}"
+is_value = re.compile(VALUE).fullmatch
+is_rule = re.compile(r"[-–=_:+ ]*").fullmatch
 _is_formula_error = re.compile(r"#(?:N/A|[A-ZÄÖÜ/0_]+[!?]|NV|#+)").fullmatch
 
 
@@ -19,34 +20,24 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """How many cells are not empty."""
         return len(self.cells) - self.cells.count("")
 
     @property
     def is_commented(self) -> bool:
+        """Whether it starts as a comment or a Markdown fence does."""
         return self.cells[0].startswith(("#", "```")) and not _is_formula_error(self.cells[0])
 
     @property
     def is_rule(self) -> bool:
-        return all(map(_is_rule, self.cells))
+        """Whether it is a ruled line."""
+        return all(map(is_rule, self.cells))
 
     @property
     def headings(self) -> list[str]:
+        """The cells as a header would mean them: a header may be a comment, and a heading may wrap."""
         return [" ".join(cell.split()) for cell in (self.cells[0].lstrip("#"), *self.cells[1:])]
 
     def cell(self, position: int) -> str:
+        """Return a cell, which is empty if the row stops short of it."""
         return self.cells[position] if position < len(self.cells) else ""
-
-    def holds_units(self, numeric: Collection[int], span: range) -> bool:
-        """Tell a row of units from a row of data with words, such as OVERLOAD, in its `numeric` columns."""
-        texts = {
-            place: text for place, text in enumerate(self.headings) if place in span and not _is_rule(text)
-        }
-        bare = {place: headings.unbracketed(text) for place, text in texts.items()}
-        if any(is_value(text) and texts[place] not in ("(1)", "[1]") for place, text in bare.items()):
-            return False
-        are_bracketed = bool(texts) and all(
-            text not in (texts[place], *numerals.MISSING[1:]) for place, text in bare.items()
-        )
-        return are_bracketed or any(
-            headings.is_unit(text) for place, text in bare.items() if place in numeric
-        )

@@ -1,41 +1,102 @@
 """Find the header among titles, settings and comments."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading import headings
-from bayeslsq.files.reading.layout import Layout
+from bayeslsq.files.reading import headings, units
 from bayeslsq.files.reading.request import Request, option
 from bayeslsq.files.reading.row import Row, is_value
 
 #: The header must be within this many lines of the top.
 MOST_LINES_ABOVE = 2_000
+#: How many rows below a header are enough to show what the others are like.
+SAMPLE_ROWS = 20
+_MOST_SETTINGS = 200
 
 
-def find_layout(rows: Iterable[Row], request: Request) -> Layout | None:
-    """Return the first header that a row of values bears out, or else the first line that may be one."""
-    first = current = previous = None
-    if (given := request.options.header) is not None:
-        first = current = Layout(Row(0, list(given)), range(len(given)), request)
-    for row in rows:
-        if not row.filled:
-            continue
-        may_replace = current is None or _gives_way(current, row, request)
-        if may_replace and (positions := _positions(row, request)) is not None:
-            is_overtaken = first is current and not (current and current.below)
-            current = Layout(row, positions, request)
-            current.above = previous
-            first = current if is_overtaken else first
-        elif current:
-            current.add(row)
-            if current.is_settled:
+class Header:
+    """A row that may be the header, and the rows that were seen around it.
+
+    Attributes
+    ----------
+    row : Row
+        Its line is 0 if the user gave the headings.
+    positions : sequence of int
+        Where it has the wanted headings.
+    width : int
+        The number of columns up to the last that has a heading.
+    above : Row or None
+    below : list of Row
+    is_sure : bool
+        Whether a row of values has borne it out.
+    """
+
+    def __init__(self, row: Row, positions: Sequence[int], above: Row | None, request: Request) -> None:
+        self.row, self.positions, self.above, self.request = row, positions, above, request
+        self.headings = row.headings
+        self.width = max((place + 1 for place, heading in enumerate(self.headings) if heading), default=0)
+        self.below: list[Row] = []
+        self.is_sure = False
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more lines would add nothing."""
+        return self.is_sure and len(self.below) >= SAMPLE_ROWS
+
+    def add(self, row: Row) -> None:
+        """Take in the next row that is not blank."""
+        self.below.append(row)
+        fits = len(row.cells) >= self.width and not any(row.cells[len(self.headings) :])
+        if fits and not (self.is_sure or row.is_commented or self._may_be_setting(row)):
+            self.is_sure = self.has_value(row)
+
+    def has_value(self, row: Row) -> bool:
+        """Tell whether a row has a number, date or time in some wanted column."""
+        return any(is_value(row.cell(position)) for position in self.positions)
+
+    def gives_way_to(self, row: Row) -> bool:
+        """Tell whether a later row may be the header, so that this one was only a title or a setting."""
+        own = self.row
+        if self.is_sure or not own.line or row.cells == own.cells:
+            return False
+        if row.is_commented and not own.is_commented:
+            return False
+        if not self.below and row.filled <= own.filled and _are_all_units(row):
+            return False
+        if self.request.wanted is not None:
+            return True
+        ends_settings = bool(self.below) and row.filled == own.filled <= 2
+        return row.filled > own.filled or own.is_commented or ends_settings
+
+    def _may_be_setting(self, row: Row) -> bool:
+        # One name, or none, may also be met among settings, as in "Measure,Voltage" above "Points,5".
+        is_vague = len(self.positions) < 2 or self.request.wanted is None
+        is_named_value = self.width > 1 and row.filled <= 2 and not is_value(row.cells[0])
+        return is_vague and is_named_value and len(self.below) < _MOST_SETTINGS
+
+
+def find_header(rows: Iterable[Row], request: Request) -> Header | None:
+    """Return the first header that a row of values bears out, or else the first that has rows below it."""
+    given = request.options.header
+    candidates = [Header(Row(0, list(given)), range(len(given)), None, request)] if given else []
+    previous = None
+    for row in (row for row in rows if row.filled):
+        is_open = not candidates or candidates[-1].gives_way_to(row)
+        if is_open and (positions := _wanted_positions(row, request)) is not None:
+            candidates.append(Header(row, positions, previous, request))
+        elif candidates:
+            candidates[-1].add(row)
+            if candidates[-1].is_settled:
                 break
         previous = row
-    return current if current and current.is_sure else first
+    if not candidates:
+        return None
+    last = candidates[-1]
+    return last if last.is_sure else next((header for header in candidates if header.below), last)
 
 
-def refuse_headless(nearest: Layout | None, request: Request) -> NoReturn:
+def refuse_headless(nearest: Header | None, request: Request) -> NoReturn:
     """Say why no line serves as the header. `nearest` is the header that a search for any columns found."""
     if nearest and request.wanted:
         try:
@@ -52,31 +113,19 @@ def refuse_headless(nearest: Layout | None, request: Request) -> NoReturn:
     )
 
 
-def _gives_way(layout: Layout, row: Row, request: Request) -> bool:
-    """Tell whether a later row may be the header, so that this one was only a title or a setting."""
-    header = layout.header
-    if layout.is_sure or not header.line or row.cells == header.cells:
-        return False
-    if row.is_commented and not header.is_commented:
-        return False
-    units = [headings.is_unit(headings.unbracketed(cell)) for cell in row.headings if cell.strip("-")]
-    if not layout.below and row.filled <= header.filled and all(units):
-        return False
-    if request.wanted is not None:
-        return True
-    ends_settings = bool(layout.below) and row.filled == header.filled <= 2
-    return row.filled > header.filled or header.is_commented or ends_settings
+def _are_all_units(row: Row) -> bool:
+    return all(units.is_unit(units.unbracketed(cell)) for cell in row.headings if cell.strip("-"))
 
 
-def _positions(row: Row, request: Request) -> list[int] | None:
+def _wanted_positions(row: Row, request: Request) -> list[int] | None:
     """Return where a row has the wanted headings, or None if it cannot be the header."""
     cells = row.headings
     if request.wanted is None:
         is_text = not any(map(is_value, cells)) and not row.is_rule
-        return [place for place, cell in enumerate(cells) if cell] if is_text else None
+        return [position for position, cell in enumerate(cells) if cell] if is_text else None
     if all(is_value(cell) for cell in cells if cell):
         return None
-    places = headings.candidates(request.wanted, cells)
-    if all(places[column.name] for column in request.wanted if column.required):
-        return [place for found in places.values() for place in found]
+    best = headings.best_positions(request.wanted, cells)
+    if all(best[column.name] for column in request.wanted if column.required):
+        return [position for positions in best.values() for position in positions]
     return None

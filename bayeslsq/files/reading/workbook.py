@@ -2,25 +2,27 @@
 
 import datetime
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import python_calamine as calamine
 
 from bayeslsq.errors import DataError, FileError, listing, suggestion
-from bayeslsq.files.reading.columns import PADDING, Block, Column, Opened
-from bayeslsq.files.reading.layout import TAIL, Layout
+from bayeslsq.files.reading.blocks import OpenTable
+from bayeslsq.files.reading.cells import PADDING
+from bayeslsq.files.reading.footers import TAIL
+from bayeslsq.files.reading.layout import Layout
 from bayeslsq.files.reading.numerals import TWO_WAY
 from bayeslsq.files.reading.request import Kind, Request, option
 from bayeslsq.files.reading.row import Row
-from bayeslsq.files.reading.search import MOST_LINES_ABOVE, find_layout, refuse_headless
+from bayeslsq.files.reading.search import MOST_LINES_ABOVE, Header, find_header, refuse_headless
 
 #: A sheet is held as a full grid, so one stray cell in a far corner could fill the memory.
 _MOST_CELLS = 50_000_000
 _is_two_way = re.compile(TWO_WAY).fullmatch
 
 
-def open_workbook(file: IO[bytes], request: Request) -> Opened:
+def open_workbook(file: IO[bytes], request: Request) -> OpenTable:
     """Find the one sheet that has the wanted columns, and return its table."""
     try:
         book = calamine.CalamineWorkbook.from_filelike(file)
@@ -30,17 +32,20 @@ def open_workbook(file: IO[bytes], request: Request) -> Opened:
         raise FileError(
             f"This is not a workbook that can be read ({error}). Save it again, or as CSV."
         ) from None
-    layouts = _layouts(sheets, request)
-    if not layouts:
-        refuse_headless(next(iter(_layouts(sheets, request._replace(wanted=None)).values()), None), request)
-    if len(layouts) > 1:
+    headers = _headers(sheets, request)
+    if not headers:
+        refuse_headless(next(iter(_headers(sheets, request._replace(wanted=None)).values()), None), request)
+    name, *others = headers
+    if others:
         raise DataError(
-            f"The sheets {listing(layouts)} each hold such a table. Choose one, as in "
-            f"{option('sheet', next(iter(layouts)))}."
+            f"The sheets {listing(headers)} each hold such a table. Choose one, as in "
+            f"{option('sheet', name)}."
         )
-    [(name, layout)] = layouts.items()
-    columns = layout.columns(None)
-    return Opened(columns, _blocks(_grid(sheets[name]), layout, columns, request.options.decimal or "."))
+    layout = Layout(headers[name], separator=None)
+    numeric = [column.position for column in layout.columns if column.kind is not Kind.LABELS]
+    rows = list(_rows(sheets[name], None, numeric, request.options.decimal or "."))
+    # A sheet may end with many rows that hold only notes or formatting.
+    return OpenTable(layout.columns, layout.blocks(rows), lambda: layout.ending(rows[-10 * TAIL :]))
 
 
 def _sheet_names(book: Any, choice: str | int | None) -> list[str]:
@@ -48,45 +53,36 @@ def _sheet_names(book: Any, choice: str | int | None) -> list[str]:
     names = [sheet.name for sheet in sheets]
     if choice is None:
         return [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
-    known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
-    if isinstance(choice, int) and 1 <= choice <= len(names):
-        return [names[choice - 1]]
-    if choice not in known:
-        raise DataError(
-            f"There is no sheet {choice!r}, only {listing(names)}.{suggestion(choice, names)} Give a name, "
-            f"or a number from 1, as in {option('sheet', '1')}."
-        )
-    return [known[str(choice)]]
+    by_number = {str(number): name for number, name in enumerate(names, 1)}
+    if name := choice if choice in names else by_number.get(str(choice)):
+        return [str(name)]
+    raise DataError(
+        f"There is no sheet {choice!r}, only {listing(names)}.{suggestion(choice, names)} Give a name, or a "
+        f"number from 1, as in {option('sheet', '1')}."
+    )
 
 
-def _layouts(sheets: dict[str, Any], request: Request) -> dict[str, Layout]:
+def _headers(sheets: dict[str, Any], request: Request) -> dict[str, Header]:
     """Return the sheets that have a header: if any has values below it, only those."""
-    layouts = {}
-    for name, sheet in sheets.items():
-        grid = _grid(sheet, MOST_LINES_ABOVE)
-        rows = (Row(line, list(map(_text, cells))) for line, cells in enumerate(grid, 1))
-        if layout := find_layout(rows, request):
-            layouts[name] = layout
-    return {name: layout for name, layout in layouts.items() if layout.is_sure} or layouts
+    found = {name: find_header(_rows(sheet, MOST_LINES_ABOVE), request) for name, sheet in sheets.items()}
+    headers = {name: header for name, header in found.items() if header}
+    return {name: header for name, header in headers.items() if header.is_sure} or headers
 
 
-def _grid(sheet: Any, count: int | None = None) -> list[list[Any]]:
+def _rows(sheet: Any, count: int | None, numeric: Sequence[int] = (), mark: str = ".") -> Iterator[Row]:
+    """Yield a sheet's rows as text, with `mark` as the decimal mark of the `numeric` columns."""
     if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
         raise FileError(f"The sheet {sheet.name!r} spans over {_MOST_CELLS:,} cells. Save the table as CSV.")
-    return list(sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True))
-
-
-def _blocks(grid: list[list[Any]], layout: Layout, columns: list[Column], mark: str) -> Iterator[Block]:
-    numeric = [column.position for column in columns if column.kind is not Kind.LABELS]
-    rows = [Row(line, list(map(_text, cells))) for line, cells in enumerate(grid, 1)]
-    for row, cells in zip(rows, grid, strict=True):
-        for place in numeric:
-            if place < len(cells) and isinstance(cells[place], float):
+    for line, cells in enumerate(
+        sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True), 1
+    ):
+        texts = list(map(_text, cells))
+        for position in numeric:
+            if position < len(cells) and isinstance(cells[position], float):
                 # A stored number is never in doubt, and one more zero keeps 1.234 from seeming so.
-                text = row.cells[place]
-                row.cells[place] = (text + "0" if _is_two_way(text) else text).replace(".", mark)
-    yield from layout.blocks(rows, columns)
-    layout.refuse_totals(rows[-10 * TAIL :])
+                text = texts[position]
+                texts[position] = (text + "0" if _is_two_way(text) else text).replace(".", mark)
+        yield Row(line, texts)
 
 
 def _text(cell: Any) -> str:

@@ -1,4 +1,4 @@
-"""Open a path, standard input or a stream, and cut its text into blocks of whole lines."""
+"""Open a source, and cut its text into blocks of whole lines."""
 
 import codecs
 import contextlib
@@ -12,26 +12,20 @@ from typing import Any
 import pyarrow as pa
 
 from bayeslsq.errors import FileError
+from bayeslsq.files.sources import STDIN
 
-#: The bytes that are parsed at once. This bounds both the memory in use and the length of a line.
+#: The bytes that are parsed at once.
 BLOCK_BYTES = 8 << 20
+_LONGEST_LINE = 8 << 20
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # A table has too few letters to tell one code page from another, so the others must be named.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def name_of(source: Any) -> str:
-    """Name a source for a message."""
-    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    if name in ("-", "<stdin>", 0):
-        return "standard input"
-    return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "the data"
-
-
 @contextlib.contextmanager
 def opened(source: Any) -> Iterator[Any]:
     """Give a stream. One that the caller opened is left open."""
-    if source is sys.stdin or (isinstance(source, str) and source == "-"):
+    if source is sys.stdin or (isinstance(source, str) and source == STDIN):
         yield getattr(sys.stdin, "buffer", sys.stdin)
     elif isinstance(source, str | os.PathLike):
         with open(source, "rb") as file:
@@ -55,7 +49,7 @@ def pieces_of(stream: Any, live: bool) -> Iterator[Any]:
 
 
 def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -> Iterator[bytes]:
-    """Yield the text as UTF-8, in blocks that end with a line."""
+    """Yield the text as UTF-8, which Arrow parses, in blocks that end with a line."""
     pieces: Iterator[Any] = itertools.chain([first], rest)
     if isinstance(first, bytes):
         encoding = encoding or _encoding(first)
@@ -85,7 +79,7 @@ def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
             yield b"".join((unfinished, memoryview(piece)[start:end]))
             unfinished = b""
         unfinished += piece[end:]
-        if len(unfinished) > max(BLOCK_BYTES, 1 << 20):
+        if len(unfinished) > _LONGEST_LINE:
             raise FileError("A line is longer than 8 MB, so this is not a table with one row in each line.")
     if unfinished:
         yield unfinished + b"\n"

@@ -1,0 +1,60 @@
+"""What the argument DATA stands for."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bayeslsq.files.fingerprints import Ledger
+from bayeslsq.files.sources import STDIN, expand, name_of, naming
+from bayeslsq.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def paths_from(patterns: Sequence[str]) -> list[str]:
+    """Return the files that DATA names. With none, that is whatever is piped in."""
+    if not patterns and sys.stdin.isatty():
+        raise click.UsageError("Name a data file, or pipe the data in.")
+    if patterns.count(STDIN) > 1:
+        raise click.UsageError("Standard input can be read only once.")
+    return expand(patterns or STDIN)
+
+
+def is_stream(path: str) -> bool:
+    """Tell whether the data can be read only once, as from standard input or a named pipe."""
+    return path == STDIN or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+
+
+def read_whole(
+    paths: list[str], model: Model, reading: dict[str, Any], ledger: Ledger | None = None
+) -> pd.DataFrame:
+    """Return the rows of all the files as one table, and enter each in `ledger`."""
+    import pandas as pd
+
+    from bayeslsq.files.tables import read_each
+
+    frames = []
+    for path, frame in read_each(paths, model, reading, whole=True):
+        if ledger:
+            ledger.add(path, frame)
+        if len(paths) == 1:
+            return frame
+        # An error that names "line 4" then names its file too.
+        frame.index = (frame.index.astype(str) + f" of {name_of(path)}").rename("line")
+        frames.append(frame)
+    # A file with no rows has columns of no particular type, which would spoil those of the others.
+    table = pd.concat([frame for frame in frames if len(frame)] or frames)
+    table.attrs["units"] = {name: unit for frame in frames for name, unit in frame.attrs["units"].items()}
+    return table
+
+
+def blaming(paths: list[str]) -> AbstractContextManager[None]:
+    """Add a lone file's name to an error about the table of `read_whole`. With several, its index does."""
+    return naming(name_of(paths[0])) if len(paths) == 1 else nullcontext()

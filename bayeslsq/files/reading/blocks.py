@@ -1,0 +1,129 @@
+"""Turn a table's blocks of raw cells into frames of values."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayeslsq.errors import DataError
+from bayeslsq.files.reading import footers
+from bayeslsq.files.reading.cells import AmbiguityError
+from bayeslsq.files.reading.columns import Column
+
+
+class Block(NamedTuple):
+    """Some rows: their line numbers, and an array for each column."""
+
+    lines: Sequence[int]
+    arrays: list[pa.Array]
+
+    def halves(self) -> list["Block"]:
+        """Return the first rows and the last."""
+        middle = len(self.lines) // 2
+        parts = (slice(middle), slice(middle, None))
+        return [Block(self.lines[part], [array[part] for array in self.arrays]) for part in parts]
+
+
+class OpenTable(NamedTuple):
+    """A table whose columns have been found, and whose rows are yet to be read."""
+
+    columns: list[Column]
+    blocks: Iterator[Block]
+    #: Gives the last rows once the blocks are used up, if the format is one in which people write footers.
+    ending: Callable[[], footers.Ending] | None = None
+
+
+def converted(table: OpenTable, patience: float) -> Iterator[Block]:
+    """Yield converted blocks, holding back up to `patience` of them until a later one settles a doubt."""
+    waiting: deque[Block] = deque()
+    for block in table.blocks:
+        waiting.append(block)
+        try:
+            if len(waiting) > 1:
+                _convert(block, table.columns)  # The columns learn from it.
+            while waiting:
+                yield _convert(waiting[0], table.columns)
+                waiting.popleft()
+        except AmbiguityError:
+            if len(waiting) > patience:
+                _convert(waiting[0], table.columns)  # The error should name the first doubtful line.
+                raise
+    for block in waiting:
+        yield _convert(block, table.columns)
+
+
+def converted_at_once(table: OpenTable) -> Iterator[Block]:
+    """Yield converted blocks without waiting. The rows before a bad cell come before its error."""
+    for block in table.blocks:
+        yield from _up_to_fault(block, table.columns)
+
+
+def refusing_footers(blocks: Iterator[Block], table: OpenTable, are_readings: bool) -> Iterator[Block]:
+    """Pass converted blocks on, and then refuse a footer. Only among readings do its numbers show it."""
+    tallies = [footers.Tally() for _ in table.columns]
+    for block in blocks:
+        if table.ending:
+            for tally, values in zip(tallies, block.arrays, strict=True):
+                tally.add(values)
+        yield block
+    if table.ending:
+        ending = table.ending()
+        footers.refuse_labelled(ending)
+        if are_readings:
+            footers.refuse_totals(ending, tallies)
+
+
+def as_frame(blocks: Sequence[Block], columns: list[Column]) -> pd.DataFrame:
+    """Join converted blocks, with their lines as the index and their units in ``attrs``."""
+    values = {
+        column.name: _joined([block.arrays[at] for block in blocks]) for at, column in enumerate(columns)
+    }
+    frame = pd.DataFrame(values, pd.Index(joined_lines(blocks), name="line"), copy=False)
+    frame.attrs["units"] = {column.name: column.unit for column in columns if column.unit}
+    return frame
+
+
+def joined_lines(blocks: Sequence[Block]) -> Any:
+    """Return the line numbers of several blocks: a range, unless some line between them is not data."""
+    spans = [block.lines for block in blocks]
+    whole = range(spans[0][0], spans[-1][-1] + 1) if spans else range(0)
+    if len(whole) == sum(map(len, spans)):
+        return whole
+    return np.concatenate(
+        [np.arange(span.start, span.stop) if isinstance(span, range) else span for span in spans]
+    )
+
+
+def _convert(block: Block, columns: list[Column]) -> Block:
+    """Convert each column. One that is in doubt gets a second try, after the others have had their say."""
+    pairs, values = list(zip(columns, block.arrays, strict=True)), {}
+    for column, array in pairs:
+        with contextlib.suppress(AmbiguityError):
+            values[column] = column.convert(array, block.lines)
+    for column, array in pairs:
+        if column not in values:
+            values[column] = column.convert(array, block.lines)
+    return Block(block.lines, [values[column] for column in columns])
+
+
+def _up_to_fault(block: Block, columns: list[Column]) -> Iterator[Block]:
+    try:
+        yield _convert(block, columns)
+    except DataError:
+        if len(block.lines) == 1:
+            raise
+        for half in block.halves():
+            yield from _up_to_fault(half, columns)
+
+
+def _joined(arrays: list[pa.Array]) -> Any:
+    """Join the pieces of a column. A piece with no value at all has no type of its own."""
+    kind = next((array.type for array in arrays if array.type != pa.null()), pa.float64())
+    arrays = [pa.nulls(len(array), kind) if array.type == pa.null() else array for array in arrays]
+    if pa.types.is_string(kind):
+        return pa.chunked_array(arrays, kind).to_pandas().array
+    return np.concatenate([array.to_numpy(zero_copy_only=False) for array in arrays] or [np.empty(0)])

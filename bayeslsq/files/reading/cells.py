@@ -1,0 +1,48 @@
+"""Some cells of one column, and errors that point to one of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslsq.errors import DataError
+
+#: Taken off both ends of every cell. Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
+PADDING = " \t\r\n\0\x1a\u00a0\u3000\u200b\ufeff"
+#: What a column of numbers or dates may hold for "no value".
+MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "NaT", "null", "NULL", "None")
+
+
+class AmbiguityError(DataError):
+    """A cell can be read in two ways, and the rows so far do not say which."""
+
+
+class Cells(NamedTuple):
+    """Cells, with the lines and the heading by which a user can find them."""
+
+    array: pa.Array
+    lines: Sequence[int]
+    heading: str
+
+    def holding(self, array: pa.Array) -> "Cells":
+        """Return the same places with other contents."""
+        return self._replace(array=array)
+
+    def refuse(self, bad: pa.Array, fault: str, remedy: str, error: type[DataError] = DataError) -> NoReturn:
+        """Raise an error about the first cell for which `bad` is true."""
+        row = pc.index(bad, True).as_py()
+        cell = quoted(str(self.array[row].as_py()))
+        raise error(
+            f"In line {self.lines[row]}, column {self.heading!r} holds {cell}, which {fault}. {remedy}"
+        )
+
+
+def matching(cells: pa.Array, pattern: str) -> pa.Array:
+    """Tell for each cell whether all of it matches a pattern."""
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def quoted(cell: str) -> str:
+    """Quote a cell for a message, cutting a long one short."""
+    return repr(cell if len(cell) <= 60 else f"{cell[:57]}...")

@@ -170,6 +170,8 @@ def test_bad_arguments_are_refused():
         bl.describe(OHM)
     with pytest.raises(bl.BayesLsqError, match="between 0 and 1"):
         bl.describe(OHM.prior, prob=95)
+    with pytest.raises(bl.ModelError, match="must hold text"):
+        bl.describe(OHM.prior, derived=3)
     with pytest.raises(bl.DataError, match="differ from those"):
         bl.describe(OHM.fit(RESISTOR), {**RESISTOR, "V": RESISTOR["V"][::-1]})
 

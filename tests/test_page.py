@@ -10,6 +10,7 @@ from known import LINE, OHM, RESISTOR, ROOT, line
 from matplotlib import pyplot
 
 import bayeslsq as bl
+from bayeslsq.report.reproduction import reproduction
 
 
 class Page(HTMLParser):
@@ -55,6 +56,12 @@ def test_a_report_holds_the_result_and_what_repeats_it_and_fetches_nothing(repor
     assert not re.search(r"url\(|@import|https?:", page.source)
     assert not any(re.search(r'href="(?!#|data:)', picture) for picture in page.pictures)
     assert (dict(matplotlib.rcParams.copy()), pyplot.get_fignums()) == (settings, figures)
+
+
+def test_the_hash_of_the_rows_covers_their_covariance():
+    posts = (line(noise_cov=0.04 * np.eye(5) + shared).fit(LINE) for shared in (0, 1))
+    one, other = (reproduction(post, LINE, None, None, sampled=False, derives=False) for post in posts)
+    assert one["Rows"] != other["Rows"]
 
 
 def test_failed_checks_come_before_the_results(report):
@@ -104,6 +111,8 @@ def test_a_report_never_replaces_its_data_and_a_failure_leaves_the_old_page(tmp_
     assert not (tmp_path / "out.pdf").exists()
     with pytest.raises(bl.FileError, match="Cannot read the source"):
         bl.write_report(post, RESISTOR, path, source=tmp_path / "absent.csv")
+    with pytest.raises(bl.BayesLsqError, match="result of crosscheck"):
+        bl.write_report(post, RESISTOR, path, check=True)
     with pytest.raises(bl.DataError, match="rows"):
         bl.write_report(post, {"I": 1, "V": 5}, path)
     assert path.read_text() == "<!DOCTYPE html>kept"

@@ -13,6 +13,7 @@ from problems import make_data, make_model
 from scipy import stats
 
 import bayeslsq as bl
+from bayeslsq.design.arrays import Matrix
 
 matplotlib.use("agg")
 POST = OHM.fit(RESISTOR)
@@ -77,6 +78,8 @@ def kinds():
     yield bl.Model("y ~ t"), data
     yield bl.Model("y ~ bs(u, df=5)", weights="w"), data
     yield bl.Model(["b", "a"]), (matrix, LINE["y"])
+    for offset in (np.ones(5), np.arange(5.0) ** 2):
+        yield bl.Model(Matrix(["b", "a"], offset="o")), {"x": matrix, "o": offset, "y": LINE["y"]}
     yield bl.Model.from_basis(lambda x: [1, x], ["a", "b"]), (LINE["x"], LINE["y"])
     yield line(noise_cov=0.04 * np.eye(5) + 1), LINE
     yield bl.power_law(noise_sd="u"), LINE | {"u": [0.2] * 5}
@@ -133,6 +136,38 @@ def test_an_ellipse_holds_its_probability(model):
     assert outline.contains_points(draws).mean() == pytest.approx(0.8, abs=0.012)
 
 
+@pytest.mark.parametrize("noise_sd", [bl.HalfNormal(0.3), bl.HalfCauchy(1)])
+def test_an_ellipse_survives_a_correlation_that_rounds_to_one(noise_sd):
+    post = line(noise_sd=noise_sd).fit({"x": np.add(LINE["x"], 1.7e9), "y": LINE["y"]})
+    slopes = drawn(bl.plot.ellipse(post, prob=0.8), "80 %").get_xy()[:, 1]
+    assert 0.79 < np.diff(post["b"].cdf([slopes.min(), slopes.max()])) < 0.95
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.period_range("2020", periods=40, freq="M"),
+        pd.date_range("2020", periods=40, tz="Asia/Tokyo"),
+        pd.MultiIndex.from_product([["a", "b"], range(20)]),
+        [f"$s_{row}^$" for row in range(40)],
+    ],
+)
+def test_a_change_test_is_drawn_under_any_index(index):
+    data = pd.DataFrame({"y": np.repeat([0.0, 9.0], 20)}, index)
+    test = bl.cusum(bl.polynomial(0, noise_sd=1).prior.track(data))
+    ax = bl.plot.cusum(test)
+    ax.figure.canvas.draw()
+    x, statistic = drawn(ax, "CUSUM").get_xydata().T
+    np.testing.assert_array_equal(statistic, test.table["statistic"])
+    assert drawn(ax, "first crossing").get_xydata()[0, 0] == x[20]
+
+
+def test_rows_keep_their_numbers_after_one_is_dropped():
+    data = {"y": [2.1, np.nan, 6.2, 7.8]}
+    ax = bl.plot.residuals(bl.polynomial(0, missing="drop").fit(data), data)
+    assert (ax.get_xlabel(), list(ax.lines[-1].get_xdata())) == ("row", [1, 3, 4])
+
+
 def test_the_histogram_of_draws_is_on_the_scale_of_the_exact_density():
     data = {"x": [1, 2, 3], "y": [1, 3, 4]}
     post = line().fit(data)  # Its heavy tails leave many draws out of view.
@@ -171,6 +206,11 @@ def test_odd_names_are_drawn_as_typed(name):
         (lambda: bl.plot.prior_posterior(line().fit({"x": [1, 2], "y": [1, 3]})), "not a proper"),
         (lambda: bl.plot.ellipse(POST, ["R", "R"]), "two different"),
         (lambda: bl.plot.history(POST), "track"),
+        (lambda: bl.plot.prior_posterior(POST, []), "nothing to plot"),
+        (lambda: bl.plot.sensitivity(POST), "takes the table"),
+        (lambda: bl.plot.sensitivity(bl.sensitivity(POST, [1]), ax=pyplot.gca()), "one axes for each"),
+        (lambda: bl.plot.ranks(POST), "takes a Calibration"),
+        (lambda: bl.plot.cusum(POST), "takes a ChangeTest"),
         (lambda: bl.plot.fit(POST, {"I": [], "V": []}), "no rows"),
     ],
 )

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError
 from bayeslsq.posterior import Posterior
-from bayeslsq.report import plots, style
+from bayeslsq.report import plots
 from bayeslsq.report.markup import html_text
+from bayeslsq.report.plots.panels import tidy
 
-MOST_PARAMETERS = 9
+_MOST_PARAMETERS = 9
 _LARGE, _SMALL = (4.6, 3.8), (3.1, 2.1)
 # Text stays text, so the browser's fonts can show any script. The salt makes the bytes repeatable.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "bayeslsq", "font.size": 9.5}
@@ -49,9 +50,9 @@ def crosscheck_figures(check: Any) -> str:
 def _panels(draw: Callable[..., Any], names: tuple[str, ...], caption: str) -> str:
     if not names:
         return ""
-    if len(names) > MOST_PARAMETERS:
-        caption += f" (the first {MOST_PARAMETERS} of {len(names):,})"
-    figures = (_figure(partial(draw, name), name, _SMALL) for name in names[:MOST_PARAMETERS])
+    if len(names) > _MOST_PARAMETERS:
+        caption += f" (the first {_MOST_PARAMETERS} of {len(names):,})"
+    figures = (_figure(partial(draw, name), name, _SMALL) for name in names[:_MOST_PARAMETERS])
     return f'<h3>{html_text(caption)}</h3><div class="figures small">{"".join(figures)}</div>'
 
 
@@ -62,7 +63,7 @@ def _figure(draw: Callable[..., Any], caption: str, size: tuple[float, float]) -
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(size, layout="constrained")
         try:
-            draw(ax=style.tidy(figure.add_subplot()))
+            draw(ax=tidy(figure.add_subplot()))
         except BayesLsqError as error:
             return f'<p class="note">Not drawn: {html_text(caption.rstrip("."))}. {html_text(error)}</p>'
         figure.savefig(output, format="svg", dpi=200, metadata={"Date": None, "Creator": None})

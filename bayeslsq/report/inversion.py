@@ -3,7 +3,7 @@
 import math
 
 from bayeslsq.report.digits import beside, degrees, percent, span, with_uncertainty
-from bayeslsq.report.markup import Block, Grid, Lines, as_text
+from bayeslsq.report.markup import Grid, Lines, as_text, warning
 from bayeslsq.studies.inversion.result import Inversion
 
 
@@ -22,16 +22,11 @@ def inversion_text(result: Inversion) -> str:
         sd = posterior.std()
         rows.append([f"{level} posterior interval", span(*posterior.interval(result.prob), sd)])
         rows.append(["posterior mean ± sd", with_uncertainty(posterior.mean(), sd)])
-    blocks: list[Block] = [
-        Lines(
-            [
-                f"{name} = {with_uncertainty(result.estimate, spread)} {result.unit}".rstrip(),
-                f"From {source}. After ± is the standard uncertainty.{dof}",
-            ]
-        ),
-        Grid(rows, [False, False]),
+    opening = [
+        f"{name} = {with_uncertainty(result.estimate, spread)} {result.unit}".rstrip(),
+        f"From {source}. After ± is the standard uncertainty.{dof}",
     ]
-    return as_text(blocks + [Lines([f"Warning: {warning}"]) for warning in result.warnings])
+    return as_text([Lines(opening), Grid(rows, [False, False]), *map(warning, result.warnings)])
 
 
 def _stretch(name: str, lower: float, upper: float, spread: float) -> str:

@@ -48,6 +48,11 @@ _GREEK = re.compile(
 )
 
 
+def warning(text: str) -> Lines:
+    """Return a block that a reader must not miss."""
+    return Lines([f"Warning: {text}"], "warning")
+
+
 def as_text(blocks: Sequence[Block]) -> str:
     """Write blocks for a terminal."""
     return "\n\n".join(
@@ -75,14 +80,7 @@ def as_latex(blocks: Sequence[Block]) -> str:
     parts = []
     for block in blocks:
         if isinstance(block, Grid):
-            writers = [_latex_number if numeric else _latex for numeric in block.numeric]
-            rows = [map(_latex, block.rows[0])] + [
-                map(lambda write, cell: write(cell), writers, row) for row in block.rows[1:]
-            ]
-            heading, *body = (" & ".join(row) + r" \\" for row in rows)
-            columns = "".join("r" if numeric else "l" for numeric in block.numeric)
-            lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
-            parts.append("\n".join([r"{\renewcommand{\arraystretch}{1.25}%", *lines, r"\end{tabular}}"]))
+            parts.append(_latex_table(block))
         else:
             text = "\n".join(map(_latex, block.lines))
             parts.append(text if block.kind == "note" else rf"\textbf{{{text}}}")
@@ -135,6 +133,17 @@ def _html_table(grid: Grid) -> str:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", one_line(text))
+
+
+def _latex_table(grid: Grid) -> str:
+    rows = [[_latex(heading) for heading in grid.rows[0]]]
+    for row in grid.rows[1:]:
+        cells = zip(row, grid.numeric, strict=True)
+        rows.append([_latex_number(cell) if numeric else _latex(cell) for cell, numeric in cells])
+    heading, *body = (" & ".join(row) + r" \\" for row in rows)
+    columns = "".join("r" if numeric else "l" for numeric in grid.numeric)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
+    return "\n".join([r"{\renewcommand{\arraystretch}{1.25}%", *lines, r"\end{tabular}}"])
 
 
 def _latex(text: str) -> str:

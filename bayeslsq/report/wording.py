@@ -8,6 +8,7 @@ from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.inference.noise_priors import FlatSigma, Reciprocal
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled
 from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import significant
 from bayeslsq.report.units import units_of
 
@@ -25,8 +26,9 @@ def priors_of(model: Model) -> dict[str, str]:
     return labels
 
 
-def rows_of(rows: int, effective: float, dropped: int) -> str:
+def rows_of(post: Posterior) -> str:
     """Return how much data a fit rests on."""
+    rows, effective, dropped = post.n, float(post.effective_n), post.dropped
     text = f"{rows:,} row{'s' * (rows != 1)}"
     if effective != rows:
         text += f", worth {effective:,.{0 if effective.is_integer() else 1}f} readings"
@@ -45,7 +47,8 @@ def noise_of(model: Model) -> str:
         size = f"is known: {significant(noise.sigma)} {units_of(model).get('sigma', '')}".rstrip()
     else:
         size = "is unknown: sigma"
-    return f"The noise sd{on} {size}{f', at a weight ({noise.weights}) of 1' if noise.weights else ''}."
+    weight = f", at a weight ({noise.weights}) of 1" if noise.weights else ""
+    return f"The noise sd{on} {size}{weight}."
 
 
 def dynamics_of(model: Model) -> str:

@@ -1,8 +1,8 @@
 """Plots on Matplotlib, as ``bayeslsq.plot.<name>``. Each draws on `ax`, or on new axes, and returns them."""
 
 from bayeslsq.report.plots.curves import fit, residuals, updates
-from bayeslsq.report.plots.parameters import crosscheck, ellipse, history, prior_posterior
-from bayeslsq.report.study_plots import cusum, ranks, sensitivity
+from bayeslsq.report.plots.parameters import ellipse, history, prior_posterior
+from bayeslsq.report.plots.studies import crosscheck, cusum, ranks, sensitivity
 
 __all__ = [
     "crosscheck",

@@ -1,6 +1,6 @@
 """Data as a plot needs them: along what they lie, and in which groups."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,28 @@ from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
-from bayeslsq.report.style import PALETTE, label, literal
+from bayeslsq.report.plots.style import PALETTE, label, literal
 
 _GRID_POINTS = 200
+_ONE_GROUP = {None: slice(None)}
+
+
+class Abscissa(NamedTuple):
+    """Where each row lies across a plot. Dates are in Unix seconds."""
+
+    values: Array
+    label: str
+    is_dated: bool = False
+
+    def grid(self) -> Array:
+        """Return evenly spaced values across the rows."""
+        low, high = self.values.min(), self.values.max()
+        margin = (abs(low) or 1.0) / 20 if low == high else 0.0
+        return np.linspace(low - margin, high + margin, _GRID_POINTS)
+
+    def shown(self, values: Array) -> Array:
+        """Return values as the axis takes them: dates as dates."""
+        return (values * 1e6).astype("datetime64[us]") if self.is_dated else values
 
 
 class Readings:
@@ -21,12 +40,10 @@ class Readings:
     ----------
     model : Model
     rows : Rows
-    name : str or None
+    input : Abscissa or None
         The one numeric input along which a curve can be drawn, if there is one.
-    x : array
-        Its values.
     groups : dict
-        For each level of the one category, if there is one, which rows have it. Otherwise ``{None: all}``.
+        With such an input and one category, which rows have each level. Otherwise ``{None: all}``.
     """
 
     def __init__(self, model: Model, data: Any) -> None:
@@ -34,28 +51,20 @@ class Readings:
         if not len(self.rows.target):
             raise DataError("The data have no rows to plot.")
         design, screened = self.model.reader.design, self.model.reader.screened(data)
+        self._columns = screened.values
         self._categories: tuple[str, ...] = getattr(design, "categories", ())
-        numeric = {name: screened.values[name] for name in design.inputs if name not in self._categories}
-        if design.is_verbatim:  # A matrix is a curve if just one of its columns varies.
-            numeric = {name: x for name, x in zip(design.names, self.rows.design.T, strict=True) if np.ptp(x)}
-        self.name: str | None
-        self.x: Array
-        self.name, self.x = next(iter(numeric.items()), (None, np.empty(0)))
-        self.groups: dict[Any, Any] = {None: slice(None)}
-        for category in self._categories[:1]:
-            column: Any = screened.values[category]
-            codes = column.positions()
-            seen = np.flatnonzero(np.bincount(codes))[: len(PALETTE) + 1]
-            self.groups = {column.labels[code]: codes == code for code in seen}
-        if (
-            len(numeric) != 1
-            or self.x.ndim != 1
-            or len(self._categories) > 1
-            or len(self.groups) > len(PALETTE)
-        ):
-            self.name, self.groups = None, {None: slice(None)}
-        raw = screened.table.column(self.name) if self.name and not design.is_verbatim else []
-        self.is_dated = as_array(raw, str(self.name)).dtype.kind == "M"
+        self.input: Abscissa | None = None
+        self.groups: dict[Any, Any] = _ONE_GROUP
+        inputs, groups = self._numeric_inputs(), self._levels()
+        if len(inputs) != 1 or groups is None:
+            return
+        ((self._name, x),) = inputs.items()
+        if design.is_verbatim:
+            self.input = Abscissa(x, f"column that multiplies {literal(self._name)}")
+        elif x.ndim == 1:
+            is_dated = as_array(screened.table.column(self._name), self._name).dtype.kind == "M"
+            self.input = Abscissa(x, label(self.model, self._name, is_column=True), is_dated)
+            self.groups = groups
 
     @property
     def moves(self) -> bool:
@@ -67,27 +76,14 @@ class Readings:
         """The axis label of the response."""
         return label(self.model, self.model.reader.design.response, is_column=True)
 
-    def along(self, level: Any = None) -> tuple[Array, dict[str, Any]]:
-        """Return evenly spaced values of the input, and the table that asks for predictions there."""
-        low, high = self.x.min(), self.x.max()
-        if low == high:
-            low, high = low - (abs(low) or 1.0) / 20, high + (abs(high) or 1.0) / 20
-        grid, design = np.linspace(low, high, _GRID_POINTS), self.model.reader.design
+    def table_at(self, x: Array, level: Any = None) -> dict[str, Any]:
+        """Return the table that asks for predictions at these values of the input, for one group."""
+        design = self.model.reader.design
         if not design.is_verbatim:
-            return grid, {str(self.name): grid} | dict.fromkeys(self._categories, level)
-        matrix = np.tile(self.rows.design[0], (len(grid), 1))
-        matrix[:, design.names.index(self.name)] = grid
-        return grid, {"x": matrix}
-
-    def input_label(self) -> str:
-        """Return the axis label of the input."""
-        if self.model.reader.design.is_verbatim:
-            return f"column that multiplies {literal(self.name)}"
-        return label(self.model, str(self.name), is_column=True)
-
-    def shown(self, x: Array) -> Array:
-        """Return values of the input as its axis takes them: dates as dates."""
-        return (x * 1e6).astype("datetime64[us]") if self.is_dated else x
+            return {self._name: x} | dict.fromkeys(self._categories, level)
+        table = {name: np.repeat(self._columns[name][:1], len(x), axis=0) for name in design.inputs}
+        table["x"][:, design.names.index(self._name)] = x
+        return table
 
     def in_response_units(self, left: Array) -> Array:
         """Return values of the left side as written, with any logarithm undone."""
@@ -107,3 +103,21 @@ class Readings:
         if rows.noise_root is not None:
             return np.asarray(np.linalg.norm(rows.noise_root, axis=1))
         return rows.noise if noise.sd_column else None
+
+    def _numeric_inputs(self) -> dict[str, Array]:
+        design, rows = self.model.reader.design, self.rows
+        if not design.is_verbatim:
+            return {name: self._columns[name] for name in design.inputs if name not in self._categories}
+        if rows.offset is not None and np.ptp(rows.offset):
+            return {}
+        # A matrix is a curve if just one of its columns varies.
+        return {name: x for name, x in zip(design.names, rows.design.T, strict=True) if np.ptp(x)}
+
+    def _levels(self) -> dict[Any, Any] | None:
+        """Return the rows of each level, or None if there are too many to give each a colour."""
+        if len(self._categories) != 1:
+            return None if self._categories else _ONE_GROUP
+        column: Any = self._columns[self._categories[0]]
+        codes = column.positions()
+        seen = np.flatnonzero(np.bincount(codes))
+        return {column.labels[code]: codes == code for code in seen} if len(seen) <= len(PALETTE) else None

@@ -42,7 +42,7 @@ def invert(
     post : Posterior
     y : float or sequence
         One reading, or repeated readings at one unknown x, in the units of the response's column. If
-        the left side reads several columns, as ``V/I`` does, it is in the units of a prediction.
+        the left side reads several columns, as ``V/I`` does, give the value of ``V/I``.
     mean_response : bool
         Whether `y` is a value of the curve itself, which has no noise.
     noise_sd : float or sequence, optional

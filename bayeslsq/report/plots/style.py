@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import numpy as np
-
 from bayeslsq.model import Model
 from bayeslsq.report.text import one_line
 from bayeslsq.report.units import units_of
@@ -28,30 +26,11 @@ def label(model: Model, name: str, is_column: bool = False) -> str:
     return literal(text if stated else f"{text} ({unit})")
 
 
-def axes(ax: Any = None) -> Any:
-    """Return `ax`, or the axes of a new figure."""
-    return panels(1)[0] if ax is None else ax
-
-
-def panels(count: int, columns: int = 1, **options: Any) -> Any:
-    """Return a flat array of `count` axes on a new figure. `options` go to ``pyplot.subplots``."""
-    from matplotlib import pyplot
-
-    columns = min(columns, count)
-    rows = -(-count // columns)
-    size = (6.4 if columns < 3 else 9.0, 4.4 if count == 1 else 0.8 + 2.0 * rows)
-    options = {"figsize": size, "layout": "constrained"} | options
-    _, grid = pyplot.subplots(rows, columns, squeeze=False, **options)
-    for spare in grid.flat[count:]:
-        spare.remove()
-    return np.array([tidy(ax) for ax in grid.flat[:count]])
-
-
-def tidy(ax: Any) -> Any:
-    """Give new axes the look of these plots."""
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.set_prop_cycle(color=PALETTE)
-    return ax
+def band(
+    ax: Any, x: Any, lower: Any, upper: Any, text: str | None, colour: str = BLUE, alpha: float = 0.2
+) -> None:
+    """Shade between two curves. `text` is for the legend."""
+    ax.fill_between(x, lower, upper, color=colour, alpha=alpha, linewidth=0, label=text)
 
 
 def legend(ax: Any, **options: Any) -> None:

@@ -322,6 +322,7 @@ def test_compare_ranks_models_and_saved_fits():
         ("fit 'y ~ x' line.csv --json --format csv", "not both"),
         ("fit 'y ~ x' line.csv --by x --save fit.json", "--by"),
         ("fit 'y ~ x' line.csv --derive 1/z", "'z'"),
+        ("fit 'y ~ x' line.csv --derive a=x --derive a=2*x", "twice"),
         ("fit 'length ~ force' error_bars.csv", "(?s)error_bars.csv.*line 6.*--missing drop"),
         ("track 'y ~ x' line.csv --smooth", "Only Drift"),
         ("predict ohm.csv --at I=1", "not a saved fit"),

@@ -65,6 +65,7 @@ FIVE_NUMBERED = "n,x,y\n1,1,2.1\n2,2,3.9\n3,3,6.2\n4,4,7.8\n5,5,10.1\n"
         (FIVE + "15,30.1\n").replace(",", ";").replace(".", ","),
         FIVE_NUMBERED + ",3,6.0\n",
         FIVE_NUMBERED + "Moyenne,3,6.0\nÉcart,1.6,3.1\n",
+        FIVE_NUMBERED + ",3,6.0\n" + "checked,,\n" * 6,
         NAMED + "marsh,4,7.8\nYhteensä,10,20\n",
     ],
 )

@@ -247,3 +247,9 @@ def test_a_path_that_cannot_be_written_is_named_and_left_alone(path):
     assert path.is_fifo()
     with pytest.raises(bl.BayesLsqError, match="takes a Posterior first"):
         bl.save(OHM, path)
+
+
+@pytest.mark.parametrize("use", [bl.load, bl.Model.from_file, lambda path: bl.save(OHM.prior, path)])
+def test_what_is_no_path_is_refused(use):
+    with pytest.raises(bl.FileError, match="path of a file, not a Model"):
+        use(OHM)

@@ -98,7 +98,12 @@ def pairs(read: Callable[[str], Any] = str) -> Callable[..., dict[str, Any]]:
 
 def named_expressions(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     """Gather expressions, each of which may have a name, as in ``G=1/R``."""
-    return {name: "=".join(rest) or name for name, *rest in (split(text, "=") for text in texts)}
+    gathered: dict[str, str] = {}
+    for name, *rest in (split(text, "=") for text in texts):
+        expression = "=".join(rest) or name
+        if gathered.setdefault(name, expression) != expression:
+            raise click.BadParameter(f"{name!r} is given twice.")
+    return gathered
 
 
 def single(read: Callable[[str], Any]) -> Callable[..., Any]:

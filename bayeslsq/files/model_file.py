@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from bayeslsq.errors import FileError, ModelError, UnsupportedError
 from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from
 from bayeslsq.files.schema import MOVE_UP, ModelRecord, validated
+from bayeslsq.files.sources import checked_path
 from bayeslsq.model import Model
 
 #: The most bytes that a model file may have: room for a covariance matrix of 200 rows, written in full.
@@ -26,7 +27,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
 
 def read_recipe(path: str | os.PathLike[str]) -> Recipe:
     """Return the call that makes a file's model, for a caller that has keywords to add."""
-    name = os.fspath(path)
+    name = checked_path(path)
     try:
         with open(path, "rb") as file:
             content = file.read(LARGEST_FILE + 1)

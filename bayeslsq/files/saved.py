@@ -18,6 +18,7 @@ from bayeslsq.files.fingerprints import Source
 from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from, record_of
 from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
+from bayeslsq.files.sources import checked_path
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
@@ -65,7 +66,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     path : str or path
     """
     require_kind(post, Posterior, "save")
-    write_fit(SavedFit(post), path)
+    write_fit(SavedFit(post), checked_path(path))
 
 
 def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = None) -> Posterior:
@@ -108,7 +109,7 @@ def write_fit(fit: SavedFit, path: str | os.PathLike[str]) -> None:
 
 def read_fit(path: str | os.PathLike[str], basis: Callable[[Any], Any] | None = None) -> SavedFit:
     """Do what `load` does, and return the fingerprints too."""
-    name = os.fspath(path)
+    name = checked_path(path)
     document = _read_document(name)
     if document.basis and not callable(basis):
         raise ModelError(

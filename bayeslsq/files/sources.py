@@ -39,6 +39,13 @@ def name_of(source: Any) -> str:
     return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "the data"
 
 
+def checked_path(path: Any) -> str:
+    """Return a path as text, where an open file will not do."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise FileError(f"Expected the path of a file, not a {type(path).__name__}. Give the file's name.")
+    return os.fsdecode(path)
+
+
 @contextlib.contextmanager
 def naming(place: str) -> Iterator[None]:
     """Add to an error about a row the file or partition that holds it."""

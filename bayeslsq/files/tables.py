@@ -63,7 +63,9 @@ def read(
         The columns under the model's names, indexed by line number, with units in ``attrs["units"]``.
     """
     if not isinstance(model, Model | None):
-        raise ModelError(f"`model` must be a Model, not {type(model).__name__}. A fit's is `post.model`.")
+        raise ModelError(
+            f"read takes the file and then a Model, not a {type(model).__name__}. A fit's is post.model."
+        )
     request = request_for(model, inputs_only, extra, options)
     with _opened(source, request) as table:
         converted = blocks.refusing_footers(blocks.converted(table, math.inf), table, not inputs_only)

@@ -68,7 +68,7 @@ def refusing_footers(blocks: Iterator[Block], table: OpenTable, are_readings: bo
     for block in blocks:
         if table.ending:
             for tally, values in zip(tallies, block.arrays, strict=True):
-                tally.add(values)
+                tally.add(values, block.lines)
         yield block
     if table.ending:
         ending = table.ending()

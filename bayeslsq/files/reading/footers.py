@@ -5,6 +5,7 @@ Such a row gives itself away by its label, or by its numbers.
 
 import math
 import re
+from collections import deque
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -70,32 +71,31 @@ class Tally:
     """The sum of one column's numbers so far, and the last few of them."""
 
     def __init__(self) -> None:
-        self._total, self._count, self._last = 0.0, 0, np.empty(0)
+        self._total, self._count = 0.0, 0
+        self._last: deque[tuple[int, float | None]] = deque(maxlen=TAIL)
 
-    def add(self, values: pa.Array) -> None:
-        """Take in the next cells. Any that are not numbers count as missing."""
-        last = np.full(min(len(values), TAIL), np.nan)
+    def add(self, values: pa.Array, lines: Sequence[int]) -> None:
+        """Take in the next cells, if they are numbers."""
         if pa.types.is_floating(values.type):
             self._total += pc.sum(values, min_count=0).as_py()
             self._count += len(values) - values.null_count
-            last = values[-TAIL:].to_numpy(zero_copy_only=False)
-        self._last = np.append(self._last, last)[-TAIL:]
+            self._last.extend(zip(lines[-TAIL:], values[-TAIL:].to_pylist(), strict=True))
 
-    def match(self, from_end: int) -> _Match | None:
-        """Compare a value with the sum and the mean of those above it, if there are numbers to compare."""
-        above, rest = self._last[:-from_end], self._last[-from_end:]
-        above, value = above[~np.isnan(above)], float(rest[0])
-        if len(above) < 3 or not math.isfinite(value + self._total):
+    def match(self, line: int) -> _Match | None:
+        """Compare a line's number with the sum and the mean of those above it, if there are enough."""
+        numbers = {at: number for at, number in self._last if number is not None}
+        above = [number for at, number in numbers.items() if at < line]
+        if line not in numbers or len(above) < 3 or not math.isfinite(self._total):
             return None
-        total = self._total - float(np.nansum(rest))
-        count = self._count - int(np.count_nonzero(~np.isnan(rest)))
+        value, rest = numbers[line], list(numbers.values())[len(above) :]
+        total, count = self._total - sum(rest), self._count - len(rest)
         own_step, usual_step = _last_place(value), min(map(_last_place, above))
         step = min(own_step, usual_step)
         # A spreadsheet adds up the digits that it does not show, too. Whole numbers seldom hide any.
         hidden = 2 * usual_step * math.sqrt(count) if usual_step < 1 else 0.0
         for statistic, width in ((total / count, step + hidden / count), (total, step + hidden)):
             if abs(value - statistic) <= width / 2 + 1e-12 * abs(value):
-                return _Match(_chance(value, width, above), own_step < usual_step, count)
+                return _Match(_chance(value, width, np.array(above)), own_step < usual_step, count)
         return _Match(math.inf, False, count)
 
 
@@ -121,15 +121,14 @@ def refuse_totals(ending: Ending, tallies: Sequence[Tally]) -> None:
 
 
 def _holds_totals(ending: Ending, at: int, tallies: Sequence[Tally]) -> bool:
-    from_end = len(ending.rows) - at
-    matches = [match for tally in tallies if (match := tally.match(from_end))]
+    matches = [match for tally in tallies if (match := tally.match(ending.rows[at].line))]
     if not matches or any(match.chance == math.inf for match in matches):
         return False
     # Columns go together, so the agreement of all may be no rarer than that of one.
     best = min(matches)
     if _looks_odd(ending, at):
         return best.chance < _UNLIKELY
-    if from_end > _PLAIN_FOOTER_ROWS:
+    if at < len(ending.rows) - _PLAIN_FOOTER_ROWS:
         return False
     if any(match.has_more_digits for match in matches):
         return best.chance < _UNLIKELY

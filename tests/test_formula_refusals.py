@@ -18,6 +18,8 @@ DATA = pd.DataFrame({**LINE, "z": [3.0, 1.0, 4.0, 1.0, 5.0], "a": list("pqrpq")}
         "y ~ x + I(open('{marker}', 'w').close())",
         "y ~ __import__('pathlib').Path('{marker}').touch()",
         "np.save('{marker}', y) ~ x",
+        "center(open('{marker}', 'w').close()) ~ x",
+        "I(scale(open('{marker}', 'w').close())) ~ x",
         "y ~ {{x.tofile('{marker}')}}",
         "y ~ bs(x, df=open('{marker}', 'w'))",
         "y ~ C(a, open('{marker}', 'w'))",
@@ -44,6 +46,9 @@ def test_a_formula_never_runs_code(text, tmp_path):
         ("y ~ x | a", "fit_groups"),
         ("y ~ x +", "cannot be used"),
         ("y ~ log(x", "cannot be used"),
+        ("y ~ (x + z]", "cannot be used"),
+        ("y ~ x log(z)", r"`x` and `log\(z\)`"),
+        ("y ~ {x + z}**2", r"I\(\(x \+ z\)\*\*2\)"),
         ("y ~ 2x", "backticks"),
         ("y ~ pi + I(pi*x)", "np.pi"),
         ("y ~ scale(x, ddof=7)", "ddof"),
@@ -63,6 +68,18 @@ def test_a_formula_never_runs_code(text, tmp_path):
 def test_a_formula_that_would_mislead_is_refused(text, reason):
     with pytest.raises(bl.ModelError, match=reason):
         bl.Model(text).fit(DATA.assign(Intercept=1.0))
+
+
+def test_polynomial_contrasts_are_orthonormal_or_refused():
+    model = bl.Model("y ~ C(k, Poly)")
+    contrasts = model.rows({"k": np.arange(40), "y": np.zeros(40)})[1].design[:, 1:]
+    np.testing.assert_allclose(contrasts.T @ contrasts, np.eye(39), atol=1e-7)
+    with pytest.raises(bl.ModelError, match="at most 40"):
+        model.fit({"k": np.arange(60), "y": np.zeros(60)})
+    with pytest.raises(bl.ModelError, match="at most 40"):
+        model.replace(levels={"k": range(60)})
+    saved = {"levels": {"C(k, Poly)": list(range(60))}, "constants": {}}
+    assert len(Formula("y ~ C(k, Poly)", None, saved).names) == 60
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import formulaic
 import numpy as np
@@ -112,6 +113,38 @@ def test_rows_of_scalars_take_the_short_cut_to_the_same_posterior(text):
     batch = start.update(DATA.iloc[:5])
     assert_allclose(stepped.mean, batch.mean, rtol=1e-8, atol=1e-11)
     assert stepped.log_evidence == pytest.approx(batch.log_evidence, rel=1e-12)
+
+
+@pytest.mark.parametrize("text", ["y ~ x*a", "log(y) ~ C(k, Sum) + bs(x, df=4) + offset(z/9)"])
+def test_a_stream_predicts_one_row_as_it_would_a_table(text):
+    row = DATA.iloc[:1].to_dict("records")[0]
+    posterior = bl.Model(text).fit(DATA).update(row)
+    assert posterior.model.reader.design.single_input(row, {}) is not None
+    found, expected = posterior.predict(row), posterior.predict(DATA.iloc[:1])
+    assert_allclose(found.observation.interval(), expected.observation.interval(), rtol=1e-10)
+    with pytest.raises(bl.DataError, match="has the level"):
+        posterior.predict(row | {"a": "new", "k": 3})
+
+
+def test_a_long_table_of_numbers_is_not_copied_whole():
+    design = bl.Model("y ~ x + z", levels={}).reader.design
+    columns = {"x": np.full(100_000, 2.0), "z": np.full(100_000, 3.0)}
+    tracemalloc.start()
+    matrix, _ = design.loose_predictors(columns, 100_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < columns["x"].nbytes
+    assert_allclose(matrix[:1], [[1, 2, 3]])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e200])
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("text", ["y ~ x + a", "y ~ x + center(x):a", "log(y) ~ x:a"])
+def test_a_bad_number_is_named_in_first_and_later_data(text, column, value):
+    data = DATA.assign(**{column: DATA[column].mask(DATA.index == 4, value)})
+    for start in (bl.Model(text).prior, bl.Model(text).fit(DATA)):
+        with pytest.raises(bl.DataError, match=f"'{column}' .* row 5"):
+            start.update(data)
 
 
 @pytest.mark.parametrize(
@@ -266,6 +299,25 @@ def test_numbers_with_a_stray_word_do_not_become_categories():
 def test_text_in_a_column_that_was_settled_as_numbers_says_what_to_do():
     with pytest.raises(bl.DataError, match=r"'b' holds .* add it to `levels`"):
         bl.Model("y ~ a + b", levels={"a": ["p", "q", "r"]}).fit(DATA)
+
+
+def test_the_codes_of_a_category_are_never_used_as_numbers():
+    with pytest.raises(bl.DataError, match=r"'a' holds .* not a number"):
+        bl.Model("y ~ C(a) + a:x", levels={}).fit(DATA)
+
+
+def test_a_quoted_level_may_hold_any_symbol():
+    data = {"a": ["1) ~ x^2", "{other"], "y": [1, 2]}
+    assert_allclose(bl.Model("y ~ 0 + I(a == '1) ~ x^2')").rows(data)[1].design[:, 0], [1, 0])
+
+
+def test_splines_with_bounds_inside_the_data_keep_their_knots_inside_and_their_mean_zero():
+    bounds = "lower_bound=1, upper_bound=2.5, extrapolation"
+    model, _ = bl.Model(f"y ~ bs(x, df=4, {bounds}='extend')").rows(DATA)
+    (constants,) = model.reader.design.encoding["constants"].values()
+    assert_allclose(constants["knots"], [DATA.x[DATA.x <= 2.5].median()])
+    _, rows = bl.Model(f"y ~ 0 + cr(x, df=3, constraints='center', {bounds}='zero')").rows(DATA)
+    assert_allclose(rows.design.mean(axis=0), 0, atol=1e-14)
 
 
 @pytest.mark.parametrize("term", ["x^2", "x**2", "x*x", "x:x", "(x)**2"])

@@ -13,12 +13,14 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from bayeslsq.design import expression
-from bayeslsq.design.formula.labels import as_coded, coded, level_key
-from bayeslsq.design.formula.terms import TOO_DEEP, Terms
-from bayeslsq.design.formula.transforms import TRANSFORMS, Transform
-from bayeslsq.design.parser import DEEPEST_NESTING
-from bayeslsq.errors import ModelError, suggestion
+from bayeslsq.design.formula.labels import as_coded, coded
+from bayeslsq.design.formula.levels import level_key
+from bayeslsq.design.formula.splines import SPLINES
+from bayeslsq.design.formula.text import FormulaText
+from bayeslsq.design.formula.transforms import SIMPLE_TRANSFORMS, Transform
+from bayeslsq.errors import suggestion
 
+TRANSFORMS = SIMPLE_TRANSFORMS | SPLINES
 _UNARY: dict[str, Callable[..., Any]] = {name: pair[0] for name, pair in expression.FUNCTIONS.items()} | {
     name: getattr(np, name)
     for name in ("arcsin", "arccos", "arctan", "ceil", "exp2", "floor", "sign", "square")
@@ -34,6 +36,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Pow: operator.pow,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
+    # Truth values are 0 and 1 here, and NaN must carry through.
     ast.BitAnd: lambda left, right: np.abs(np.sign(left * right)),
     ast.BitOr: lambda left, right: np.sign(np.abs(left) + np.abs(right)),
 }
@@ -49,45 +52,36 @@ _FUNCTIONS = ("I", "C", "Q", "offset", *TRANSFORMS, *_UNARY, *_BINARY)
 
 
 class Value(NamedTuple):
-    """An expression: a function of the columns and of the transforms' constants, and which it uses."""
+    """A compiled expression, the `columns` that it reads, and the transforms whose constants it `needs`."""
 
+    #: Takes the columns, or one row's scalars, and the constants that each transform has learnt.
     evaluate: Callable[[Mapping[str, Any], Mapping[str, Any]], Any]
     columns: tuple[str, ...] = ()
     needs: frozenset[str] = frozenset()
 
+    def then(self, function: Callable[[Any], Any]) -> "Value":
+        """Return a function of this value."""
+        inner = self.evaluate
+        return self._replace(evaluate=lambda columns, constants: function(inner(columns, constants)))
+
 
 class Compiler:
-    """Turns syntax trees into values, and notes what they use.
+    """Turns the syntax trees of one formula into values, and notes what they use.
 
     Attributes
     ----------
-    numbers, labels : set of str
-        The columns that are used in arithmetic, and those that are used as labels.
-    transforms : dict
-        Each transform and its argument, by label.
+    numbers : set of str
+        The columns that are used in arithmetic.
+    learners : dict
+        Each transform that has constants to learn, and its argument, by label.
+    has_bare_pi : bool
+        Whether `pi` has been read as the number.
     """
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms, self.has_bare_pi = terms, False
+    def __init__(self, text: FormulaText) -> None:
+        self._text, self.has_bare_pi = text, False
         self.numbers: set[str] = set()
-        self.labels: set[str] = set()
-        self.transforms: dict[str, tuple[Transform, Value]] = {}
-
-    def tree(self, source: str) -> ast.expr:
-        """Parse one factor."""
-        try:
-            root = ast.parse(source, mode="eval").body
-        except SyntaxError:
-            self._terms.refuse(f"{source[:80]!r} is not a name. Put backticks around an odd column name")
-        layer: list[ast.AST] = [root]
-        for _ in range(DEEPEST_NESTING + 2):
-            if not (layer := [child for node in layer for child in ast.iter_child_nodes(node)]):
-                return root
-        raise ModelError(TOO_DEEP)
-
-    def label(self, node: ast.expr) -> str:
-        """Return a tree as text."""
-        return self._terms.label(ast.unparse(node))
+        self.learners: dict[str, tuple[Transform, Value]] = {}
 
     def column(self, node: ast.expr) -> str | None:
         """Return the column that `node` names, if that is all that it is."""
@@ -95,9 +89,9 @@ class Compiler:
             case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
                 return name
             case ast.Name(name) if name != "pi":
-                return self._terms.column(name)
+                return self._text.column(name)
             case ast.Attribute(base, name) if (head := self.column(base)) and head not in ("np", "numpy"):
-                return f"{head}.{self._terms.column(name)}"
+                return f"{head}.{self._text.column(name)}"
         return None
 
     def value(self, node: ast.expr) -> Value:
@@ -117,12 +111,8 @@ class Compiler:
             case ast.UnaryOp(symbol, operand) if type(symbol) in _OPERATORS:
                 return self._applied(node, _OPERATORS[type(symbol)], operand)
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(text))]):
-                source, level = self.source(left), level_key(text)
-                return source._replace(
-                    evaluate=lambda *scope: (
-                        1.0 * (_equals(source.evaluate(*scope), level) == isinstance(test, ast.Eq))
-                    )
-                )
+                level, wanted = level_key(text), isinstance(test, ast.Eq)
+                return self.labels(left).then(lambda labels: 1.0 * (_equals(labels, level) == wanted))
             case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
                 return self._applied(node, functools.partial(_compare, _COMPARISONS[type(test)]), left, right)
             case ast.Call(_, [argument], []) if function == "I":
@@ -137,28 +127,26 @@ class Compiler:
                     return value
         self.refuse(node)
 
-    def source(self, node: ast.expr) -> Value:
-        """Return what is to be read as labels."""
+    def labels(self, node: ast.expr) -> Value:
+        """Return a value that is to be read as labels."""
         if (name := self.column(node)) is not None:
-            self.labels.add(name)
             return lookup(name)
         value = self.value(node)
-        if not isinstance(node, ast.Compare):
-            return value
-        return value._replace(evaluate=lambda *scope: _truths(value.evaluate(*scope)))
+        return value.then(_truths) if isinstance(node, ast.Compare) else value
 
     def transform(self, node: ast.Call) -> tuple[Transform, Value]:
-        """Return a call of one of `TRANSFORMS`, and its result."""
-        label, argument = self.label(node), self.value(node.args[0])
-        if not argument.columns:
-            self.refuse(node, "it reads no column")
+        """Return the one of `TRANSFORMS` that `node` calls, and its result."""
+        label, argument = self._text.label(node), self.value(node.args[0])
+        self.require_column(node, argument)
         transform = self.called(node, functools.partial(TRANSFORMS[function_name(node)], label), skip=1)
-        self.transforms[label] = transform, argument
-        return transform, Value(
-            lambda columns, known: transform.apply(argument.evaluate(columns, known), known.get(label, {})),
-            argument.columns,
-            argument.needs | {label} if transform.shapes else argument.needs,
-        )
+        if transform.shapes:
+            self.learners[label] = transform, argument
+
+        def evaluate(columns: Mapping[str, Any], constants: Mapping[str, Any]) -> Any:
+            return transform.apply(argument.evaluate(columns, constants), constants.get(label, {}))
+
+        needs = argument.needs | {label} if transform.shapes else argument.needs
+        return transform, Value(evaluate, argument.columns, needs)
 
     def called(self, node: ast.Call, function: Callable[..., Any], skip: int = 0) -> Any:
         """Call one of our own functions with the literal arguments of `node`."""
@@ -181,11 +169,16 @@ class Compiler:
             self.refuse(node, "an option must be written out, as a number, a quoted string or a list")
         return float(value.evaluate({}, {}))
 
+    def require_column(self, node: ast.expr, value: Value) -> None:
+        """Refuse a value that is the same in every row."""
+        if not value.columns:
+            self.refuse(node, "it reads no column")
+
     def refuse(self, node: ast.expr, reason: str = "") -> NoReturn:
         """Raise an error about part of a factor."""
         function = function_name(node)
         if not reason and isinstance(node, ast.Call) and function not in _FUNCTIONS:
-            name = self.label(node.func)
+            name = self._text.label(node.func)
             reason = (
                 f"the functions are {', '.join(_FUNCTIONS)}.{suggestion(name, _FUNCTIONS)} Put backticks "
                 "around a column name that holds brackets"
@@ -195,18 +188,13 @@ class Compiler:
                 "inside a function use numbers, columns, arithmetic, comparisons and functions of them. "
                 "C, offset, poly and splines must stand alone, and each function needs its own arguments"
             )
-        self._terms.refuse(f"{self.label(node)[:80]!r} is not allowed, because {reason}")
+        self._text.refuse(f"{self._text.label(node)[:80]!r} is not allowed, because {reason}")
 
     def _applied(self, node: ast.expr, function: Callable[..., Any], *operands: ast.expr) -> Value:
-        parts = [self.value(operand) for operand in operands]
-        first, last = parts[0].evaluate, parts[-1].evaluate
-        value = Value(
-            (lambda columns, known: function(first(columns, known)))
-            if len(parts) == 1
-            else (lambda columns, known: function(first(columns, known), last(columns, known))),
-            parts[0].columns + parts[-1].columns * (len(parts) - 1),
-            parts[0].needs | parts[-1].needs,
-        )
+        if len(operands) == 1:
+            value = self.value(operands[0]).then(function)
+        else:
+            value = _combined(function, *map(self.value, operands))
         if value.columns:
             return value
         with np.errstate(all="ignore"):
@@ -215,12 +203,12 @@ class Compiler:
     def _constant(self, node: ast.expr, number: Any) -> Value:
         if not np.isfinite(number):
             self.refuse(node, "it is not a finite number")
-        return Value(lambda columns, known: number)
+        return Value(lambda columns, constants: number)
 
 
 def lookup(name: str) -> Value:
     """Return a column as a value."""
-    return Value(lambda columns, known: columns[name], (name,))
+    return Value(lambda columns, constants: columns[name], (name,))
 
 
 def function_name(node: ast.expr) -> str:
@@ -231,6 +219,15 @@ def function_name(node: ast.expr) -> str:
         case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), name)) if name in _UNARY or name in _BINARY:
             return name
     return ""
+
+
+def _combined(function: Callable[[Any, Any], Any], first: Value, second: Value) -> Value:
+    left, right = first.evaluate, second.evaluate
+    return Value(
+        lambda columns, constants: function(left(columns, constants), right(columns, constants)),
+        first.columns + second.columns,
+        first.needs | second.needs,
+    )
 
 
 def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:

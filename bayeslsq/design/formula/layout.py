@@ -1,104 +1,30 @@
-"""The columns of a formula whose levels are known: their names, their order and their values."""
+"""The columns of a formula whose encoding is complete: their names, their order and their values."""
 
+import functools
 import itertools
 import math
+import operator
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
-
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from bayeslsq.design.base import MOST_COEFFICIENTS, Columns
-from bayeslsq.design.formula.labels import Level, as_coded, level_key
-from bayeslsq.design.formula.statement import Factor, Statement
-from bayeslsq.errors import DataError, ModelError, listing, suggestion
-from bayeslsq.kernels import Array
-
-#: A factor's label, and whether it is reduced: short of the one column that an intercept would repeat.
-Part: TypeAlias = tuple[str, bool]
+from bayeslsq.design.formula.coding import CategoryCoding, NumberCoding
+from bayeslsq.design.formula.encoding import Encoding
+from bayeslsq.design.formula.statement import parse_formula
+from bayeslsq.design.formula.terms import Term
+from bayeslsq.errors import ModelError, listing
 
 
-class Coding:
-    """The columns of a factor that holds numbers."""
+class Part(NamedTuple):
+    """A factor, with all its columns or reduced by one."""
 
-    def __init__(self, factor: Factor) -> None:
-        self.factor, basis = factor, factor.basis
-        self.width = len(basis.fields or ()) if basis else 1
-        self.spans_intercept = bool(basis and basis.spans_intercept)
-
-    def names(self, reduced: bool) -> list[str]:
-        """Return the name of each column."""
-        label, basis = self.factor.label, self.factor.basis
-        return [f"{label}[{field}]" for field in basis.fields or ()][reduced:] if basis else [label]
-
-    def columns(self, value: Any, reduced: bool) -> Any:
-        """Return a sequence of columns, given the factor's value in every row."""
-        return value[reduced:] if self.factor.basis else [value]
-
-    def cells(self, value: Any, reduced: bool) -> list[float]:
-        """Return `columns` for one row of scalars."""
-        return value[reduced:] if self.factor.basis else [value]
+    label: str
+    reduced: bool
 
 
-class CategoryCoding(Coding):
-    """The columns of a category."""
-
-    def __init__(self, factor: Factor, levels: list[Level]) -> None:
-        self.factor, self.width, self.spans_intercept, self._levels = factor, len(levels), True, levels
-        self._positions = {level_key(level): position for position, level in enumerate(levels)}
-        baseline = level_key(levels[0] if factor.baseline is None else factor.baseline)
-        if baseline not in self._positions:
-            raise ModelError(f"The baseline of {factor.label} is not among its levels, {listing(levels)}.")
-        self._others = np.delete(np.arange(self.width), self._positions[baseline])
-        self._baseline = self._positions[baseline]
-        # formulaic makes any other contrast, once its names are asked for and its size is known to be safe.
-        self._matrix: Array | None = None
-
-    def names(self, reduced: bool) -> list[str]:
-        label = self.factor.label
-        if not reduced:
-            return [f"{label}[{level}]" for level in self._levels]
-        if self.factor.contrast == "treatment":
-            return [f"{label}[T.{self._levels[position]}]" for position in self._others]
-        from formulaic.transforms import ContrastsRegistry
-
-        contrast = getattr(ContrastsRegistry, self.factor.contrast)()
-        if self._matrix is None:
-            self._matrix = np.asarray(contrast.get_coding_matrix(self._levels), dtype=float)
-        template = contrast.get_factor_format(self._levels)
-        return [
-            template.format(name=label, field=field)
-            for field in contrast.get_coding_column_names(self._levels)
-        ]
-
-    def columns(self, value: Any, reduced: bool) -> Any:
-        column = as_coded(value)
-        codes = column.positions()
-        lookup = np.array([self._positions.get(level_key(label), -1) for label in column.labels], np.intp)
-        positions = lookup[codes]
-        if len(positions) and positions.min() < 0:
-            code = int(codes[positions.argmin()])
-            self._refuse(column.labels[code], f" in {column.locate(code)}" if column.locate else "")
-        if reduced and self._matrix is not None:
-            return self._matrix.T[:, positions]
-        return positions == (self._others if reduced else np.arange(self.width))[:, None]
-
-    def cells(self, value: Any, reduced: bool) -> list[float]:
-        position = self._positions[value if type(value) is str else level_key(value)]
-        if reduced and self._matrix is not None:
-            return list(self._matrix[position])
-        cells = [0.0] * self.width
-        cells[position] = 1.0
-        if reduced:
-            del cells[self._baseline]
-        return cells
-
-    def _refuse(self, label: Any, where: str) -> NoReturn:
-        name, key = self.factor.column or self.factor.label, level_key(label)
-        raise DataError(
-            f"{name!r} has the level {key!r}{where}, but the model knows only {listing(self._levels)}."
-            f"{suggestion(key, self._positions)} A new level needs a coefficient of its own: declare all the "
-            f"levels up front, as in Model(..., levels={{{name!r}: [...]}}), and fit again."
-        )
+#: Parts whose columns are multiplied in every combination. The intercept has none.
+Block: TypeAlias = list[Part]
 
 
 class Layout:
@@ -107,98 +33,135 @@ class Layout:
     Attributes
     ----------
     names : tuple of str
-    groups : dict
-        The names that belong to each term.
+    groups : TermGroups
     """
 
-    def __init__(self, statement: Statement, levels: Mapping[str, list[Level]]) -> None:
+    def __init__(self, encoding: Encoding) -> None:
+        self._factors, self._constants = encoding.statement.factors, encoding.constants
+        self._offsets = encoding.statement.offsets.values()
+        blocks = _full_rank(encoding)
+        self._blocks = list(itertools.chain(*blocks.values()))
         self._codings = {
-            label: CategoryCoding(factor, levels[label]) if label in levels else Coding(factor)
-            for label, factor in statement.factors.items()
+            part: _coding(encoding, part) for part in dict.fromkeys(itertools.chain(*self._blocks))
         }
-        blocks = list(self._full_rank(statement.terms))
-        self._blocks = [block for _, block in blocks]
-        self._parts = {part: self._codings[part[0]] for block in self._blocks for part in block}
-        fields = {part: coding.names(part[1]) for part, coding in self._parts.items()}
-        self.groups: dict[str, list[str]] = {}
-        for term, block in blocks:
-            names = [":".join(cell) or "Intercept" for cell in _crossed([fields[part] for part in block])]
-            self.groups.setdefault(":".join(term) or "1", []).extend(names)
-        self.names = tuple(itertools.chain(*self.groups.values()))
+        self._cells = [[self._codings[part].cells for part in block] for block in self._blocks]
+        fields = {part: coding.names for part, coding in self._codings.items()}
+        names = {
+            term: [":".join(choice) or "Intercept" for choice in _crossed(own, fields)]
+            for term, own in blocks.items()
+        }
+        self.names, self.groups = tuple(itertools.chain(*names.values())), TermGroups(names)
         if len(set(self.names)) < len(self.names):
-            repeated = sorted(
-                name for name, run in itertools.groupby(sorted(self.names)) if len(list(run)) > 1
-            )
+            repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise ModelError(f"The formula names two coefficients {listing(repeated)}. Rename that column.")
 
-    def matrix(self, columns: Columns, constants: Mapping[str, Any], length: int) -> Array:
-        """Return the design matrix, shape (length, p)."""
+    def columns(self, data: Columns) -> Iterator[Any]:
+        """Yield the columns of the design matrix, each an array or the constant 1."""
         values = {
-            label: coding.factor.value.evaluate(columns, constants) for label, coding in self._codings.items()
+            label: factor.value.evaluate(data, self._constants) for label, factor in self._factors.items()
         }
-        parts = {part: coding.columns(values[part[0]], part[1]) for part, coding in self._parts.items()}
-        matrix = np.empty((len(self.names), length))
-        crossings = (cell for block in self._blocks for cell in _crossed([parts[part] for part in block]))
-        for row, cell in zip(matrix, crossings, strict=True):
-            row[:] = cell[0] if cell else 1.0
-            for column in cell[1:]:
-                row *= column
-        return matrix.T
+        columns = {part: coding.columns(values[part.label]) for part, coding in self._codings.items()}
+        for choice in _crossed(self._blocks, columns):
+            yield functools.reduce(operator.mul, choice) if choice else 1.0
 
-    def row(self, scalars: Mapping[str, Any], constants: Mapping[str, Any]) -> list[float]:
-        """Return one row of the design matrix. An unknown level raises `KeyError`."""
-        row = []
-        for block in self._blocks:
+    def row(self, scalars: Mapping[str, Any]) -> list[float]:
+        """Return one row of the design matrix, in a fraction of the time. A new level raises `KeyError`."""
+        row, constants = [], self._constants
+        for block in self._cells:
             product = None
-            for label, reduced in block:
-                coding = self._codings[label]
-                cells = coding.cells(coding.factor.value.evaluate(scalars, constants), reduced)
+            for cells_of in block:
+                cells = cells_of(scalars, constants)
                 product = cells if product is None else [cell * other for cell in cells for other in product]
             row += [1.0] if product is None else product
         return row
 
-    def _full_rank(self, terms: Sequence[tuple[str, ...]]) -> Iterator[tuple[tuple[str, ...], list[Part]]]:
-        """Yield for each term the products that add its span to that of the earlier terms, and no more.
-
-        A category is the intercept plus its reduced columns. So a term is a sum of pieces, one for each
-        subset of its categories, of which the new ones are kept.
-        """
-        spanned: set[frozenset[str]] = set()
-        total = 0
-        for term in terms:
-            codings = [self._codings[label] for label in term]
-            _require_room(math.prod(max(coding.width, 2 * coding.spans_intercept) for coding in codings))
-            choices = [
-                ((label,), ()) if self._codings[label].spans_intercept else ((label,),) for label in term
-            ]
-            pieces = [sum(choice, ()) for choice in itertools.product(*choices)]
-            pieces = sorted((piece for piece in pieces if frozenset(piece) not in spanned), key=len)
-            spanned.update(map(frozenset, pieces))
-            for block in _gathered(
-                [[(label, self._codings[label].spans_intercept) for label in piece] for piece in pieces]
-            ):
-                total += math.prod(self._codings[label].width - reduced for label, reduced in block)
-                _require_room(total)
-                yield term, block
+    def offset(self, data: Mapping[str, Any]) -> Any:
+        """Return the sum of the offsets, for columns or for scalars, or None if there are none."""
+        if not self._offsets:
+            return None
+        return sum(offset.evaluate(data, self._constants) for offset in self._offsets)
 
 
-def _gathered(pieces: list[list[Part]]) -> list[list[Part]]:
-    """Join each piece that has a reduced factor with the one that lacks it, which gives the full factor."""
-    kept: dict[frozenset[Part], tuple[int, list[Part]]] = {}
-    for order, piece in enumerate(pieces):
-        while partners := [
-            (kept[rest][0], part) for part in piece if part[1] and (rest := frozenset(piece) - {part}) in kept
-        ]:
+class TermGroups(Mapping[str, Sequence[str]]):
+    """The coefficients of each term. A key may be written in any way that the formula could have it."""
+
+    def __init__(self, names: Mapping[Term, list[str]]) -> None:
+        self._by_label = {":".join(term) or "1": own for term, own in names.items()}
+        self._by_factors = {frozenset(term): own for term, own in names.items()}
+
+    def __getitem__(self, key: str) -> Sequence[str]:
+        if key in self._by_label:
+            return self._by_label[key]
+        try:
+            (term,) = parse_formula(f"`the response` ~ 0 + {key}").terms
+        except ValueError:  # It is not valid, or is more than one term.
+            raise KeyError(key) from None
+        return self._by_factors[frozenset(term)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_label)
+
+    def __len__(self) -> int:
+        return len(self._by_label)
+
+
+def _coding(encoding: Encoding, part: Part) -> NumberCoding | CategoryCoding:
+    factor, levels = encoding.statement.factors[part.label], encoding.levels[part.label]
+    return CategoryCoding(factor, part.reduced, levels) if levels else NumberCoding(factor, part.reduced)
+
+
+def _crossed(blocks: list[Block], options: Mapping[Part, Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield, block by block, every choice of one option for each part. The first part changes fastest."""
+    for block in blocks:
+        for choice in itertools.product(*[options[part] for part in reversed(block)]):
+            yield choice[::-1]
+
+
+def _full_rank(encoding: Encoding) -> dict[Term, list[Block]]:
+    """Return for each term the blocks that add its span to that of the earlier terms, and no more.
+
+    A category is the intercept plus its reduced columns. So a term is a sum of pieces, one for each
+    subset of its categories, of which the new ones are kept. formulaic keeps this rule private.
+    """
+    widths, reducible = {}, set()
+    for label, factor in encoding.statement.factors.items():
+        levels, basis = encoding.levels[label], factor.basis
+        widths[label] = len(basis.fields or ()) if basis else len(levels) or 1
+        if levels or (basis and basis.spans_intercept):
+            reducible.add(label)
+    blocks, spanned, total = {}, set[frozenset[Part]](), 0
+    for term in encoding.statement.terms:
+        # This also bounds the number of pieces, before they are listed.
+        _require_room(math.prod(max(widths[label], 2 * (label in reducible)) for label in term))
+        pieces = [piece for piece in _pieces(term, reducible) if frozenset(piece) not in spanned]
+        spanned.update(map(frozenset, pieces))
+        blocks[term] = _gathered(pieces) if len(pieces) > 1 else pieces
+        total += sum(math.prod(widths[label] - reduced for label, reduced in block) for block in blocks[term])
+        _require_room(total)
+    return blocks
+
+
+def _pieces(term: Term, reducible: set[str]) -> Iterator[Block]:
+    """Yield the term with each of its reducible factors either reduced or left out."""
+    choices = [[Part(label, True), None] if label in reducible else [Part(label, False)] for label in term]
+    return (list(filter(None, choice)) for choice in itertools.product(*choices))
+
+
+def _gathered(pieces: list[Block]) -> list[Block]:
+    """Join each piece that has a reduced factor with the earliest that lacks it, into the full factor."""
+    kept: dict[frozenset[Part], tuple[int, Block]] = {}
+    for order, piece in enumerate(sorted(pieces, key=len)):
+        while partners := [(kept[rest][0], part) for part, rest in _rests(piece) if rest in kept]:
             _, joined = min(partners)
             del kept[frozenset(piece) - {joined}]
-            piece = [(part[0], False) if part == joined else part for part in piece]
+            piece = [Part(part.label, False) if part == joined else part for part in piece]
         kept[frozenset(piece)] = order, piece
     return [piece for _, piece in kept.values()]
 
 
-def _crossed(factors: list[Any]) -> Iterator[tuple[Any, ...]]:
-    """Yield every choice of one column from each factor, with the first factor changing fastest."""
-    return (cell[::-1] for cell in itertools.product(*reversed(factors)))
+def _rests(piece: Block) -> list[tuple[Part, frozenset[Part]]]:
+    """Return each reduced part, with what is left of the piece without it."""
+    return [(part, frozenset(piece) - {part}) for part in piece if part.reduced]
 
 
 def _require_room(count: int) -> None:

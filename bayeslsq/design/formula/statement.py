@@ -2,13 +2,15 @@
 
 import ast
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 from bayeslsq.design.expression import LOG_RATES
-from bayeslsq.design.formula.compiler import Compiler, Value, function_name, lookup
-from bayeslsq.design.formula.labels import Level, checked_levels
-from bayeslsq.design.formula.terms import Terms
-from bayeslsq.design.formula.transforms import TRANSFORMS, Transform
+from bayeslsq.design.formula.compiler import TRANSFORMS, Compiler, Value, function_name, lookup
+from bayeslsq.design.formula.levels import Level, checked_levels
+from bayeslsq.design.formula.terms import expand
+from bayeslsq.design.formula.text import FormulaText
+from bayeslsq.design.formula.transforms import Transform
 
 _CONTRASTS = {
     spelling: name.lower()
@@ -43,6 +45,16 @@ class Factor(NamedTuple):
     baseline: Any = None
     basis: Transform | None = None
 
+    @property
+    def name(self) -> str:
+        """What `levels` and messages call it."""
+        return self.column or self.label
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is just a column, which may hold numbers or labels."""
+        return self.column is not None and not self.is_category
+
 
 class Statement:
     """A checked formula. It never changes, so equal texts share one.
@@ -55,108 +67,122 @@ class Statement:
         By label.
     observed : Value
         The left side or, if that is a logarithm, what is inside it.
-    numbers, labels, transforms
+    computed : set of str
+        The columns that enter a function, an operator or an offset.
+    response, log_rate, inputs, outputs
+        As in `Design`.
+    numbers, learners
         As in `Compiler`.
     """
 
-    def __init__(self, text: str) -> None:
-        terms = self._terms = Terms(text)
-        compiler = self._compiler = Compiler(terms)
-        self.numbers, self.labels, self.transforms = compiler.numbers, compiler.labels, compiler.transforms
+    def __init__(self, written: str) -> None:
+        self.written, text = written, FormulaText(written)
+        response, terms = expand(text)
+        compiler = Compiler(text)
+        self.numbers, self.learners = compiler.numbers, compiler.learners
+
+        self.log_rate, left = _without_logarithm(text.trees[response])
+        left = _lone_pi_as_column(left)
+        self.response, self.observed = compiler.column(left) or text.label(left), compiler.value(left)
+        compiler.require_column(left, self.observed)
+        self.computed = set() if compiler.column(left) else set(self.observed.columns)
+
+        labels = {name: text.label(text.trees[name]) for name in dict.fromkeys(itertools.chain(*terms))}
+        if len(set(labels.values())) < len(labels):
+            text.refuse("two of its factors have the same name. Write each one way")
         self.factors: dict[str, Factor] = {}
         self.offsets: dict[str, Value] = {}
-        self._read_response(compiler.tree(terms.response))
-        labels = {
-            source: self._read_factor(source)
-            for source in dict.fromkeys(s for term in terms.terms for s in term)
-        }
-        if len(set(labels.values())) < len(labels):
-            terms.refuse("two of its factors have the same name. Write each one way")
-        labelled = [tuple(labels[source] for source in term) for term in terms.terms]
-        self.terms = [term for term in labelled if self.offsets.keys().isdisjoint(term)]
-        if any(len(term) > 1 and not self.offsets.keys().isdisjoint(term) for term in labelled):
-            terms.refuse("an offset cannot be part of an interaction. Multiply inside offset(...)")
+        for name, label in labels.items():
+            self._add(compiler, label, _lone_pi_as_column(text.trees[name]))
+
+        terms = [tuple(labels[name] for name in term) for term in terms]
+        if any(len(term) > 1 and self.offsets.keys() & term for term in terms):
+            text.refuse("an offset cannot be part of an interaction. Multiply inside offset(...)")
+        self.terms = [term for term in terms if not self.offsets.keys() & term]
         if not self.terms:
-            terms.refuse("it has no coefficient. Add a term")
+            text.refuse("it has no coefficient. Add a term")
+
         values = [*(factor.value for factor in self.factors.values()), *self.offsets.values()]
         self.inputs = tuple(dict.fromkeys(name for value in values for name in value.columns))
         self.outputs = tuple(dict.fromkeys(self.observed.columns))
         if compiler.has_bare_pi and "pi" in self.inputs + self.outputs:
-            terms.refuse("pi is both a column and the number. Write `pi` for the one and np.pi for the other")
+            text.refuse("pi is both a column and the number. Write `pi` for the one and np.pi for the other")
 
-    def _read_response(self, node: ast.expr) -> None:
-        self.log_rate = None
-        while function_name(node) == "I" or (function_name(node) in LOG_RATES and not self.log_rate):
-            assert isinstance(node, ast.Call)
-            if len(node.args) != 1 or node.keywords:
-                break
-            self.log_rate, node = LOG_RATES.get(function_name(node), self.log_rate), node.args[0]
-        node = self._column_pi(node)
-        self.response = self._compiler.column(node) or self._compiler.label(node)
-        self.observed = self._varying(node, self._compiler.value(node))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse_formula, (self.written,)
 
-    def _read_factor(self, source: str) -> str:
-        compiler, label = self._compiler, self._terms.label(source)
-        node = self._column_pi(compiler.tree(source))
-        function = function_name(node)
+    def _add(self, compiler: Compiler, label: str, node: ast.expr) -> None:
         match node:
-            case ast.Call(_, [argument], []) if function == "offset":
-                self.offsets[label] = self._varying(node, compiler.value(argument))
-                return label
-            case _ if (column := compiler.column(node)) is not None:
-                factor = Factor(label, lookup(column), column)
-            case ast.Call(_, [_, *_]) if function == "C":
-                factor = self._category(label, node)
-            case ast.Call(_, [_, *_]) if function in TRANSFORMS:
-                transform, value = compiler.transform(node)
-                factor = Factor(label, value, basis=None if transform.fields is None else transform)
+            case ast.Call(ast.Name("offset"), [argument], []):
+                self.offsets[label] = value = compiler.value(argument)
             case _:
-                factor = Factor(label, compiler.value(node))
-        self._varying(node, factor.value)
-        self.factors[label] = factor
-        return label
-
-    def _category(self, label: str, node: ast.Call) -> Factor:
-        compiler = self._compiler
-        options = {keyword.arg: keyword.value for keyword in node.keywords}
-        levels = options.pop("levels", None)
-        contrasts = node.args[1:] + ([options.pop("contrasts")] if "contrasts" in options else [])
-        if options or len(contrasts) > 1:
-            compiler.refuse(node, "C takes a column, a contrast and `levels`")
-        name, baseline = "Treatment", None
-        for contrast in contrasts:
-            name = ast.unparse(contrast.func if isinstance(contrast, ast.Call) else contrast)
-            if name not in _CONTRASTS:
-                compiler.refuse(contrast, f"the contrasts are {', '.join(_CONTRASTS)}")
-            if isinstance(contrast, ast.Call) and (contrast.args or contrast.keywords):
-                if _CONTRASTS[name] != "treatment":
-                    compiler.refuse(contrast, "that contrast takes no arguments here")
-                baseline = compiler.called(
-                    contrast, lambda reference=None, *, base=None: base if reference is None else reference
-                )
-        return Factor(
-            label,
-            compiler.source(node.args[0]),
-            compiler.column(node.args[0]),
-            True,
-            None if levels is None else checked_levels(compiler.literal(levels), label),
-            _CONTRASTS[name],
-            baseline,
-        )
-
-    def _varying(self, node: ast.expr, value: Value) -> Value:
-        if not value.columns:
-            self._compiler.refuse(node, "it reads no column")
-        return value
-
-    @staticmethod
-    def _column_pi(node: ast.expr) -> ast.expr:
-        """Let a lone `pi` be a column, as no constant can be."""
-        is_pi = isinstance(node, ast.Name) and node.id == "pi"
-        return ast.Call(ast.Name("Q"), [ast.Constant("pi")], []) if is_pi else node
+                self.factors[label] = _factor(compiler, label, node)
+                value = self.factors[label].value
+        compiler.require_column(node, value)
+        if label in self.offsets or self.factors[label].column is None:
+            self.computed.update(value.columns)
 
 
 @functools.lru_cache(maxsize=64)
 def parse_formula(text: str) -> Statement:
     """Check a formula and return what it says."""
     return Statement(text)
+
+
+def _without_logarithm(node: ast.expr) -> tuple[float | None, ast.expr]:
+    """Return the rate of the logarithm that `node` takes, if it takes one, and what is inside."""
+    rate = None
+    while isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+        if (function := function_name(node)) in LOG_RATES and rate is None:
+            rate = LOG_RATES[function]
+        elif function != "I":
+            break
+        node = node.args[0]
+    return rate, node
+
+
+def _lone_pi_as_column(node: ast.expr) -> ast.expr:
+    """Read `pi` as a column where a constant would make no sense."""
+    is_pi = isinstance(node, ast.Name) and node.id == "pi"
+    return ast.Call(ast.Name("Q"), [ast.Constant("pi")], []) if is_pi else node
+
+
+def _factor(compiler: Compiler, label: str, node: ast.expr) -> Factor:
+    if (column := compiler.column(node)) is not None:
+        return Factor(label, lookup(column), column)
+    match node:
+        case ast.Call(ast.Name("C"), [_, *_]):
+            return _category(compiler, label, node)
+        case ast.Call(ast.Name(function), [_, *_]) if function in TRANSFORMS:
+            transform, value = compiler.transform(node)
+            return Factor(label, value, basis=None if transform.fields is None else transform)
+    return Factor(label, compiler.value(node))
+
+
+def _category(compiler: Compiler, label: str, node: ast.Call) -> Factor:
+    source, *contrasts = node.args
+    options = {keyword.arg: keyword.value for keyword in node.keywords}
+    if "contrasts" in options:
+        contrasts.append(options["contrasts"])
+    if options.keys() - {"contrasts", "levels"} or len(contrasts) > 1:
+        compiler.refuse(node, "C takes a column, a contrast and `levels`")
+    contrast, baseline = _contrast(compiler, contrasts[0]) if contrasts else ("treatment", None)
+    levels = checked_levels(compiler.literal(options["levels"]), label) if "levels" in options else None
+    return Factor(label, compiler.labels(source), compiler.column(source), True, levels, contrast, baseline)
+
+
+def _contrast(compiler: Compiler, node: ast.expr) -> tuple[str, Any]:
+    """Return the name that formulaic's registry gives a contrast, and its baseline if it states one."""
+    contrast = _CONTRASTS.get(ast.unparse(node.func if isinstance(node, ast.Call) else node))
+    if contrast is None:
+        compiler.refuse(node, f"the contrasts are {', '.join(_CONTRASTS)}")
+    if not isinstance(node, ast.Call) or not (node.args or node.keywords):
+        return contrast, None
+    if contrast != "treatment":
+        compiler.refuse(node, "that contrast takes no arguments here")
+    return contrast, compiler.called(node, _baseline)
+
+
+def _baseline(reference: Any = None, *, base: Any = None) -> Any:
+    """Take the argument of ``Treatment(reference=...)`` or of ``contr.treatment(base=...)``."""
+    return base if reference is None else reference

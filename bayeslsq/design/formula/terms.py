@@ -1,174 +1,133 @@
-"""Expand the text of a formula into terms, within limits. Nothing is evaluated here."""
+"""Expand the operators of a formula into terms.
 
+formulaic parses them. Its own expansion has no bound on time or memory, and lets ``x + x**2`` pass as ``x``.
+"""
+
+import ast
 import itertools
-import keyword
 import re
 from collections.abc import Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.parser import DEEPEST_NESTING
-from bayeslsq.errors import ModelError
+from bayeslsq.design.formula.text import SYNTAX_REMEDY, FormulaText
 
-LONGEST_FORMULA = 20_000
 #: The most factors that expanding one formula may write down, repeats included.
 _MOST_WORK = 300_000
-_MOST_POWERS = 1_000
-TOO_DEEP = f"The formula nests more than {DEEPEST_NESTING} levels deep. Simplify it."
+_PLAIN_SUM = re.compile(r"f\d+ ~ f\d+(?: \+ f\d+)*")
+_FACTOR = re.compile(r"\bf\d+")
 
 #: The factors that are multiplied together. The intercept has none.
 Term: TypeAlias = tuple[str, ...]
+#: Terms in order, keyed so that a:b and b:a are one.
 _Terms: TypeAlias = dict[frozenset[str], Term]
 
-# A string that is never closed runs to the end, so that no text is searched twice.
-_STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.?)*+(?:{quote}|$)" for quote in "'\"")
-_PIECE = re.compile(rf"{_STRING}|%in%|`(?P<quoted>[^`]+)`|(?<!\w)(?P<name>[^\W\d]\w*)")
-_STAND_IN = re.compile(r"_q\d+_")
-_NAME = r"\s*[A-Za-z_]\w*\s*"
-_PLAIN_SUM = re.compile(rf"{_NAME}~{_NAME}(?:\+{_NAME})*")
-_RESERVED = frozenset(keyword.kwlist) - {"True", "False", "None"}
+
+def expand(text: FormulaText) -> tuple[str, list[Term]]:
+    """Return the response and the terms, lowest degree first, in the names of the text's outline."""
+    if _PLAIN_SUM.fullmatch(text.outline):  # The commonest formulas need not wait for formulaic to load.
+        response, *factors = _FACTOR.findall(text.outline)
+        return response, [(), *((factor,) for factor in dict.fromkeys(factors))]
+    left, right = _parse(text)
+    if getattr(left, "token", None) not in text.trees:
+        text.refuse("its left side must be one column or function. Put arithmetic inside I(...)")
+    return left.token, sorted(_Expansion(text).terms(right).values(), key=len)
 
 
-class Terms:
-    """The terms of a formula, lowest degree first.
+def _parse(text: FormulaText) -> list[Any]:
+    """Return formulaic's trees of the two sides. It adds the intercept to the right, and reads 0 as -1."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
 
-    Each factor is Python source, in which a name that Python would refuse or rewrite, such as `yield`,
-    µ or one between backticks, has a stand-in.
+    try:
+        tree: Any = DefaultFormulaParser().get_ast(text.outline)
+    except (FormulaicError, AttributeError) as error:  # The second comes of brackets that do not match.
+        detail = str(error).partition("\n")[0] if isinstance(error, FormulaicError) else "Unmatched brackets"
+        detail = _FACTOR.sub(lambda match: text.label(text.trees[match[0]])[:80], detail[:200])
+        text.refuse(f"{detail.rstrip('.')}. {SYNTAX_REMEDY}")
+    if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~":
+        text.refuse("it needs a response on the left of one '~', as in 'y ~ x'")
+    return list(tree.args)
 
-    Attributes
-    ----------
-    response : str
-    terms : list of Term
-    """
 
-    def __init__(self, text: str) -> None:
-        if len(text) > LONGEST_FORMULA:
-            raise ModelError(
-                f"The formula has {len(text):,} characters, and the limit is {LONGEST_FORMULA:,}. "
-                "State a model of that size as a design matrix."
-            )
+class _Expansion:
+    """Walks formulaic's tree, whose leaves have a `token` and whose other nodes have `args`."""
+
+    def __init__(self, text: FormulaText) -> None:
         self._text, self._work = text, 0
-        self._stand_ins: dict[str, str] = {}
-        source = re.sub(rf"({_STRING})|\^", lambda match: match[1] or "**", _PIECE.sub(self._mask, text))
-        self._originals = {stand_in: name for name, stand_in in self._stand_ins.items()}
-        if _PLAIN_SUM.fullmatch(source):  # The commonest formulas need not wait for formulaic to load.
-            self.response, *names = re.findall(r"\w+", source)
-            self.terms: list[Term] = [(), *((name,) for name in dict.fromkeys(names))]
-        else:
-            left, right = self._parse(source)
-            if hasattr(left, "args") or left.kind.value == "value":
-                self.refuse("its left side must be one column or function. Put arithmetic inside I(...)")
-            self.response, self.terms = left.token, sorted(self._expand(right).values(), key=len)
 
-    def column(self, name: str) -> str:
-        """Return the column that a name in a factor's source stands for."""
-        return self._originals.get(name, name)
-
-    def label(self, source: str) -> str:
-        """Return source as it appears in the names of coefficients."""
-
-        def unmask(match: re.Match[str]) -> str:
-            name = self.column(match[0])
-            return name if name == match[0] or name.isidentifier() else f"`{name}`"
-
-        return self._originals.get(source) or _PIECE.sub(unmask, source)
-
-    def refuse(self, reason: str) -> NoReturn:
-        """Raise an error about this formula."""
-        shown = self._text if len(self._text) <= 120 else self._text[:117] + "..."
-        raise ModelError(f"{shown!r} cannot be used as a formula: {reason}.") from None
-
-    def _mask(self, match: re.Match[str]) -> str:
-        name = match["name"]
-        if match["quoted"] or (name and (name in _RESERVED or not name.isascii() or _STAND_IN.match(name))):
-            return self._stand_ins.setdefault(name or match["quoted"], f"_q{len(self._stand_ins)}_")
-        return match[0]
-
-    def _parse(self, source: str) -> tuple[Any, Any]:
-        from formulaic.errors import FormulaicError
-        from formulaic.parser import DefaultFormulaParser
-
-        code = re.sub(_STRING, "", source)
-        depths = itertools.accumulate((symbol in "([{") - (symbol in ")]}") for symbol in code)
-        if max(depths, default=0) > DEEPEST_NESTING:
-            raise ModelError(TOO_DEEP)
-        if code.count("**") > _MOST_POWERS:  # A tower of them takes quadratic time to parse.
-            self.refuse(f"it holds more than {_MOST_POWERS:,} powers. State it as a design matrix")
-        try:
-            tree: Any = DefaultFormulaParser().get_ast(source)
-        except (RecursionError, MemoryError):
-            raise ModelError(TOO_DEEP) from None
-        except (FormulaicError, SyntaxError, ValueError, LookupError, AttributeError) as error:
-            detail = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
-            self.refuse(
-                f"{self.label(detail[:200]).rstrip('.')}. Join terms with +, put arithmetic inside I(...), "
-                "and put backticks around an odd column name"
-            )
-        if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~":
-            self.refuse("it needs a response on the left of one '~', as in 'y ~ x'")
-        return tree.args[0], tree.args[1]
-
-    def _expand(self, node: Any) -> _Terms:
+    def terms(self, node: Any) -> _Terms:
         # A long sum is a deep tree, so its left edge is walked without recursion.
-        edge = []
+        operations = []
         while len(getattr(node, "args", ())) == 2:
-            edge.append(node)
+            operations.append((node.operator.symbol, node.args[1]))
             node = node.args[0]
-        terms = self._atom(node)
-        for node in reversed(edge):
-            symbol, right = node.operator.symbol, node.args[1]
-            terms = self._power(terms, right) if symbol == "**" else self._join(symbol, terms, right)
+        terms = self._unary(node) if hasattr(node, "args") else self._leaf(node.token)
+        for symbol, right in reversed(operations):
+            terms = self._binary(terms, symbol, right)
             if len(terms) > MOST_COEFFICIENTS:
                 self._refuse_size()
         return terms
 
-    def _atom(self, node: Any) -> _Terms:
-        if hasattr(node, "args"):
-            if node.operator.symbol == ".":
-                self.refuse("'.' would make the model depend on the table. Name the columns")
-            if node.operator.symbol != "+":
-                self.refuse(f"{node.operator.symbol!r} is misplaced. Put arithmetic inside I(...)")
-            return self._expand(node.args[0])
-        if node.kind.value != "value":
-            return _indexed([(node.token,)])
-        if node.token != "1":
-            self.refuse(f"the constant {node.token[:40]} is not a term. Put arithmetic inside I(...)")
-        return _indexed([()])
+    def _leaf(self, token: str) -> _Terms:
+        if token != "1" and token not in self._text.trees:
+            self._text.refuse(f"the constant {token[:40]} is not a term. Put arithmetic inside I(...)")
+        return _keyed([() if token == "1" else (token,)])
 
-    def _join(self, symbol: str, left: _Terms, node: Any) -> _Terms:
-        if symbol not in ("+", "-", "*", ":", "/", "in"):
-            self.refuse(f"{symbol!r} is not supported. To fit each group apart, use fit_groups")
-        right = self._expand(node)
-        if symbol == "-":
-            for key, term in right.items():
-                if left.pop(key, None) is None:
-                    self.refuse(
-                        f"'-' removes terms, and {self._name(term)!r} is not among those before it. To "
-                        "subtract, write I(a - b)"
-                    )
-            return left
-        if symbol == "in":
-            left, right = right, left
-        if symbol in ("/", "in"):
-            right = self._product(_indexed([tuple(dict.fromkeys(itertools.chain(*left.values())))]), right)
-        elif symbol != "+":
-            if len(left) == len(right) == 1 and (shared := next(iter(left)) & next(iter(right))):
-                self._refuse_square((min(shared),), 2)
-            crossed = self._product(left, right)
-            if symbol == ":":
-                return crossed
-            right = _indexed([*right.values(), *crossed.values()])
-        left.update({key: term for key, term in right.items() if key not in left})
-        return left
+    def _unary(self, node: Any) -> _Terms:
+        if node.operator.symbol == ".":
+            self._text.refuse("'.' would make the model depend on the table. Name the columns")
+        if node.operator.symbol != "+":
+            self._text.refuse(f"{node.operator.symbol!r} is misplaced. Put arithmetic inside I(...)")
+        return self.terms(node.args[0])
 
-    def _power(self, base: _Terms, node: Any) -> _Terms:
-        text = getattr(node, "token", "")
-        if not re.fullmatch("[1-9][0-9]{0,5}", text):
-            self.refuse("'**' between terms takes a whole number. For a power of a column write I(x**0.5)")
+    def _binary(self, left: _Terms, symbol: str, right: Any) -> _Terms:
+        match symbol:
+            case "+":
+                return _keyed(self.terms(right).values(), left)
+            case "-":
+                return self._without(left, self.terms(right))
+            case ":":
+                return self._interaction(left, self.terms(right))
+            case "*":
+                others = self.terms(right)
+                return _keyed([*others.values(), *self._interaction(left, others).values()], left)
+            case "/":
+                return self._nested(left, self.terms(right))
+            case "in":
+                return self._nested(self.terms(right), left)
+            case "**":
+                return self._power(left, getattr(right, "token", ""))
+        self._text.refuse(f"{symbol!r} is not supported. To fit each group apart, use fit_groups")
+
+    def _without(self, terms: _Terms, unwanted: _Terms) -> _Terms:
+        for key, term in unwanted.items():
+            if terms.pop(key, None) is None:
+                name = ":".join(self._text.label(self._text.trees[factor]) for factor in term) or "1"
+                self._text.refuse(
+                    f"'-' removes terms, and {name!r} is not among those before it. To subtract, write "
+                    "I(a - b)"
+                )
+        return terms
+
+    def _interaction(self, left: _Terms, right: _Terms) -> _Terms:
+        if len(left) == len(right) == 1 and (shared := next(iter(left)) & next(iter(right))):
+            self._refuse_square((min(shared),), 2)
+        return self._product(left, right)
+
+    def _nested(self, outer: _Terms, inner: _Terms) -> _Terms:
+        every_factor = tuple(dict.fromkeys(itertools.chain(*outer.values())))
+        return _keyed(self._product(_keyed([every_factor]), inner).values(), outer)
+
+    def _power(self, base: _Terms, exponent: str) -> _Terms:
+        if not re.fullmatch("[1-9][0-9]{0,5}", exponent):
+            self._text.refuse(
+                "'**' between terms takes a whole number. For a power of a column write I(x**0.5)"
+            )
         if len(base) == 1:
-            self._refuse_square(next(iter(base.values())), int(text))
+            self._refuse_square(next(iter(base.values())), int(exponent))
         terms = base
-        for _ in range(min(int(text), len(base)) - 1):
+        for _ in range(min(int(exponent), len(base)) - 1):
             terms = self._product(terms, base)
         return terms
 
@@ -177,25 +136,25 @@ class Terms:
         if self._work > _MOST_WORK:
             self._refuse_size()
         pairs = itertools.product(left.values(), right.values())
-        return _indexed(tuple(dict.fromkeys(first + second)) for first, second in pairs)
+        return _keyed(tuple(dict.fromkeys(first + second)) for first, second in pairs)
 
-    def _name(self, term: Term) -> str:
-        return ":".join(map(self.label, term)) or "1"
-
-    def _refuse_square(self, term: Term, power: int) -> NoReturn:
-        name = self.label(f"I({'*'.join(term) or 1}**{power})" if len(term) < 2 else "I(...)")
-        self.refuse(f"a term crossed with itself is that term again. For its power, write {name}")
+    def _refuse_square(self, term: Term, exponent: int) -> NoReturn:
+        inside = "..."
+        if len(term) == 1:
+            power = ast.BinOp(self._text.trees[term[0]], ast.Pow(), ast.Constant(exponent))
+            inside = "**".join(self._text.label(power).rsplit(" ** ", 1))
+        self._text.refuse(f"a term crossed with itself is that term again. For its power, write I({inside})")
 
     def _refuse_size(self) -> NoReturn:
-        self.refuse(
+        self._text.refuse(
             f"it expands to too many terms (a model has at most {MOST_COEFFICIENTS:,} coefficients). Use "
             "fewer terms, or interactions of lower order"
         )
 
 
-def _indexed(terms: Iterable[Term]) -> _Terms:
-    """Key terms so that a:b and b:a are one, which keeps its first spelling."""
-    indexed: _Terms = {}
+def _keyed(terms: Iterable[Term], earlier: _Terms | None = None) -> _Terms:
+    """Add terms to `earlier`, in place. One that is there already keeps its place and its spelling."""
+    keyed = earlier or {}
     for term in terms:
-        indexed.setdefault(frozenset(term), term)
-    return indexed
+        keyed.setdefault(frozenset(term), term)
+    return keyed

@@ -1,22 +1,20 @@
-"""Transforms whose constants may be learnt from data: centring, scaling, polynomials and splines."""
+"""Transforms whose constants may be learnt from data: centring, scaling and polynomials.
+
+formulaic's own versions need all the rows at once. These learn from a `Sample`, which chunks can share.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.samples import Sample
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.inference.priors import finite_array, finite_number, positive_number
-from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import pieces
 
 Constants: TypeAlias = Mapping[str, Any]
 HIGHEST_DEGREE = 20
-_EXTRAPOLATIONS = ("raise", "extend", "clip", "zero")
 
 
 class Transform(ABC):
@@ -85,13 +83,15 @@ class Scale(Transform):
 
     def learn(self, sample: Sample) -> dict[str, Any]:
         center = sample.mean(sample.values) if "center" in self.shapes else self._center
-        learnt = {"center": center}
+        learnt = {"center": center} if "center" in self.shapes else {}
         if "scale" in self.shapes:
-            if sample.count <= self._ddof or not sample.varies(1 if "center" in self.shapes else 0):
+            variance = sample.mean((sample.values - center) ** 2)
+            # Rounding in the mean can give equal values a variance.
+            is_constant = not variance or ("center" in self.shapes and not sample.varies(1))
+            if is_constant or sample.count <= self._ddof:
                 self._too_few("scale(x, center=..., scale=...)")
-            variance = sample.mean((sample.values - center) ** 2) * sample.count / (sample.count - self._ddof)
-            learnt["scale"] = variance**0.5 or self._too_few("scale(x, center=..., scale=...)")
-        return {name: learnt[name] for name in self.shapes}
+            learnt["scale"] = (variance * sample.count / (sample.count - self._ddof)) ** 0.5
+        return learnt
 
     def apply(self, x: Any, constants: Constants) -> Any:
         return (x - constants.get("center", self._center)) / constants.get("scale", self._scale)
@@ -105,6 +105,7 @@ class Polynomial(Transform):
     def __init__(self, label: str, degree: Any = 1, raw: Any = False) -> None:
         self.label = label
         self.degree = self._whole(degree, "degree", 1, HIGHEST_DEGREE)
+        # formulaic numbers raw powers from 0, and orthonormal ones from 1.
         self.fields = range(self.degree) if raw else range(1, self.degree + 1)
         self.shapes = {} if raw else {"centers": (self.degree,), "norms": (self.degree + 1,)}
 
@@ -124,161 +125,9 @@ class Polynomial(Transform):
         return columns[2:]
 
 
-class _Spline(Transform):
-    """Knots and bounds, each given or learnt."""
-
-    fields: range
-
-    def _place(self, df: Any, knots: Any, spare: int, lower: Any, upper: Any, extrapolation: Any) -> int:
-        """Check the arguments, and return the number of columns, which is `spare` more than of knots."""
-        if df is not None and knots is not None:
-            raise ModelError(f"{self.label} has both `df` and `knots`. Give one of them.")
-        if extrapolation not in _EXTRAPOLATIONS:
-            raise ModelError(f"In {self.label}, `extrapolation` must be one of {listing(_EXTRAPOLATIONS)}.")
-        self._extrapolation, self.shapes = extrapolation, {}
-        self._given: dict[str, Any] = {}
-        for name, bound in (("lower_bound", lower), ("upper_bound", upper)):
-            if bound is None:
-                self.shapes[name] = ()
-            else:
-                self._given[name] = finite_number(bound, f"`{name}` in {self.label}")
-        if df is not None and (inner := self._whole(df, "df", max(spare, 1), MOST_COEFFICIENTS) - spare):
-            self.shapes["knots"] = (inner,)
-        else:
-            given = finite_array([] if knots is None else knots, f"`knots` in {self.label}")
-            self._given["knots"], inner = np.sort(given.ravel()).tolist(), given.size
-        if not self.shapes:
-            self._require_order(self._given)
-        return self._whole(inner + spare, "df", 1, MOST_COEFFICIENTS)
-
-    def checked(self, constants: Any) -> dict[str, Any]:
-        constants = super().checked(constants)
-        self._require_order(self._given | constants)
-        return constants
-
-    def learn(self, sample: Sample) -> dict[str, Any]:
-        known = {"lower_bound": sample.values.min(), "upper_bound": sample.values.max()} | self._given
-        if "knots" in self.shapes:
-            inside = sample.between(known["lower_bound"], known["upper_bound"])
-            probabilities = np.linspace(0, 1, self.shapes["knots"][0] + 2)[1:-1]
-            known["knots"] = self._knots(inside, probabilities).tolist() if inside.count else [np.nan]
-        if not _in_order(known):
-            self._too_few("knots=[...], lower_bound=..., upper_bound=...")
-        return {name: known[name] for name in self.shapes if name in known}
-
-    def apply(self, x: Any, constants: Constants) -> Any:
-        known, flat = self._given | dict(constants), np.atleast_1d(x)
-        lower, upper = known["lower_bound"], known["upper_bound"]
-        if self._extrapolation == "raise" and (outside := (flat < lower) | (flat > upper)).any():
-            raise DataError(
-                f"{self.label} covers {lower:g} to {upper:g}, but has met {flat[outside][0]:g}. Declare "
-                "lower_bound=... and upper_bound=... in the formula, or extrapolation='extend'."
-            )
-        columns = list(self._basis(flat, **known).values())
-        if not np.isfinite(flat).all():
-            columns[-1] = np.where(np.isfinite(flat), columns[-1], np.nan)
-        return columns if np.ndim(x) else [column[0] for column in columns]
-
-    @abstractmethod
-    def _knots(self, sample: Sample, probabilities: Array) -> Array: ...
-
-    @abstractmethod
-    def _basis(self, x: Array, **known: Any) -> Any: ...
-
-    def _require_order(self, known: Constants) -> None:
-        if not _in_order(known):
-            raise ModelError(f"The knots of {self.label} must differ, and lie strictly between its bounds.")
-
-
-class BSpline(_Spline):
-    """A basis of B-splines, with learnt knots at quantiles."""
-
-    def __init__(
-        self,
-        label: str,
-        df: Any = None,
-        knots: Any = None,
-        degree: Any = 3,
-        include_intercept: Any = False,
-        lower_bound: Any = None,
-        upper_bound: Any = None,
-        extrapolation: Any = "raise",
-    ) -> None:
-        self.label, self.spans_intercept = label, bool(include_intercept)
-        self._order = self._whole(degree, "degree", 0, HIGHEST_DEGREE)
-        spare, first = self._order + self.spans_intercept, int(not include_intercept)
-        self.fields = range(
-            first, first + self._place(df, knots, spare, lower_bound, upper_bound, extrapolation)
-        )
-
-    def _knots(self, sample: Sample, probabilities: Array) -> Array:
-        return sample.quantiles(probabilities)
-
-    def _basis(self, x: Array, **known: Any) -> Any:
-        from formulaic.transforms import basis_spline
-
-        options = {"include_intercept": self.spans_intercept, "extrapolation": self._extrapolation}
-        return basis_spline(x, degree=self._order, **options, **known)
-
-
-class CubicSpline(_Spline):
-    """A natural or cyclic cubic basis, with learnt knots at quantiles of the different values."""
-
-    def __init__(
-        self,
-        cyclic: bool,
-        label: str,
-        df: Any = None,
-        knots: Any = None,
-        lower_bound: Any = None,
-        upper_bound: Any = None,
-        constraints: Any = None,
-        *,
-        extrapolation: Any = "extend",
-    ) -> None:
-        self.label, self._cyclic, centred = label, cyclic, constraints == "center"
-        if not centred and constraints is not None:
-            raise ModelError(f"In {label}, `constraints` can only be 'center'.")
-        if df is None and knots is None:
-            raise ModelError(f"{label} needs `df` or `knots`.")
-        width = self._place(df, knots, 2 - cyclic - centred, lower_bound, upper_bound, extrapolation)
-        if width + centred < 3:
-            raise ModelError(f"{label} has too few knots for a cubic spline. Give it more.")
-        self.fields = range(1, width + 1)
-        if centred:
-            self.shapes["constraints"] = (1, width + 1)
-
-    def learn(self, sample: Sample) -> dict[str, Any]:
-        learnt = super().learn(sample)
-        if "constraints" in self.shapes:
-            values, weights = sample.distinct()[:2]
-            sums = [
-                np.array(self.apply(values[piece], learnt)) @ weights[piece]
-                for piece in pieces(len(values), 65_536)
-            ]
-            learnt["constraints"] = np.sum(sums, axis=0, keepdims=True) / sample.count
-        return learnt
-
-    def _knots(self, sample: Sample, probabilities: Array) -> Array:
-        return np.quantile(np.unique(sample.values), probabilities)
-
-    def _basis(self, x: Array, **known: Any) -> Any:
-        from formulaic.transforms import cyclic_cubic_spline, natural_cubic_spline
-
-        spline = cyclic_cubic_spline if self._cyclic else natural_cubic_spline
-        return spline(x, extrapolation=self._extrapolation, **known)
-
-
-def _in_order(known: Constants) -> bool:
-    return bool((np.diff([known["lower_bound"], *known["knots"], known["upper_bound"]]) > 0).all())
-
-
-TRANSFORMS: dict[str, Callable[..., Transform]] = {
+SIMPLE_TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "center": lambda label: Scale(label, scale=False),
     "scale": Scale,
     "standardize": lambda label, center=True, rescale=True, ddof=0: Scale(label, center, rescale, ddof),
     "poly": Polynomial,
-    "bs": BSpline,
-    "cr": partial(CubicSpline, False),
-    "cc": partial(CubicSpline, True),
 }

@@ -1,0 +1,92 @@
+"""The columns that one factor gives.
+
+A factor whose columns add up to one can be *reduced*, by the one column that an intercept would repeat.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bayeslsq.design.formula.labels import as_coded
+from bayeslsq.design.formula.levels import Level, level_key
+from bayeslsq.design.formula.statement import Factor
+from bayeslsq.errors import DataError, ModelError, listing, suggestion
+from bayeslsq.kernels import Array
+
+
+class NumberCoding:
+    """The one column of a number, or the several of a basis."""
+
+    def __init__(self, factor: Factor, reduced: bool) -> None:
+        self._evaluate, self._is_basis, self._first = factor.value.evaluate, bool(factor.basis), int(reduced)
+        fields = factor.basis and factor.basis.fields
+        self.names = (
+            [f"{factor.label}[{field}]" for field in fields[self._first :]] if fields else [factor.label]
+        )
+
+    def columns(self, value: Any) -> Any:
+        """Return a sequence of columns, given the factor's value in every row."""
+        return value[self._first :] if self._is_basis else [value]
+
+    def cells(self, scalars: Mapping[str, Any], constants: Mapping[str, Any]) -> list[float]:
+        """Return the columns' values in one row."""
+        value = self._evaluate(scalars, constants)
+        return value[self._first :] if self._is_basis else [value]
+
+
+class CategoryCoding:
+    """The columns of a category: an indicator for each level or, if it is reduced, its contrasts."""
+
+    def __init__(self, factor: Factor, reduced: bool, levels: list[Level]) -> None:
+        self._factor, self._reduced, self._levels = factor, reduced, levels
+        self._positions = {level_key(level): position for position, level in enumerate(levels)}
+        baseline = level_key(levels[0] if factor.baseline is None else factor.baseline)
+        if baseline not in self._positions:
+            raise ModelError(f"The baseline of {factor.label} is not among its levels, {listing(levels)}.")
+        self._baseline = self._positions[baseline]
+        self._indicated = [at for at in range(len(levels)) if not reduced or at != self._baseline]
+        self._matrix: Array | None = None
+        if reduced and factor.contrast != "treatment":
+            from formulaic.transforms import ContrastsRegistry
+
+            contrast = getattr(ContrastsRegistry, factor.contrast)()
+            self._matrix = np.asarray(contrast.get_coding_matrix(levels), dtype=float)
+            template, fields = contrast.get_factor_format(levels), contrast.get_coding_column_names(levels)
+        else:  # Indicators need no matrix, which for thousands of levels is large.
+            template = "{name}[T.{field}]" if reduced else "{name}[{field}]"
+            fields = [levels[at] for at in self._indicated]
+        self.names = [template.format(name=factor.label, field=field) for field in fields]
+
+    def columns(self, value: Any) -> Any:
+        """Return a sequence of columns, given the factor's value in every row."""
+        column = as_coded(value)
+        codes = column.positions()
+        lookup = np.array([self._positions.get(level_key(label), -1) for label in column.labels], np.intp)
+        positions = lookup[codes]
+        if len(positions) and positions.min() < 0:
+            code = int(codes[positions.argmin()])
+            self._refuse(column.labels[code], f" in {column.locate(code)}" if column.locate else "")
+        if self._matrix is not None:
+            return self._matrix.T[:, positions]
+        return positions == np.array(self._indicated)[:, None]
+
+    def cells(self, scalars: Mapping[str, Any], constants: Mapping[str, Any]) -> list[float]:
+        """Return the columns' values in one row. An unknown level raises `KeyError`."""
+        label = self._factor.value.evaluate(scalars, constants)
+        position = self._positions[label if type(label) is str else level_key(label)]
+        if self._matrix is not None:
+            return list(self._matrix[position])
+        cells = [0.0] * len(self._levels)
+        cells[position] = 1.0
+        if self._reduced:
+            del cells[self._baseline]
+        return cells
+
+    def _refuse(self, label: Any, where: str) -> NoReturn:
+        name, key = self._factor.name, level_key(label)
+        raise DataError(
+            f"{name!r} has the level {key!r}{where}, but the model knows only {listing(self._levels)}."
+            f"{suggestion(key, self._positions)} A new level needs a coefficient of its own: declare all the "
+            f"levels up front, as in Model(..., levels={{{name!r}: [...]}}), and fit again."
+        )

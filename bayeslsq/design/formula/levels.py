@@ -1,0 +1,145 @@
+"""The levels of a category, as declared or as found in data."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from bayeslsq.design.base import MOST_COEFFICIENTS
+from bayeslsq.design.formula.labels import Coded
+from bayeslsq.errors import DataError, ModelError, listing
+
+Level: TypeAlias = str | int | float | bool
+_LARGEST_EXACT = 2**53
+_NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
+# Numerals that lose nothing as numbers, unlike "007" or "1.10".
+_WHOLE, _DECIMAL = re.compile(r"(0|-?[1-9][0-9]{0,30})(?:\.0+)?"), re.compile(r"-?[0-9]+\.[0-9]+")
+
+
+def plain_level(label: Any) -> Level:
+    """Return a label as JSON can hold it, the same whether it came from a text file or a typed table."""
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        import pandas as pd
+
+        label = pd.Index([label])[0]
+    elif isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, str):
+        if whole := _WHOLE.fullmatch(label):
+            return int(whole[1])
+        return float(label) if _DECIMAL.fullmatch(label) and repr(float(label)) == label else str(label)
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return label if isinstance(label, int | float) else str(label).removesuffix(" 00:00:00")
+
+
+def level_key(label: Any) -> str:
+    """Return what identifies a level, so that 1, 1.0 and "1" agree."""
+    level = plain_level(label)
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def checked_levels(levels: Any, name: str) -> list[Level]:
+    """Return a stated list of levels as plain data."""
+    if isinstance(levels, str | bytes | Mapping | set | frozenset) or not hasattr(levels, "__len__"):
+        raise ModelError(f"The levels of {name!r} must be a list, with the baseline first.")
+    _require_few(len(levels), name)
+    plain = [plain_level(level) for level in levels if not isinstance(level, _NOT_LEVELS)]
+    usable = list(filter(_is_finite, plain))
+    if len(levels) < 2 or len(set(map(level_key, usable))) < len(levels):
+        raise ModelError(
+            f"The levels of {name!r} must be two or more different strings or finite numbers, but are "
+            f"{listing(levels) or 'none'}."
+        )
+    return _whole_if_possible(usable)
+
+
+class Seen(NamedTuple):
+    """The levels found in some data, by their keys. A column of numbers has none."""
+
+    name: str
+    levels: dict[str, Level]
+    is_stated: bool = False
+
+    @classmethod
+    def of(cls, name: str, column: Coded) -> "Seen":
+        """Return the levels that occur in a column, or all that its type lists."""
+        labels = column.labels
+        if not column.is_stated:  # Some may have gone with dropped rows.
+            labels = labels[np.flatnonzero(np.bincount(column.positions()))]
+        _require_few(len(labels), name)
+        return cls(name, {level_key(label): plain_level(label) for label in labels}, column.is_stated)
+
+    def merged(self, other: "Seen") -> "Seen":
+        """Return the levels of two sets of rows."""
+        if bool(self.levels) != bool(other.levels):
+            raise DataError(
+                f"{self.name!r} holds numbers in some rows, but text in others, such as "
+                f"{listing((self.levels | other.levels).values())}. Correct them or, if it names categories, "
+                "put it inside C(...)."
+            )
+        levels = self.levels | other.levels
+        _require_few(len(levels), self.name)
+        # Each partition may list its own levels only, which says nothing of their order.
+        is_stated = self.is_stated and other.is_stated and list(self.levels) == list(other.levels)
+        return Seen(self.name, levels, is_stated)
+
+    def learnt(self, is_category: bool) -> list[Level]:
+        """Return the levels, sorted unless their order was stated. `is_category` allows any labels."""
+        name, levels = self.name, _whole_if_possible(self.levels.values())
+        if not self.is_stated:
+            levels.sort(key=lambda level: (isinstance(level, str), level))
+        if not is_category and self._look_like_measurements():
+            raise DataError(
+                f"{name!r} holds text that looks like numbers: {listing(levels[::-1])}. Convert it to "
+                "numbers or, if it names categories, put it inside C(...)."
+            )
+        if len(levels) == 1:
+            raise DataError(
+                f"The formula learns its levels from the first data, in which {name!r} is always "
+                f"{levels[0]!r}. Start with more rows, or declare every level: "
+                f"Model(..., levels={{{name!r}: [...]}})."
+            )
+        if not all(map(_is_finite, levels)):
+            raise DataError(f"{name!r} has no finite value in some rows. Correct or remove them.")
+        return levels
+
+    def _look_like_measurements(self) -> bool:
+        """Tell whether the labels are mostly numerals, but not plain whole numbers such as postcodes."""
+        if self.is_stated or all(key.isdigit() for key in self.levels):
+            return False
+        return 2 * sum(map(_is_numeral, self.levels)) > len(self.levels)
+
+
+def _require_few(count: int, name: str) -> None:
+    """Refuse a category with more levels than a model may have coefficients."""
+    if count > MOST_COEFFICIENTS:
+        raise ModelError(
+            f"{name!r} has at least {count:,} levels, and a model has at most {MOST_COEFFICIENTS:,} "
+            "coefficients. If it holds measurements, convert it to numbers. To fit each level apart, use "
+            "fit_groups."
+        )
+
+
+def _whole_if_possible(levels: Iterable[Level]) -> list[Level]:
+    """Undo the conversion to floats that one missing value causes in a column of whole numbers."""
+    levels = list(levels)
+    if all(
+        level.is_integer() and abs(level) < _LARGEST_EXACT for level in levels if isinstance(level, float)
+    ):
+        return [int(level) if isinstance(level, float) else level for level in levels]
+    return [float(level) if type(level) is int else level for level in levels]
+
+
+def _is_finite(level: Level) -> bool:
+    return not isinstance(level, float) or math.isfinite(level)
+
+
+def _is_numeral(text: str) -> bool:
+    try:
+        float(text.replace(",", ""))
+    except ValueError:
+        return False
+    return True

@@ -107,7 +107,7 @@ def test_knots_from_too_many_values_must_be_declared(tmp_path, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_number_of_files(tmp_path):
-    write(tmp_path, "parquet", [table(5_000)] * 16)
+    write(tmp_path, "parquet", [table(5_000 + extra) for extra in range(16)])
     peaks = []
     for count in (2, 4, 16):
         tracemalloc.start()
@@ -146,6 +146,30 @@ def test_dask_arrays_need_not_be_chunked_alike():
         model.fit(da.from_array(X), y[1:])
 
 
+def test_columns_of_one_parquet_table_serve_as_x_and_y(tmp_path):
+    model, frame = bl.Model(["x", "sd", "k"]), dd.from_pandas(DATA, npartitions=12)
+    frame.to_parquet(tmp_path)
+    stored = dd.read_parquet(tmp_path)
+    assert_same(model.fit(stored[list(model.names)], stored.y), model.fit(DATA, DATA.y))
+
+
+def test_a_basis_gets_all_of_a_dask_table_whatever_its_columns_are_called():
+    model, columns = bl.Model.from_basis(lambda row: row[:2], ["a", "b"]), ["sd", "x", "y"]
+    assert_same(model.fit(collection()[columns], collection().z), model.fit(DATA[columns], DATA.z))
+
+
+def test_a_dask_series_serves_as_x_or_beside_an_array():
+    model, frame = bl.Model(["x"]), dd.from_pandas(DATA, npartitions=3)
+    for x in (frame.x, da.from_array(DATA.x.to_numpy(), chunks=300)):
+        assert_same(model.fit(x, frame.y), model.fit(DATA.x, DATA.y))
+
+
+@pytest.mark.parametrize("data", [dask.delayed(DATA), da.ones(3).sum(), collection().x.sum()])
+def test_a_dask_object_without_rows_is_refused(data):
+    with pytest.raises(bl.DataError, match="Pass a Dask DataFrame or array"):
+        MODELS["numbers"].fit(data)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     local = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -162,6 +186,13 @@ def test_files_on_a_cluster_equal_the_fit_in_memory(cluster, tmp_path):
     )
     assert_same(found, model.fit(DATA))
     assert rows == list(map(len, PARTS))
+
+
+def test_a_cluster_refuses_a_file_that_is_a_copy_of_another(cluster, tmp_path):
+    with pytest.raises(bl.DataError, match="both hold the rows"):
+        fit_files_on_cluster(
+            MODELS["numbers"], write(tmp_path, parts=[DATA, DATA]), cluster.scheduler_address
+        )
 
 
 def test_an_address_with_no_scheduler_is_an_error_that_says_so(tmp_path):

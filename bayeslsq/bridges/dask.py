@@ -5,24 +5,27 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.formula import Survey, merge_surveys
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, FileError, UnsupportedError, import_extra
 from bayeslsq.files.chunks import (
     SPLIT_COVARIANCE,
-    expand,
-    fit_files,
+    fit_one_file,
     glance_at,
-    is_file,
-    naming,
     settle,
     survey_chunk,
     survey_files,
 )
+from bayeslsq.files.fingerprints import Ledger
+from bayeslsq.files.sources import expand, is_file, naming
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+
+delayed = import_extra("dask", "dask").delayed
 
 _MERGED_AT_ONCE = 8
 
@@ -32,20 +35,12 @@ def update_from_dask(posterior: Posterior, data: Any, y: Any = None, noise_cov: 
 
     Every task is a pure function of its partition, so one that Dask runs again still counts once.
     """
-    delayed, model = import_extra("dask", "dask").delayed, posterior.model
+    model = posterior.model
     if noise_cov is not None or model.reader.noise.cov is not None:
         raise UnsupportedError(SPLIT_COVARIANCE)
-    parts = [(f"Partition {number}", *part) for number, part in enumerate(_partitions(model, data, y))]
+    parts = _partitions(model, data, y)
     if not model.names:
-
-        def scan(unsettled: Model, count: int | None = None) -> Survey:
-            shared = delayed(unsettled, traverse=False)
-            surveys = [delayed(survey_chunk)(shared, place, rows) for place, rows, _ in parts[:count]]
-            return dict(_tree(delayed(merge_surveys), surveys).compute())
-
-        model = settle(model, scan, scan(model, 1))
-        if not model.names:
-            raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
+        model = _settled(model, parts)
         posterior = Posterior(model, model.prior.digest._replace(dropped=posterior.dropped))
     if not isinstance(model.dynamics, Static):  # The order matters, so each partition waits for the last.
         state = delayed(posterior, traverse=False)
@@ -53,9 +48,8 @@ def update_from_dask(posterior: Posterior, data: Any, y: Any = None, noise_cov: 
             state = delayed(_absorb)(state, *part)
         return state.compute()
     prior = delayed(model.prior, traverse=False)
-    return merge(
-        posterior, _tree(delayed(merge), [delayed(_absorb)(prior, *part) for part in parts]).compute()
-    )
+    fits = [delayed(_absorb)(prior, *part) for part in parts]
+    return merge(posterior, _tree(delayed(merge), fits).compute())
 
 
 def fit_files_on_cluster(
@@ -64,14 +58,14 @@ def fit_files_on_cluster(
     address: str,
     *,
     progress: Callable[[Any, int], None] | None = None,
+    ledger: Ledger | None = None,
     **options: Any,
 ) -> Posterior:
     """Do what `fit_files` does with one task for each file, on the Dask scheduler at `address`.
 
     The workers need bayeslsq, and must see the files at the same paths. `progress` is called as
-    ``progress(path, rows)`` for each file.
+    ``progress(path, rows)`` for each file. Each is entered in `ledger`, which refuses a copy of another.
     """
-    distributed = import_extra("distributed", "dask")
     if not isinstance(model.dynamics, Static):
         raise UnsupportedError(
             f"{type(model.dynamics).__name__} takes its rows in order, so a cluster cannot help. Fit the "
@@ -83,32 +77,50 @@ def fit_files_on_cluster(
     if not all(map(is_file, sources)):
         raise FileError("Workers can read only files, not a pipe or a folder. Name the files.")
     files = [os.path.abspath(source) for source in sources]
-    if not address:  # Dask would start a cluster of its own.
-        raise BayesLsqError("Give the scheduler's address, such as tcp://127.0.0.1:8786.")
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise BayesLsqError(
-            f"No Dask scheduler answers at {address!r} ({error}). Check the address, and that it is running."
-        ) from None
-    with client:
+    with _connect(address) as client:
 
         def scan(unsettled: Model) -> Survey:
             surveys = [client.submit(survey_files, unsettled, [file], options, pure=False) for file in files]
             return merge_surveys(*client.gather(surveys))
 
         if not model.names:
-            model = settle(
-                model, scan, client.submit(glance_at, model, files[0], options, pure=False).result()
-            )
-        posterior = model.prior
-        fits = [client.submit(fit_files, model, file, pure=False, **options) for file in files]
+            glance = client.submit(glance_at, model, files[0], options, pure=False).result()
+            model = settle(model, scan, glance)
+        posterior, ledger = model.prior, ledger or Ledger()
+        fits = [client.submit(fit_one_file, model, file, options, pure=False) for file in files]
         for source in sources:
-            part = fits.pop(0).result()
+            part, tables = fits.pop(0).result()  # Letting go of a task frees its result on the worker.
+            ledger.include(source, tables)
             posterior = merge(posterior, part)
             if progress:
                 progress(source, part.n + part.dropped)
     return posterior
+
+
+def _connect(address: str) -> Any:
+    distributed = import_extra("distributed", "dask")
+    if not address:  # Dask would start a cluster of its own.
+        raise BayesLsqError("Give the scheduler's address, such as tcp://127.0.0.1:8786.")
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise BayesLsqError(
+            f"No Dask scheduler answers at {address!r} ({error}). Check the address, and that it is running."
+        ) from None
+
+
+def _settled(model: Model, parts: list[tuple[str, Any, Any]]) -> Model:
+    """Return a model whose formula has learnt its levels and constants from all the partitions."""
+
+    def scan(unsettled: Model, count: int | None = None) -> Survey:
+        shared = delayed(unsettled, traverse=False)
+        surveys = [delayed(survey_chunk)(shared, place, rows) for place, rows, _ in parts[:count]]
+        return dict(_tree(delayed(merge_surveys), surveys).compute())
+
+    model = settle(model, scan, scan(model, 1))
+    if not model.names:
+        raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
+    return model
 
 
 def _absorb(posterior: Posterior, place: str, data: Any, y: Any) -> Posterior:
@@ -122,37 +134,64 @@ def _tree(combine: Any, tasks: list[Any]) -> Any:
     return tasks[0]
 
 
-def _partitions(model: Model, data: Any, y: Any) -> list[tuple[Any, Any]]:
-    """Return the delayed arguments of `update` for each partition."""
+def _partitions(model: Model, data: Any, y: Any) -> list[tuple[str, Any, Any]]:
+    """Return the name of each partition, and the delayed arguments of `update` for it."""
+    if y is not None and not isinstance(model.reader.design, Matrix | Basis):
+        model.reader.design.arrange(data, y)  # This refuses it.
+    if not _has_rows(data):
+        raise DataError(f"A Dask {type(data).__name__} has no rows to fit. Pass a Dask DataFrame or array.")
+    if _is_array(data):
+        data, y = _chunked_by_rows(data, y)
+    elif data.ndim == 2 and (y is None or model.reader.design.parts):  # A basis reads x by position.
+        data = _needed_columns(model, data)
+    pairs = [(block, None) for block in _blocks(data)] if y is None else _paired_blocks(data, y)
+    return [(f"Partition {number}", *pair) for number, pair in enumerate(pairs)]
+
+
+def _has_rows(collection: Any) -> bool:
+    # The type is asked, because a table's columns and a Delayed's results pass for attributes.
+    return hasattr(type(collection), "to_delayed") and getattr(collection, "ndim", 0) > 0
+
+
+def _is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "rechunk")
+
+
+def _chunked_by_rows(x: Any, y: Any) -> tuple[Any, Any]:
+    """Return an array with whole rows in each block, and `y` in the same blocks if lengths are known."""
+    x = x.rechunk(dict.fromkeys(range(1, x.ndim), -1))
+    if y is None or math.isnan(length := x.shape[0]):
+        return x, y
+    responses = import_extra("dask.array", "dask").asarray(y)
+    if np.isnan(responses.shape).any():
+        return x, y
+    if responses.shape[:1] != (length,):
+        raise DataError(f"`x` has {length:,} rows, but `y` has shape {responses.shape}. Give one y for each.")
+    return x, responses.rechunk((x.chunks[0], *responses.shape[1:]))
+
+
+def _needed_columns(model: Model, table: Any) -> Any:
+    """Select the model's columns, so that Dask reads no other. If one is lacking, errors should list all."""
     reader = model.reader
-    if y is not None and not isinstance(reader.design, Matrix | Basis):
-        reader.design.arrange(data, y)  # This refuses it.
-    if hasattr(data, "numblocks"):
-        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-        if y is not None and not math.isnan(length := data.shape[0]):
-            y = import_extra("dask.array", "dask").asarray(y)
-            if y.shape[:1] != (length,):
-                raise DataError(f"`x` has {length:,} rows, but `y` has shape {y.shape}. Give one y for each.")
-            y = y.rechunk((data.chunks[0], *y.shape[1:]))
-    elif hasattr(data, "columns"):
-        names = (*reader.names, *reader.design.parts)
-        wanted = {*names, *(reader.aliases.get(name, name) for name in names)}
-        has = [
-            reader.aliases.get(name, name) in data.columns or name in data.columns
-            for name in reader.design.parts or reader.names
-        ]
-        # Dask then reads no other column. If one is lacking, the error should list them all.
-        if has and all(has):
-            data = data[[column for column in data.columns if column in wanted]]
-    elif not hasattr(data, "divisions"):
-        raise DataError(f"A Dask {type(data).__name__} cannot be fitted. Pass a Dask DataFrame or array.")
-    blocks = _blocks(data)
-    responses = _blocks(y) if hasattr(y, "to_delayed") else [None] * len(blocks) * (y is None)
-    if len(responses) != len(blocks):
+    spellings = {
+        name: {name, reader.aliases.get(name, name)} for name in (*reader.names, *reader.design.parts)
+    }
+    if any(spellings[name].isdisjoint(table.columns) for name in reader.design.parts or reader.names):
+        return table
+    wanted = set().union(*spellings.values())
+    return table[[column for column in table.columns if column in wanted]]
+
+
+def _paired_blocks(x: Any, y: Any) -> list[tuple[Any, Any]]:
+    if not _has_rows(y) or y.npartitions != x.npartitions:
         raise DataError("`y` must be a Dask collection with the same partitions as `x`. Repartition it.")
+    blocks, responses = _blocks(x), _blocks(y)
+    # Dask's optimiser joins a Parquet table's partitions, and the more so the fewer columns are read.
+    if not len(blocks) == len(responses) == x.npartitions:
+        blocks, responses = _blocks(x, optimize=False), _blocks(y, optimize=False)
     return list(zip(blocks, responses, strict=True))
 
 
-def _blocks(collection: Any) -> list[Any]:
-    blocks = collection.to_delayed()
-    return list(getattr(blocks, "flat", blocks))
+def _blocks(collection: Any, optimize: bool = True) -> list[Any]:
+    blocks = collection.to_delayed(optimize_graph=optimize)
+    return list(blocks.flat) if _is_array(collection) else blocks

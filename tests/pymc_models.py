@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayeslsq.bridges.pymc_library import pm, pt, run_nuts
+from bayeslsq.bridges.pymc.library import pm, pt, run_nuts
 
 _rng = np.random.default_rng(5)
 N = 24
@@ -95,6 +95,7 @@ def two_samples():
 
 def matrix_of_coefficients():
     effects = pm.Normal("effects", 0, 2, dims=("feature", "county"))
+    pm.Deterministic("first two", effects[:, :2], dims=("feature", None))
     pm.Normal("y", X @ effects, 1.5, observed=np.column_stack([y, -y, x]), dims=("trial", "county"))
 
 

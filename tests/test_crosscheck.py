@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from twin_cases import DATA
 
 import bayeslsq as bl
-from bayeslsq.bridges.arviz_library import assemble, dataset
+from bayeslsq.bridges.arviz.library import assemble, az, dataset
 
 MEAN, SD, CORRELATION = (
     np.array([4.976925034353, 0.069662578248]),
@@ -96,6 +96,16 @@ def test_a_sampler_that_has_not_converged_is_not_called_a_disagreement():
         check = checked(source)
         assert check.verdict == "did not converge" and not check.passed and cause in str(check)
         assert json.loads(json.dumps(check.to_dict(), allow_nan=False))["verdict"] == "did not converge"
+
+
+def test_the_tails_of_the_effective_size_are_five_percent_in_every_arviz():
+    draws = resistor_draws()
+    chain = draws["R"][0]
+    chain[chain < MEAN[0] - 1.6 * SD[0]] = MEAN[0]
+    chain[:55] = MEAN[0] - 2 * SD[0]  # The lowest twentieth of one chain is all in one run.
+    expected = az.ess(draws["R"], method="quantile", prob=0.05)
+    assert expected < 1000
+    assert checked(draws).table.loc[("R", "mean"), "ess"] == pytest.approx(expected, rel=0.02)
 
 
 def test_draws_may_come_in_any_usual_container():

@@ -6,8 +6,8 @@ from pymc_models import COORDS, CORRELATION, SUPPORTED, N, X, built, group, x, y
 from scipy import stats
 
 import bayeslsq as bl
-from bayeslsq.bridges.arviz_library import az
-from bayeslsq.bridges.pymc_library import pm, pt, pytensor
+from bayeslsq.bridges.arviz.library import az
+from bayeslsq.bridges.pymc.library import pm, pt, without_compiler
 
 STYLES = {fill.__name__: fill for fill in SUPPORTED}
 
@@ -22,7 +22,7 @@ def imported(style):
 def test_the_log_likelihood_of_each_draw_is_that_of_pymc(style):
     model = built(STYLES[style])
     ours = bl.to_arviz(bl.from_pymc(model), draws=4)
-    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    with without_compiler():
         theirs = pm.compute_log_likelihood(ours, model=model, extend_inferencedata=False, progressbar=False)
     for rv in model.observed_RVs:
         assert ours.log_likelihood[rv.name].values == pytest.approx(theirs[rv.name].values, rel=1e-6)
@@ -62,6 +62,67 @@ def test_a_variance_and_a_precision_have_their_textbook_marginals():
     assert imported("conjugate")["sigma"].median() ** 2 == pytest.approx(
         stats.invgamma(shape, scale=scale).median()
     )
+
+
+#: For each prior that a model may put on its noise: the variable, and the sd as a function of it.
+NOISES = {
+    "HalfNormal": (lambda: pm.HalfNormal("v", tau=0.3), lambda v: v),
+    "HalfCauchy": (lambda: pm.HalfCauchy("v", beta=0.3), lambda v: 2 * v),
+    "HalfStudentT": (lambda: pm.HalfStudentT("v", nu=3.3, lam=7.1), lambda v: v),
+    "Exponential": (lambda: pm.Exponential("v", lam=3.3), lambda v: v),
+    "LogNormal": (lambda: pm.LogNormal("v", mu=0.7, sigma=0.3), lambda v: v**-0.5),
+    "InverseGamma": (lambda: pm.InverseGamma("v", mu=0.7, sigma=0.3), lambda v: pt.sqrt(v)),
+    "Gamma": (lambda: pm.Gamma("v", alpha=3.3, beta=0.7), lambda v: 1 / pt.sqrt(v)),
+    "Normal": (lambda: pm.Normal("v", mu=0.7, tau=3.3), lambda v: pt.exp(0.1 - v / 2)),
+}
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_evidence_times_posterior_is_the_joint_density_of_pymc(name):
+    """A rate read as a scale, or any other slip in a prior's parameters, would break this identity."""
+    variable, sd = NOISES[name]
+    model = built(lambda: pm.Normal("y", pm.Normal("b", 0.3, tau=0.7) * x, sd(variable()), observed=y))
+    post, v = bl.from_pymc(model), np.float64(1.3)
+    with without_compiler():
+        variance = float(sd(pt.as_tensor(v)).eval()) ** 2
+        prior = float(pm.logp(model["v"], v).eval())
+    likelihood = stats.multivariate_normal.logpdf(y, 0.3 * x, variance * np.eye(N) + np.outer(x, x) / 0.7)
+    assert post.log_evidence + post["v"].logpdf(v) == pytest.approx(prior + likelihood, abs=1e-6)
+
+
+LINEAR = {
+    "repeats": lambda b: pt.tile(b, 8) + pt.repeat(b, 8) + pt.repeat(b, [4, 8, 12]) + pt.roll(b, 1)[group],
+    "diagonals": lambda b: x * pt.diag(pt.diag(b) + CORRELATION[:3, :3])[1] + pt.diff(b).sum(),
+    "solves": lambda b: X @ pt.linalg.solve_triangular(CORRELATION[:3, :3], pt.linalg.solve(X[:3], b + 1)),
+    "splits": lambda b: pt.split(b, [1, 2], n_splits=2)[1].sum() * x + pt.broadcast_to(b[0], (N,)),
+    "joins": lambda b: pt.concatenate([x[:6, None] * b, np.ones((6, 1))], axis=1).ravel(),
+    "sets": lambda b: pt.as_tensor(x)[:3].set(b)[group].inc(b[1] * x),
+    "batches": lambda b: (X.reshape(2, 12, 3) @ pt.stack([b, b + 1])[..., None]).ravel(),
+}
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_each_linear_operation_gives_the_mean_that_pytensor_computes(name):
+    post = bl.from_pymc(built(lambda: pm.Normal("y", LINEAR[name](pm.Normal("b", shape=3)), observed=y)))
+    point = np.array([0.3, -1.1, 2.3])
+    with without_compiler():
+        expected = LINEAR[name](pt.as_tensor(point)).eval()
+    assert post.data["x"] @ point + post.data.get("constant term", 0) == pytest.approx(expected)
+
+
+def test_named_axes_may_be_stated_in_another_order_than_the_parameters_have():
+    import pymc.dims as pmd
+
+    centres, sds, seen = X[:3], np.array([0.5, 2.0, 3.0]), X[3:6]
+
+    def fill():
+        mean, sd = pmd.as_xtensor(centres, dims=("feature", "county")), pmd.as_xtensor(sds, dims=("county",))
+        effect = pmd.Normal("effect", mean, sd, dims=("county", "feature"))
+        observed = pmd.as_xtensor(seen, dims=("feature", "county"))
+        pmd.Normal("y", effect, 1.0, observed=observed, dims=("feature", "county"))
+
+    expected = (centres + seen * sds**2) / (1 + sds**2)
+    assert bl.from_pymc(built(fill)).mean.values == pytest.approx(expected.T.ravel())
 
 
 def test_a_deterministic_that_is_not_linear_has_draws_but_no_exact_marginal():
@@ -147,6 +208,12 @@ REFUSED = {
     "passes 'b' through GT": regression(lambda b: pm.math.switch(b > 1e6, 0, b) * x),
     "passes 'b' through Cast": regression(lambda b: b.astype("int64") * x),
     "passes 'b' through CumOp": regression(lambda b: pt.cumprod(b * x)),
+    "passes 'b' through LT": regression(lambda b: x * pt.as_tensor(x)[b < x].size),
+    "passes 'b' through ARange": regression(lambda b: x * pt.ones_like(pt.arange(b, 9.0)).sum()),
+    "'y' has a transform": lambda: pm.Normal(
+        "y", pm.Normal("b"), observed=y, transform=pm.distributions.transforms.log
+    ),
+    "'y' has a Minibatch": lambda: pm.Normal("y", pm.Normal("b"), observed=y, total_size=10 * N),
     "'b' is hierarchical.*'mu'": regression(prior=lambda: pm.Normal("b", pm.Normal("mu"), 1)),
     "'b' is hierarchical.*'tau'": regression(prior=lambda: pm.Normal("b", 0, half_normal("tau"))),
     "prior of 'b' is a Laplace": regression(prior=lambda: pm.Laplace("b", 0, 1)),
@@ -187,9 +254,13 @@ def test_bad_numbers_are_refused_by_name():
         bl.from_pymc(COORDS)
 
 
-def test_studies_keep_the_names_and_the_constant_term(tmp_path):
-    import pymc as pm
+@pytest.mark.parametrize("stated", [{"shape": N}, {"dims": "trial"}])
+def test_data_that_pymc_would_repeat_to_fill_a_shape_are_refused(stated):
+    with pytest.raises(bl.DataError, match=rf"shape \(1,\), but it is stated to have \({N},\)"):
+        bl.from_pymc(built(lambda: pm.Normal("y", pm.Normal("b"), observed=[1.0], **stated)))
 
+
+def test_studies_keep_the_names_and_the_constant_term(tmp_path):
     x, y = np.arange(6.0), np.array([100.2, 101.9, 104.1, 106.3, 107.8, 110.1])
 
     def fitted(constant, observed):

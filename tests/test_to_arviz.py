@@ -7,7 +7,7 @@ from scipy import stats
 from twin_cases import CASES, COV, DATA, DRIFT, N, x, y
 
 import bayeslsq as bl
-from bayeslsq.bridges.arviz_library import az
+from bayeslsq.bridges.arviz.library import az
 
 
 def converted(name, **options):
@@ -38,6 +38,12 @@ def test_leave_one_out_by_arviz_approaches_the_exact_one(name):
     estimate = az.loo(converted(name))
     elpd = estimate.elpd if hasattr(estimate, "elpd") else estimate.elpd_loo
     assert elpd == pytest.approx(bl.loo(CASES[name].model.fit(DATA), DATA).elpd, abs=0.15)
+
+
+def test_an_exact_leave_one_out_result_prints_as_arvizs_own():
+    result = bl.loo(OHM.fit(RESISTOR), RESISTOR)
+    printed = " ".join(str(result.to_arviz()).split())
+    assert f"elpd_loo {result.elpd:.2f} {result.se:.2f} p_loo {result.p_loo:.2f}" in printed
 
 
 def test_each_repeat_is_a_reading_and_a_row_of_no_weight_is_none():
@@ -91,7 +97,7 @@ def test_data_that_are_not_the_fits_are_refused():
         bl.to_arviz(post, LINE | {"y": LINE["y"][::-1]})
     with pytest.raises(bl.DataError, match="absorbed 6 rows"):
         bl.to_arviz(post.update({"x": 6.0, "y": 12.0}), LINE)
-    with pytest.raises(bl.BayesLsqError, match="takes a posterior"):
+    with pytest.raises(bl.BayesLsqError, match="takes a Posterior"):
         bl.to_arviz(line(), LINE)
 
 
@@ -99,5 +105,5 @@ def test_a_long_table_gets_fewer_draws_and_a_longer_one_is_refused(monkeypatch):
     model, many = line(counts="k"), LINE | {"k": [10**6] * 5}
     with pytest.raises(bl.DataError, match="125,000 readings, not 5,000,000"):
         bl.to_arviz(model.fit(many), many)
-    monkeypatch.setattr("bayeslsq.bridges.arviz._USUAL_CELLS", 4 * 200 * N)
+    monkeypatch.setattr("bayeslsq.bridges.arviz.export._USUAL_CELLS", 4 * 200 * N)
     assert converted("known").log_likelihood["y"].shape == (4, 200, N)

@@ -7,12 +7,12 @@ from scipy import stats
 from twin_cases import CASES, DATA, DRIFT, N, normals, x, y
 
 import bayeslsq as bl
-from bayeslsq.bridges.pymc_library import pm, pytensor
+from bayeslsq.bridges.pymc.library import pm, pytensor, without_compiler
 
 
 @pytest.fixture(autouse=True)
 def no_compiler():
-    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    with without_compiler():
         yield
 
 
@@ -74,6 +74,11 @@ def test_an_easy_model_comes_out_as_one_would_write_it():
     assert not outer.named_vars
 
 
+def test_pymc_can_work_on_a_copy_of_a_twin_with_unknown_noise():
+    known = pm.do(bl.to_pymc(line(), LINE), {"log(sigma)": 0.0})
+    assert [rv.name for rv in known.free_RVs] == ["NUTS coordinates"]
+
+
 def test_the_twin_does_not_use_the_exact_posterior(monkeypatch):
     monkeypatch.setattr(bl.Posterior, "update", None)
     monkeypatch.setattr(bl.Posterior, "solution", None)
@@ -97,5 +102,5 @@ def test_what_cannot_be_sampled_is_refused():
         bl.to_pymc(CASES["half_life"].model, DATA | {"t": -DATA["t"]})
     with pytest.raises(bl.DataError, match="no rows"):
         bl.to_pymc(CASES["half_life"].model, {name: [] for name in DATA})
-    with pytest.raises(bl.ModelError, match=r"\.model"):
+    with pytest.raises(bl.BayesLsqError, match=r"\.model"):
         bl.to_pymc(line().fit(LINE), LINE)

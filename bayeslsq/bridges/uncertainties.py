@@ -18,9 +18,8 @@ def to_uncertainties(post: Posterior) -> dict[str, Any]:
     logarithm is included, propagated to first order.
     """
     require_kind(post, Posterior, "to_uncertainties")
-    package, functions = (
-        import_extra(name, "uncertainties") for name in ("uncertainties", "uncertainties.umath")
-    )
+    ufloat = import_extra("uncertainties", "uncertainties").ufloat
+    exp = import_extra("uncertainties.umath", "uncertainties").exp
     names, mean = post.model.names, post.mean.to_numpy()
     root = _root(post)
     if not np.isfinite(root).all():
@@ -28,13 +27,13 @@ def to_uncertainties(post: Posterior) -> dict[str, Any]:
             "The rows are too few to give every coefficient a finite standard uncertainty. Add rows, or "
             "state `noise_sd`."
         )
-    sources = [package.ufloat(0.0, 1.0) for _ in names]
+    sources = [ufloat(0.0, 1.0) for _ in names]
     values = {
         name: sum((weight * source for weight, source in zip(row, sources, strict=True) if weight), centre)
         for name, centre, row in zip(names, mean.tolist(), root.tolist(), strict=True)
     }
     antilogs = post.model.reader.design.antilogs
-    return values | {name: functions.exp(rate * values[log]) for name, (log, rate) in antilogs.items()}
+    return values | {name: exp(rate * values[log]) for name, (log, rate) in antilogs.items()}
 
 
 def _root(post: Posterior) -> Array:

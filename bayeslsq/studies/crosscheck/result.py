@@ -1,22 +1,17 @@
-"""Check the exact posterior and a sampler against each other."""
+"""The outcome of a cross-check: its table, and the verdict that follows from it."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
-from bayeslsq.bridges import arviz_library
-from bayeslsq.errors import DataError, ModelError, listing
-from bayeslsq.inference.marginals import Seed
+from bayeslsq.bridges.arviz.library import summary
+from bayeslsq.errors import listing
 from bayeslsq.kernels import Array
-from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
-from bayeslsq.studies.crosscheck_draws import divergences, parameter_draws
-from bayeslsq.studies.crosscheck_statistics import compare_draws
+from bayeslsq.studies.json_data import json_ready
 
 #: The chance that any z of correct draws passes the limit, if each is normal. They are only nearly so.
 _NOMINAL_FALSE_ALARMS = 5e-4
@@ -24,34 +19,6 @@ _LARGEST_R_HAT = 1.05
 _SMALLEST_ESS = 100
 _MOST_DIVERGENT = 0.01
 _MOST_ROWS_SHOWN = 40
-
-
-def crosscheck(model: Any, data: Any = None, draws: Any = None, rng: Seed = 0) -> "CrossCheck":
-    """Sample a model with PyMC's NUTS, and set the result beside the exact posterior.
-
-    Quantiles are always compared, a mean where the variance is finite, and an sd or a correlation where
-    the fourth moments are.
-
-    Parameters
-    ----------
-    model : Model or pymc.Model
-    data : mapping or table
-        Left out for a PyMC model, which holds its own.
-    draws : ArviZ data or mapping, optional
-        Draws from any sampler, to check instead of running NUTS. A mapping takes each parameter's name
-        to an array of shape (chains, draws), or (draws,) for one chain.
-    rng : int or numpy.random.Generator
-        The seed of the sampler.
-    """
-    posterior = _exact(model, data)
-    posterior.sample(1, rng=0)  # No sampler can converge on an improper posterior, so let this refuse it.
-    if draws is None:
-        draws = _sampled(model, data, posterior, rng)
-    by_name = parameter_draws(posterior, draws)
-    with np.errstate(all="ignore"):
-        table = pd.DataFrame(compare_draws(posterior, by_name))
-    table = table.join(_diagnostics(by_name), on="parameter").set_index(["parameter", "statistic"])
-    return CrossCheck(posterior, by_name, table.loc[list(by_name)], divergences(draws))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,18 +80,11 @@ class CrossCheck:
 
     def arviz_summary(self) -> pd.DataFrame:
         """Return ArviZ's own summary of the draws."""
-        return arviz_library.summary(self.draws)
+        return summary(self.draws)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the outcome as strict JSON data, with None for a number that is not finite."""
         chains, length = self._shape
-        comparisons = [
-            {
-                key: None if isinstance(cell, float) and not math.isfinite(cell) else cell
-                for key, cell in row.items()
-            }
-            for row in self.table.reset_index().to_dict("records")
-        ]
         return {
             "passed": self.passed,
             "verdict": self.verdict,
@@ -133,7 +93,7 @@ class CrossCheck:
             "chains": chains,
             "draws": length,
             "divergences": self.divergences,
-            "comparisons": comparisons,
+            "comparisons": json_ready(self.table.reset_index().to_dict("records")),
         }
 
     def __bool__(self) -> bool:
@@ -153,7 +113,7 @@ class CrossCheck:
         if len(table) > _MOST_ROWS_SHOWN:
             heading += f" (the {_MOST_ROWS_SHOWN} largest gaps of {len(table):,})"
             table = self._by_gap()[:_MOST_ROWS_SHOWN]
-        table = table.round({"z": 1, "r_hat": 3, "ess": 0}) + 0.0
+        table = table.round({"z": 1, "r_hat": 3, "ess": 0}) + 0.0  # Adding zero turns -0.0 into 0.0.
         table["mcse"] = [float(f"{mcse:.2g}") for mcse in table["mcse"]]
         lines = [heading, terminal_table(table)]
         if heavy := [name for name in self.draws if (name, "sd") not in self.table.index]:
@@ -182,39 +142,3 @@ class CrossCheck:
         if (self.divergences or 0) > _MOST_DIVERGENT * total:
             faults.append(f"{self.divergences} of {total} draws diverged")
         return faults
-
-
-def _exact(model: Any, data: Any) -> Posterior:
-    if isinstance(model, Model):
-        if data is None:
-            raise DataError("crosscheck needs the rows as well as the model: call crosscheck(model, data).")
-        return model.fit(data)
-    if not hasattr(model, "free_RVs"):
-        raise ModelError(
-            f"crosscheck takes a Model or a PyMC model, not a {type(model).__name__}. A fit has its model as "
-            "`.model`."
-        )
-    if data is not None:
-        raise DataError("A PyMC model holds its own data. Leave `data` out, and pass any draws as `draws=`.")
-    from bayeslsq.bridges.pymc_import import from_pymc
-
-    return from_pymc(model)
-
-
-def _sampled(model: Any, data: Any, posterior: Posterior, rng: Seed) -> Any:
-    from bayeslsq.bridges.pymc import sample_twin
-    from bayeslsq.bridges.pymc_library import run_nuts
-
-    if isinstance(model, Model):
-        return sample_twin(model, data, rng)
-    # A user's model is sampled as it is written, so its correlations are left to the mass matrix.
-    init = "jitter+adapt_full" if len(posterior.parameters) <= 30 else "jitter+adapt_diag"
-    variables = [variable.name for variable in model.free_RVs]
-    return run_nuts(model, rng, tune=1000, init=init, target_accept=0.9, var_names=variables)
-
-
-def _diagnostics(draws: dict[str, Array]) -> pd.DataFrame:
-    """Return each parameter's R-hat, and the lesser of its bulk and tail effective sample sizes."""
-    ranks = np.stack([rankdata(values).reshape(values.shape) for values in draws.values()], axis=-1)
-    sizes = np.minimum(*(arviz_library.effective_size(ranks, method) for method in ("bulk", "tail")))
-    return pd.DataFrame({"r_hat": arviz_library.r_hat(ranks), "ess": sizes}, list(draws))

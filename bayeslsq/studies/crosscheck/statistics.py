@@ -4,13 +4,16 @@ Heavy tails make a sample's own spread too small most of the time and far too la
 each standard error uses the larger of the exact spread and the sample's.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
+import pandas as pd
+from scipy.special import ndtr, rel_entr
+from scipy.stats import rankdata
 
-from bayeslsq.bridges.arviz_library import effective_size
+from bayeslsq.bridges.arviz.library import effective_size, r_hat
 from bayeslsq.inference.marginals import Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
@@ -39,27 +42,39 @@ class _Standardized(NamedTuple):
     size: float
 
 
-def compare_draws(posterior: Posterior, draws: Mapping[str, Array]) -> list[Comparison]:
-    """Compare each statistic whose Monte Carlo error has a finite variance."""
-    comparisons, standardized = [], {}
+def comparison_table(posterior: Posterior, draws: Mapping[str, Array]) -> pd.DataFrame:
+    """Compare each statistic whose Monte Carlo error has a finite variance. See `CrossCheck.table`."""
+    with np.errstate(all="ignore"):
+        table = pd.DataFrame(_comparisons(posterior, draws))
+    table = table.join(_diagnostics(draws), on="parameter").set_index(["parameter", "statistic"])
+    return table.loc[list(draws)]
+
+
+def _comparisons(posterior: Posterior, draws: Mapping[str, Array]) -> Iterator[Comparison]:
+    standardized = {}
     for name, values in draws.items():
-        exact, sd, mean_size = posterior[name], values.std(), _size(values)
+        exact, mean_size = posterior[name], _size(values)
         if exact.tail > 2 and np.isfinite(exact.std()):
-            mcse = max(exact.std(), sd) / np.sqrt(mean_size)
+            mcse = max(exact.std(), values.std()) / np.sqrt(mean_size)
             gap = values.mean() - exact.mean()
-            comparisons.append(Comparison(name, "mean", exact.mean(), values.mean(), mcse, gap / mcse))
+            yield Comparison(name, "mean", exact.mean(), values.mean(), mcse, gap / mcse)
         if exact.tail > 4 and np.isfinite(exact.std()):
-            unit = (values - values.mean()) / sd
+            unit = (values - values.mean()) / values.std()
             kurtosis, size = max(_kurtosis(exact), (unit**4).mean()), _size(unit**2)
-            relative = np.sqrt((kurtosis - 1) / size) / 2
-            gap = np.log(sd / exact.std())
-            comparisons.append(
-                Comparison(name, "sd", exact.std(), sd, relative * exact.std(), gap / relative)
-            )
+            relative, gap = np.sqrt((kurtosis - 1) / size) / 2, np.log(values.std() / exact.std())
+            yield Comparison(name, "sd", exact.std(), values.std(), relative * exact.std(), gap / relative)
             if name in posterior.model.names:
                 standardized[name] = _Standardized(unit.ravel(), kurtosis, min(size, mean_size))
-        comparisons.extend(_quantiles(name, exact, values))
-    return [*comparisons, *_correlations(posterior, standardized)]
+        yield from _quantiles(name, exact, values)
+    yield from _correlations(posterior, standardized)
+
+
+def _diagnostics(draws: Mapping[str, Array]) -> pd.DataFrame:
+    """Return each parameter's R-hat, and the lesser of its bulk and tail effective sample sizes."""
+    # Ranks are finite even where an exponential has overflowed.
+    ranks = np.stack([rankdata(values).reshape(values.shape) for values in draws.values()], axis=-1)
+    sizes = np.minimum(effective_size(ranks, "bulk"), effective_size(ranks, "tail"))
+    return pd.DataFrame({"r_hat": r_hat(ranks), "ess": sizes}, list(draws))
 
 
 def _size(values: Array) -> float:
@@ -70,8 +85,7 @@ def _size(values: Array) -> float:
 
 
 def _kurtosis(exact: Marginal) -> float:
-    from scipy.special import ndtr
-
+    """Return the fourth standardised moment, integrated over normal scores."""
     scores = np.linspace(-7, 7, 57)
     weights = np.exp(-(scores**2) / 2)
     return float(((exact.ppf(ndtr(scores)) - exact.mean()) / exact.std()) ** 4 @ weights / weights.sum())
@@ -91,17 +105,15 @@ def _quantiles(name: str, exact: Marginal, values: Array) -> Iterator[Comparison
 
 
 def _correlations(posterior: Posterior, draws: Mapping[str, _Standardized]) -> Iterator[Comparison]:
-    names, matrix = list(draws), posterior.corr.loc[list(draws), list(draws)].to_numpy()
-    for row, first in enumerate(draws.values()):
-        for column in range(row + 1, len(names)):
-            second, exact = draws[names[column]], matrix[row, column]
-            product = first.values * second.values
-            pair = np.clip([exact, product.mean()], -_LARGEST_CORRELATION, _LARGEST_CORRELATION)
-            influence = product - product.mean() * (first.values**2 + second.values**2) / 2
-            # On Fisher's scale, the variance for one draw of an elliptical law is a third of its kurtosis.
-            variance = max(influence.var() / (1 - pair[1] ** 2) ** 2, first.kurtosis / 3, second.kurtosis / 3)
-            error = np.sqrt(variance / min(first.size, second.size))
-            z = np.diff(np.arctanh(pair))[0] / error
-            yield Comparison(
-                names[row], f"corr with {names[column]}", exact, product.mean(), error * (1 - pair[0] ** 2), z
-            )
+    matrix = posterior.corr.loc[list(draws), list(draws)].to_numpy()
+    for (row, name), (column, other) in itertools.combinations(enumerate(draws), 2):
+        first, second, exact = draws[name], draws[other], matrix[row, column]
+        product = first.values * second.values
+        sampled = product.mean()
+        clipped_exact, clipped = np.clip([exact, sampled], -_LARGEST_CORRELATION, _LARGEST_CORRELATION)
+        influence = product - sampled * (first.values**2 + second.values**2) / 2
+        # On Fisher's scale, the variance for one draw of an elliptical law is a third of its kurtosis.
+        variance = max(influence.var() / (1 - clipped**2) ** 2, first.kurtosis / 3, second.kurtosis / 3)
+        error = np.sqrt(variance / min(first.size, second.size))
+        z = (np.arctanh(clipped) - np.arctanh(clipped_exact)) / error
+        yield Comparison(name, f"corr with {other}", exact, sampled, error * (1 - clipped_exact**2), z)

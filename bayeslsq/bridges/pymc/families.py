@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bayeslsq.bridges.pymc_library import pm
+from bayeslsq.bridges.pymc.library import pm
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference import noise_priors as noise
 from bayeslsq.inference.priors import Flat
 
-LIKELIHOODS = ("Normal", "MvNormal")
+_LIKELIHOODS = ("Normal", "MvNormal")
 REAL = ("Normal", "MvNormal", "Flat")
 POSITIVE = (
     "HalfNormal",
@@ -27,9 +27,15 @@ def refusal(cause: str, remedy: str = "Use pm.sample for this model.") -> Unsupp
     return UnsupportedError(f"{cause}, so from_pymc has no exact posterior for it. {remedy}")
 
 
+def untransposed(rv: Any) -> Any:
+    """Return a random variable as it is drawn, before ``pymc.dims`` puts its axes in the stated order."""
+    return rv.owner.inputs[0] if type(rv.owner.op).__name__ == "Transpose" else rv
+
+
 def family(rv: Any) -> str:
     """Return PyMC's name for a random variable's distribution."""
-    op = getattr(rv.owner.op, "core_op", rv.owner.op)
+    op = untransposed(rv).owner.op
+    op = getattr(op, "core_op", op)
     for name in REAL + POSITIVE:
         if type(op) is getattr(pm, name).rv_type:
             return name
@@ -43,16 +49,19 @@ def check_families(model: Any) -> None:
     if not model.observed_RVs:
         raise refusal("The model has no observed variable", "Give the likelihood its data as `observed=`.")
     for rv in model.observed_RVs:
-        if rv.name.endswith("_observed") and f"{rv.name[:-9]}_unobserved" in model.named_vars:
-            raise refusal(f"{rv.name[:-9]!r} has missing values for PyMC to impute", "Leave those rows out.")
-        if family(rv) not in LIKELIHOODS:
+        stem = rv.name.removesuffix("_observed")
+        if stem != rv.name and f"{stem}_unobserved" in model.named_vars:
+            raise refusal(f"{stem!r} has missing values for PyMC to impute", "Leave those rows out.")
+        if family(rv) not in _LIKELIHOODS:
             raise refusal(f"The observed variable {rv.name!r} has a {family(rv)}, not a Normal likelihood")
     for rv in model.free_RVs:
         if family(rv) not in REAL + POSITIVE:
             raise refusal(f"The prior of {rv.name!r} is a {family(rv)}")
+    for rv in model.basic_RVs:
         transform = model.rvs_to_transforms[rv]
+        # By name, because pymc.dims has a LogTransform of its own.
         if transform and (family(rv) in REAL or type(transform).__name__ != "LogTransform"):
-            raise refusal(f"{rv.name!r} has a transform, which may restrict its values")
+            raise refusal(f"{rv.name!r} has a transform, which may change or restrict its values")
 
 
 def noise_prior(

@@ -1,12 +1,11 @@
 """What is kept of a user's PyMC model once it has been read."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.bridges.pymc_graph import Graph, NoSuchForm
+from bayeslsq.bridges.pymc.forms import NoSuchForm, linear_part, power_of
+from bayeslsq.bridges.pymc.graph import Graph
 from bayeslsq.kernels import Array
 
 
@@ -61,26 +60,28 @@ class Source(NamedTuple):
         """The elements of `coefficients`, in order."""
         return [name for variable in self.coefficients for name in self.elements[variable].flat]
 
+    def at_origin(self, expression: Any) -> Array:
+        """Return the value of an expression at `origin`."""
+        return self.graph.function([expression])(self.origin)[0]
+
     def linear_form(self, expression: Any) -> tuple[Array, Array]:
         """Return what multiplies each coefficient, along a last axis, and the constant term."""
-        unknowns = self.graph.unknowns(expression)
-        if self.noise and self.noise.name in unknowns:
+        if self.noise and self.noise.name in self.graph.unknowns(expression):
             raise NoSuchForm(f"it holds {self.noise.name!r}, which also sizes the noise")
-        evaluate = self.graph.function([self.graph.linear_part(expression)])
-        (offset,) = self.graph.function([expression])(self.origin)
+        evaluate = self.graph.function([linear_part(self.graph, expression)])
         columns = []
         for name in self.coefficients:
             zeros = self.origin[name]
             for position in range(zeros.size):
                 unit = np.eye(1, zeros.size, position).reshape(zeros.shape)
                 columns.append(evaluate(self.origin | {name: unit})[0])
-        return np.stack(columns, axis=-1, dtype=float), offset.astype(float)
+        return np.stack(columns, axis=-1, dtype=float), self.at_origin(expression).astype(float)
 
     def noise_power(self, expression: Any) -> float | None:
         """Return the power of the noise's variable that an expression is proportional to, if any."""
         if not self.noise or self.graph.unknowns(expression) != {self.noise.name}:
             return None
         try:
-            return self.graph.power(expression, self.origin, self.noise.is_log)
+            return power_of(self.graph, expression, self.origin, self.noise.is_log)
         except NoSuchForm:
             return None

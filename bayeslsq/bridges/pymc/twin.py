@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.bridges.arviz_library import quiet
-from bayeslsq.bridges.arviz_names import ROW, variable_names
-from bayeslsq.bridges.pymc_coordinates import (
+from bayeslsq.bridges.arviz.library import quiet
+from bayeslsq.bridges.arviz.names import ROW, variable_names
+from bayeslsq.bridges.pymc.coordinates import (
     MOST_UNKNOWNS,
     Coordinates,
     find_coordinates,
     is_easy,
     prior_rows,
 )
-from bayeslsq.bridges.pymc_library import CHAINS, pm, pt, run_nuts
-from bayeslsq.bridges.pymc_problem import Problem
-from bayeslsq.errors import ModelError, UnsupportedError
+from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
+from bayeslsq.bridges.pymc.problem import Problem
+from bayeslsq.errors import UnsupportedError, require_kind
 from bayeslsq.inference import noise_priors as noise
 from bayeslsq.inference.marginals import Seed
 from bayeslsq.model import Model
@@ -37,8 +37,7 @@ def to_pymc(model: Model, data: Any, *, standardize: bool | None = None) -> Any:
         in rescaled and rotated coordinates, and the coefficients are ``Deterministic``. The posterior is
         the same. By default this is done where scales, correlations or too few rows would hinder NUTS.
     """
-    if not isinstance(model, Model):
-        raise ModelError(f"to_pymc takes a Model, not a {type(model).__name__}. A fit has it as `.model`.")
+    require_kind(model, Model, "to_pymc")
     problem = Problem.of(model, data)
     coordinates = None if standardize is False else find_coordinates(problem)
     if standardize and coordinates is None:
@@ -183,7 +182,10 @@ def _sigma(prior: float | noise.NoisePrior, coordinates: Coordinates | None) -> 
     if isinstance(prior, float):
         return prior
     family, parameters, name, to_sigma, from_sigma = _noise_variable(prior)
-    start = from_sigma(coordinates.typical_sigma) if coordinates else None
+    # PyMC cannot copy a model that has an initial value, as pm.compute_log_likelihood and pm.do must.
+    start = (
+        from_sigma(coordinates.typical_sigma) if coordinates and not coordinates.has_ordinary_noise else None
+    )
     # PyMC 5 would work in single precision on a Python float that fits in it.
     variable = family(name, **{key: np.float64(value) for key, value in parameters.items()}, initval=start)
     return pm.Deterministic("sigma", to_sigma(variable)) if to_sigma else variable

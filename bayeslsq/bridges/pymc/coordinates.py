@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayeslsq.bridges.pymc_problem import Problem, has_full_rank, whitened
+from bayeslsq.bridges.pymc.problem import Problem, has_full_rank, whitened
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.kernels import Array
 
@@ -50,6 +50,11 @@ class Coordinates(NamedTuple):
     typical_sigma: float
     largest_sigma: float
 
+    @property
+    def has_ordinary_noise(self) -> bool:
+        """Whether sigma is near enough to one for NUTS to find it from where PyMC starts."""
+        return 1e-3 < self.typical_sigma < 1e3
+
     def place(self, standard: Any, sigma: Any) -> tuple[Any, Any]:
         """Return the unknowns, and the precisions that the map divides out. Tensors will do as arguments.
 
@@ -79,12 +84,8 @@ def find_coordinates(problem: Problem) -> Coordinates | None:
     """Return coordinates for a problem, or None if it is too large or leaves a direction open."""
     if problem.unknowns > MOST_UNKNOWNS:
         return None
-    prior, rows, sigma = prior_rows(problem), problem.rows, problem.model.reader.noise.sigma
-    after = np.tri(len(rows.target), k=-1)[:, :-1] if problem.step_sds else None
-    steps = [after * rows.design[:, [at]] * sd for at, sd in problem.step_sds.items()]
-    data = whitened(rows, problem.powers, np.column_stack([rows.design, *steps, rows.target]))
-    priors = np.column_stack(prior[:2])
-    noisy, fixed = np.linalg.qr(np.vstack([data, priors[prior.scaled]]), mode="r"), priors[~prior.scaled]
+    noisy, fixed = _augmented_rows(problem)
+    sigma = problem.model.reader.noise.sigma
     typical, largest = (sigma, sigma) if isinstance(sigma, float) else _scatters(problem, sigma, noisy)
     stacked = np.vstack([noisy / typical, fixed])
     orthogonal, upper = np.linalg.qr(stacked[:, :-1])
@@ -106,11 +107,21 @@ def is_easy(problem: Problem, coordinates: Coordinates) -> bool:
         return False
     if not noise.is_known:
         has_funnel = problem.powers.sum() - width < 10
-        if has_funnel or not 1e-3 < coordinates.typical_sigma < 1e3:
+        if has_funnel or not coordinates.has_ordinary_noise:
             return False
     sds = np.linalg.norm(coordinates.axes, axis=1)
     near = (sds > 1e-3) & (sds < 1e2) & (np.abs(coordinates.centre) < 1e3 * sds)
     return bool(near.all() and np.linalg.cond(coordinates.axes / sds[:, None]) < 15)
+
+
+def _augmented_rows(problem: Problem) -> tuple[Array, Array]:
+    """Return all the data and priors as rows ``[matrix target]``: those of sd sigma, and those of sd one."""
+    prior, rows = prior_rows(problem), problem.rows
+    after = np.tri(len(rows.target), k=-1)[:, :-1] if problem.step_sds else None  # Is a row after a step?
+    steps = [after * rows.design[:, [at]] * sd for at, sd in problem.step_sds.items()]
+    data = whitened(rows, problem.powers, np.column_stack([rows.design, *steps, rows.target]))
+    priors = np.column_stack([prior.matrix, prior.target])
+    return np.linalg.qr(np.vstack([data, priors[prior.scaled]]), mode="r"), priors[~prior.scaled]
 
 
 def _scatters(problem: Problem, prior: NoisePrior, noisy: Array) -> tuple[float, float]:
@@ -123,10 +134,10 @@ def _scatters(problem: Problem, prior: NoisePrior, noisy: Array) -> tuple[float,
         for at, mean in zip(block.positions, block.mean, strict=True)
     }
     smallest = _residual(design, target)
-    largest = _residual(
-        np.delete(design, list(fixed), 1), target - design[:, list(fixed)] @ [*fixed.values()]
-    )
+    unexplained = target - design[:, list(fixed)] @ list(fixed.values())
+    largest = _residual(np.delete(design, list(fixed), axis=1), unexplained)
     rounding = 1e-14 * np.linalg.norm(target)
+    # An exact fit says nothing of the noise, so its prior alone must.
     unsized = _likeliest(prior, 0.0, 0.0) if prior.is_proper else 1.0
     high = _likeliest(prior, largest, count) if largest > rounding else unsized
     if smallest > rounding:

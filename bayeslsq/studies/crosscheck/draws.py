@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.bridges.arviz_library import group_arrays
-from bayeslsq.bridges.arviz_names import variable_names
-from bayeslsq.bridges.pymc_posterior import ImportedPosterior
+from bayeslsq.bridges.arviz.library import group_arrays
+from bayeslsq.bridges.arviz.names import variable_names
+from bayeslsq.bridges.pymc.posterior import ImportedPosterior
 from bayeslsq.errors import DataError, listing, suggestion
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior

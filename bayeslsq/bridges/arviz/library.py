@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bayeslsq.bridges.arviz.names import ROW
 from bayeslsq.kernels import Array
 
-SAMPLE_DIMS = ("chain", "draw")
+_SAMPLE_DIMS = ("chain", "draw")
 
 
 @contextlib.contextmanager
@@ -39,14 +41,16 @@ def dataset(
     arrays: Mapping[str, Array],
     dims: Mapping[str, Sequence[str | None]],
     coords: Mapping[str, Any],
-    leading: tuple[str, ...] = SAMPLE_DIMS,
+    leading: tuple[str, ...] = _SAMPLE_DIMS,
 ) -> xr.Dataset:
     """Label arrays whose first axes are `leading`. An axis with no name or labels gets ArviZ's default."""
     variables = {}
     for name, array in arrays.items():
-        given = dict(enumerate(dims.get(name, ())))
-        own = [given.get(axis) or f"{name}_dim_{axis}" for axis in range(np.ndim(array) - len(leading))]
-        variables[name] = ((*leading, *own), array)
+        given = dims.get(name) or [None] * (np.ndim(array) - len(leading))
+        unnamed = [axis for axis, dim in enumerate(given) if dim is None]
+        # ArviZ 1 counts the axes that have no name, and ArviZ 0.23 all of them.
+        defaults = {axis: f"{name}_dim_{count if _HAS_TREES else axis}" for count, axis in enumerate(unnamed)}
+        variables[name] = ((*leading, *(dim or defaults[axis] for axis, dim in enumerate(given))), array)
     group = xr.Dataset(variables, attrs={"inference_library": "bayeslsq"})
     return group.assign_coords({dim: coords.get(str(dim), np.arange(n)) for dim, n in group.sizes.items()})
 
@@ -61,15 +65,17 @@ def group_arrays(container: Any, group: str) -> dict[str, Array]:
     """Return the variables in a group of either container, or in a lone dataset, chains first."""
     found = getattr(container, group, container if group == "posterior" else None)
     return {
-        str(name): variable.transpose(*(dim for dim in SAMPLE_DIMS if dim in variable.dims), ...).values
+        str(name): variable.transpose(*(dim for dim in _SAMPLE_DIMS if dim in variable.dims), ...).values
         for name, variable in getattr(found, "data_vars", {}).items()
     }
 
 
 def effective_size(draws: Array, method: str) -> Array:
     """Return the effective sample size of each quantity in an array of shape (chains, draws, quantities)."""
+    # ArviZ 0.23 has these tails. ArviZ 1 takes its own from a setting, by default 11 % and 89 %.
+    tails = (0.05, 0.95) if method == "tail" else None
     with quiet():
-        return np.asarray(az.ess(dataset({"x": draws}, {}, {}), method=method)["x"])
+        return np.asarray(az.ess(dataset({"x": draws}, {}, {}), method=method, prob=tails)["x"])
 
 
 def r_hat(draws: Array) -> Array:
@@ -80,11 +86,31 @@ def r_hat(draws: Array) -> Array:
         return np.asarray(az.rhat(dataset({"x": draws}, {}, {}))["x"])
 
 
-def summary(draws: Mapping[str, Array]) -> Any:
+def summary(draws: Mapping[str, Array]) -> pd.DataFrame:
     """Return ArviZ's table of scalar quantities, unrounded, whatever their names."""
     numbered = {f"x{position}": values for position, values in enumerate(draws.values())}
     with quiet():
         table = az.summary(assemble({"posterior": dataset(numbered, {}, {})}), round_to="none")
-    import pandas as pd
-
     return pd.DataFrame(table.to_numpy(dtype=float), list(draws), table.columns)
+
+
+def elpd_data(elpd: float, se: float, p_loo: float, pointwise: Array) -> Any:
+    """Return an exact leave-one-out result as ``ELPDData``. Nothing was sampled, so each Pareto k is zero."""
+    values = xr.DataArray(pointwise, dims=ROW)
+    fields: dict[str, Any] = {
+        "n_samples": 0,
+        "n_data_points": len(pointwise),
+        "warning": False,
+        "pareto_k": xr.zeros_like(values),
+        "scale": "log",
+        "good_k": 0.7,
+    }
+    if not _HAS_TREES:  # This is a Series, whose first three entries ArviZ prints by position.
+        return az.ELPDData({"elpd_loo": elpd, "se": se, "p_loo": p_loo, "loo_i": values} | fields)
+    from arviz_stats import utils
+
+    fields |= {"elpd": elpd, "se": se, "p": p_loo, "elpd_i": values}
+    if hasattr(utils, "ELPDDataLOO"):  # From ArviZ 1.3 the class says which kind of result it holds.
+        return utils.ELPDDataLOO(**fields)
+    fields["kind"] = "loo"
+    return utils.ELPDData(**fields)

@@ -160,7 +160,11 @@ def test_files_fit_on_a_cluster():
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as cluster:
-        found = run_json(f"fit 'y ~ x' 'part-*.csv' --scheduler {cluster.scheduler_address}")
+        command = f"fit 'y ~ x' 'part-*' --scheduler {cluster.scheduler_address}"
+        found = run_json(f"{command} --save all.json")
+        Path("part-copy.csv").write_text(Path("part-a.csv").read_text())
+        assert "both hold the rows" in refusal(command)
+    assert "already holds" in refusal("update all.json part-b.csv")
     assert means(found)[:2] == approx(np.polyfit(table.x, table.y, 1)[::-1], rel=1e-10)
 
 

@@ -152,7 +152,7 @@ def _fit_on_cluster(
     from bayeslsq.bridges.dask import fit_files_on_cluster
 
     with progress(paths) as advance:
-        return fit_files_on_cluster(model, paths, address, progress=advance, **reading)
+        return fit_files_on_cluster(model, paths, address, progress=advance, ledger=ledger, **reading)
 
 
 def _check_units(units: Iterable[str], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:

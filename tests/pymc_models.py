@@ -95,7 +95,6 @@ def two_samples():
 
 def matrix_of_coefficients():
     effects = pm.Normal("effects", 0, 2, dims=("feature", "county"))
-    pm.Deterministic("first two", effects[:, :2], dims=("feature", None))
     pm.Normal("y", X @ effects, 1.5, observed=np.column_stack([y, -y, x]), dims=("trial", "county"))
 
 

@@ -133,6 +133,24 @@ def test_a_deterministic_that_is_not_linear_has_draws_but_no_exact_marginal():
     assert draws["growth"].values == pytest.approx(np.exp(draws["x"].values))
 
 
+def test_an_axis_without_a_name_gets_the_one_that_pymc_gives_it():
+    def fill():
+        b = pm.Normal("b", dims="feature")
+        pm.Deterministic("twice", b[:, None] * np.ones(2), dims=("feature", None))
+        pm.Normal("y", X @ b, observed=y)
+
+    model = built(fill)
+    with without_compiler():
+        theirs = pm.sample_prior_predictive(1, model=model).prior["twice"]
+    assert bl.to_arviz(bl.from_pymc(model), draws=1).posterior["twice"].dims == theirs.dims
+
+
+def test_a_model_with_no_readings_yet_gives_its_prior():
+    post = bl.from_pymc(built(lambda: pm.Normal("y", pm.Normal("b", 2, 3), observed=np.empty(0))))
+    assert [post["b"].mean(), post["b"].std()] == pytest.approx([2, 3])
+    assert bl.to_arviz(post, draws=2).log_likelihood["y"].shape == (4, 2, 0)
+
+
 def test_a_large_constant_term_does_not_swamp_a_small_column():
     model = built(lambda: pm.Normal("y", 1e9 + pm.Flat("b") * (1e-9 * x), 1.0, observed=1e9 + y))
     assert bl.from_pymc(model).sd["b"] == pytest.approx(1e9 / np.linalg.norm(x), rel=1e-12)

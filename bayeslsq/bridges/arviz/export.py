@@ -76,7 +76,10 @@ def _groups(
 
 
 def _in_chains(arrays: dict[str, Array]) -> dict[str, Array]:
-    return {name: array.reshape(_CHAINS, -1, *array.shape[1:]) for name, array in arrays.items()}
+    return {
+        name: draws.reshape(_CHAINS, len(draws) // _CHAINS, *draws.shape[1:])
+        for name, draws in arrays.items()
+    }
 
 
 def _readings(posterior: Posterior, data: Any, draws: int | None) -> _Readings:

@@ -52,4 +52,4 @@ def replicas(
 
 def _pieces(result: Array) -> list[slice]:
     """Split the draws, so that no working array is nearly as large as the result."""
-    return pieces(len(result), max(1, _CELLS_AT_ONCE // result.shape[1]))
+    return pieces(len(result), max(1, _CELLS_AT_ONCE // max(result.shape[1], 1)))

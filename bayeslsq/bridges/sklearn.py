@@ -133,6 +133,6 @@ def _moments(digest: Digest, centred: bool) -> tuple[Array, Array]:
     triangle = digest.triangle / np.sqrt(digest.count)
     sizes = np.hypot.reduce(triangle, axis=0)
     # After a first column of ones, the top row holds the means and the others the deviations from them.
-    spreads = np.hypot.reduce(triangle[1:], axis=0, initial=0.0) if centred else sizes
+    spreads: Array = np.hypot.reduce(triangle[1:], axis=0, initial=0.0) if centred else sizes
     spreads = np.where(spreads > rank_tolerance(digest.rows) * sizes, spreads, sizes)
     return triangle[0] * np.sign(triangle[0, 0]), np.where(spreads > 0, spreads, 1.0)

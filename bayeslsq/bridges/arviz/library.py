@@ -57,8 +57,8 @@ def dataset(
 
 def assemble(groups: Mapping[str, xr.Dataset]) -> Any:
     """Return the groups that are not empty, in the container that the installed ArviZ takes."""
-    groups = {name: group for name, group in groups.items() if group.data_vars}
-    return xr.DataTree.from_dict(groups) if _HAS_TREES else az.InferenceData(**groups)
+    filled: dict[str, Any] = {name: group for name, group in groups.items() if group.data_vars}
+    return xr.DataTree.from_dict(filled) if _HAS_TREES else az.InferenceData(**filled)
 
 
 def group_arrays(container: Any, group: str) -> dict[str, Array]:

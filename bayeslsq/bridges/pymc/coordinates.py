@@ -121,7 +121,8 @@ def _augmented_rows(problem: Problem) -> tuple[Array, Array]:
     steps = [after * rows.design[:, [at]] * sd for at, sd in problem.step_sds.items()]
     data = whitened(rows, problem.powers, np.column_stack([rows.design, *steps, rows.target]))
     priors = np.column_stack([prior.matrix, prior.target])
-    return np.linalg.qr(np.vstack([data, priors[prior.scaled]]), mode="r"), priors[~prior.scaled]
+    noisy = np.linalg.qr(np.vstack([data, priors[prior.scaled]]), mode="r")
+    return np.asarray(noisy), priors[~prior.scaled]
 
 
 def _scatters(problem: Problem, prior: NoisePrior, noisy: Array) -> tuple[float, float]:

@@ -112,7 +112,7 @@ def _zellner(model: Model, covered: list[int], design: Array, g: float) -> Norma
     flat = [at for at in range(design.shape[1]) if at not in covered]
     # Taken in reverse, the columns give a lower-triangular root of the precision, and so of its inverse.
     ordered = design[:, flat + covered[::-1]]
-    upper = np.linalg.qr(ordered, mode="r")
+    upper = np.asarray(np.linalg.qr(ordered, mode="r"))
     if not has_full_rank(upper):
         raise NotIdentifiedError(model.names[at] for at in covered)
     root = np.linalg.inv(upper[len(flat) :, len(flat) :])[::-1, ::-1]

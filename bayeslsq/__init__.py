@@ -29,9 +29,9 @@ from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
 if TYPE_CHECKING:
-    from bayeslsq.bridges.arviz import to_arviz
-    from bayeslsq.bridges.pymc import to_pymc
-    from bayeslsq.bridges.pymc_import import from_pymc
+    from bayeslsq.bridges.arviz.export import to_arviz
+    from bayeslsq.bridges.pymc.importer import from_pymc
+    from bayeslsq.bridges.pymc.twin import to_pymc
     from bayeslsq.bridges.uncertainties import to_uncertainties
     from bayeslsq.files.chunks import fit_files
     from bayeslsq.files.saved import load, save
@@ -120,7 +120,7 @@ _LAZY = {
     "describe": "report.description",
     "fit_files": "files.chunks",
     "fit_groups": "groups",
-    "from_pymc": "bridges.pymc_import",
+    "from_pymc": "bridges.pymc.importer",
     "invert": "studies.inversion.search",
     "load": "files.saved",
     "loo": "studies.comparison.leave_one_out",
@@ -130,8 +130,8 @@ _LAZY = {
     "save": "files.saved",
     "sensitivity": "studies.priors.widths",
     "simulate": "studies.priors.simulation",
-    "to_arviz": "bridges.arviz",
-    "to_pymc": "bridges.pymc",
+    "to_arviz": "bridges.arviz.export",
+    "to_pymc": "bridges.pymc.twin",
     "to_uncertainties": "bridges.uncertainties",
     "write_report": "report.page",
 }

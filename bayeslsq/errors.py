@@ -6,6 +6,11 @@ from difflib import get_close_matches
 from typing import Any
 
 _MOST_NAMES_SHOWN = 12
+_HINTS = {
+    "Model": " A fit's is post.model.",
+    "Posterior": " Get one from model.fit(data).",
+    "History": " Get one from model.prior.track(data).",
+}
 
 
 class BayesLsqError(ValueError):
@@ -71,10 +76,9 @@ def import_extra(module: str, extra: str) -> Any:
 def require_kind(value: object, kind: type, function: str) -> None:
     """Refuse a first argument of the wrong kind, such as a model in place of its posterior."""
     if not isinstance(value, kind):
-        hints = {"Posterior": " Get one from model.fit(data).", "Model": " A fit's is post.model."}
         raise BayesLsqError(
             f"{function} takes a {kind.__name__} first, not a {type(value).__name__}."
-            + hints.get(kind.__name__, "")
+            + _HINTS.get(kind.__name__, "")
         )
 
 

@@ -4,11 +4,3 @@
 the `families`, copies the `graph`, proves the `forms` of the mean and the sd, and returns a `posterior`.
 Only the modules that import `library` load PyMC.
 """
-
-
-def __getattr__(name: str) -> object:
-    if name != "to_pymc":
-        raise AttributeError(name)
-    from bayeslsq.bridges.pymc.twin import to_pymc
-
-    return to_pymc

@@ -70,7 +70,7 @@ class LeaveOneOut:
 
     def to_arviz(self) -> Any:
         """Return this result as the ``ELPDData`` that ``arviz.compare`` takes."""
-        from bayeslsq.bridges.arviz_loo import elpd_data
+        from bayeslsq.bridges.arviz.library import elpd_data
 
         return elpd_data(self.elpd, self.se, self.p_loo, self._values[0] * self._counts)
 

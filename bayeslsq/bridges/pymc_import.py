@@ -1,5 +1,0 @@
-"""Moved to `pymc.importer`."""
-
-from bayeslsq.bridges.pymc.importer import from_pymc
-
-__all__ = ["from_pymc"]

@@ -82,7 +82,11 @@ class Formula(Design):
         entering = {bare[term[0]] for term in statement.terms if len(term) == 1 and term[0] in bare}
         entering.update(() if self.log_rate else self.outputs)
         # A missing value must be found before it can be taken for a level.
-        coded = {factor.name for label, factor in statement.factors.items() if levels.get(label) != []}
+        coded = {
+            factor.name
+            for label, factor in statement.factors.items()
+            if factor.is_category or levels.get(label)
+        }
         return frozenset(entering - statement.computed - coded)
 
     def read(self, table: Table, name: str) -> Array:

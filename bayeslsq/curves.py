@@ -7,7 +7,8 @@ from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.equation import Equation
 from bayeslsq.design.expression import quoted
 from bayeslsq.errors import ModelError, listing
-from bayeslsq.model import Model, NoiseSd, Priors
+from bayeslsq.inference.joint_prior import Priors
+from bayeslsq.model import Model, NoiseSd
 
 
 def exponential(

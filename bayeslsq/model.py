@@ -21,13 +21,12 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Static
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey
+from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey, Priors, checked_priors
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, Prior
 from bayeslsq.posterior import Posterior
 from bayeslsq.streaming import Stream
 
-Priors: TypeAlias = Mapping[Any, Prior] | Prior | None
 NoiseSd: TypeAlias = float | str | NoisePrior | Flat | None
 
 
@@ -95,7 +94,7 @@ class Model:
             raise ModelError(
                 f"`dynamics` must be Forgetting(...), Window(...) or Drift(...), not {dynamics!r}."
             )
-        self._priors, self._dynamics = _checked_priors(priors), dynamics or Static()
+        self._priors, self._dynamics = checked_priors(priors), dynamics or Static()
         design = _design(statement, self._priors, levels)
         noise = Noise.from_arguments(noise_sd, response_sd, noise_cov, weights, counts)
         aliases = _labels(columns, "columns")
@@ -278,26 +277,6 @@ class Model:
             )
         if design.names:
             self._dynamics.check(self.joint_prior)
-
-
-def _checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
-    if hasattr(priors, "columns"):
-        raise ModelError(
-            "The second argument of Model is the priors. Pass the data to `fit`: Model(...).fit(data)."
-        )
-    checked: dict[Any, Any] = (
-        dict(priors) if isinstance(priors, Mapping) else {} if priors is None else {OTHERS: priors}
-    )
-    for key, prior in checked.items():
-        if not all(isinstance(name, str) for name in (key if isinstance(key, tuple) else (key,))):
-            raise ModelError(f"A key of `priors` must be a name or a tuple of names, not {key!r}.")
-        if not isinstance(prior, Prior):
-            hint = " It is a prior on sigma: pass it as `noise_sd`." if isinstance(prior, NoisePrior) else ""
-            raise ModelError(
-                f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
-                f"NoiseScaled(...) or GPrior(...), not {prior!r}.{hint}"
-            )
-    return checked
 
 
 def _labels(mapping: Mapping[str, str] | None, argument: str) -> dict[str, str]:

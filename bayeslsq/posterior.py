@@ -22,12 +22,12 @@ from bayeslsq.errors import (
     suggestion,
 )
 from bayeslsq.history import History, Path, smooth, track
+from bayeslsq.inference.arguments import LARGEST, Seed, draw_count, random_generator
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.goodness import ChiSquare, chi_square
-from bayeslsq.inference.marginals import Exponentiated, Marginal, Seed, draw_count
+from bayeslsq.inference.marginals import Exponentiated, Marginal
 from bayeslsq.inference.mixture import Mixture, solve
-from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.refinement import needs_refinement, refine
 from bayeslsq.labels import labelled
@@ -127,7 +127,7 @@ class Posterior:
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
         """Return independent joint draws, with a column for each of `parameters`."""
-        coefficients, sigma = self._identified().sample(draw_count(draws), np.random.default_rng(rng))
+        coefficients, sigma = self._identified().sample(draw_count(draws), random_generator(rng))
         names, antilogs = self._model.names, self._model.reader.design.antilogs.values()
         with np.errstate(over="ignore"):
             extra = [np.exp(rate * coefficients[:, names.index(name)]) for name, rate in antilogs]

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayeslsq.dynamics.base import digest_of, joined
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import OTHERS
+from bayeslsq.inference.joint_prior import OTHERS, Priors
 from bayeslsq.inference.noise_priors import Exponential
 from bayeslsq.inference.priors import Normal
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
-from bayeslsq.model import Model, NoiseSd, Priors
+from bayeslsq.model import Model, NoiseSd
 from bayeslsq.posterior import Posterior
 
 #: The prior sd of a coefficient, in sds of y for each sd of its feature, as in rstanarm.

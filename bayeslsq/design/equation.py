@@ -21,7 +21,7 @@ from bayeslsq.design.expression import (
 from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without_divisors
 from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, listing, suggestion
-from bayeslsq.inference.priors import LARGEST
+from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.loose import LooseMatrix
 

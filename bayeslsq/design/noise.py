@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.errors import ModelError
+from bayeslsq.inference.arguments import covariance_matrix, positive_number
 from bayeslsq.inference.noise_priors import FlatSigma, NoisePrior, Reciprocal
-from bayeslsq.inference.priors import Flat, covariance_matrix, positive_number
+from bayeslsq.inference.priors import Flat
 from bayeslsq.kernels import Array
 
 

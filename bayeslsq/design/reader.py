@@ -14,7 +14,7 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, UnsupportedError
-from bayeslsq.inference.priors import LARGEST, covariance_matrix
+from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
 
 _MISSING_REMEDY = " Correct it, or pass missing='drop' to the model to skip such rows."

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
-from bayeslsq.inference.priors import LARGEST
+from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 
 
@@ -33,11 +33,14 @@ class Screened:
         self.kept: Array | None = None
 
     def screen(self, drop: bool, remedy: str, unread: Container[str] = ()) -> None:
-        """Refuse infinite values, and refuse or drop the rows with a missing one."""
+        """Refuse infinite values, and refuse or drop the rows with a missing one.
+
+        Plain numbers among the `unread` are let through, but not labels, where a gap would pass for a level.
+        """
         suspects = {
             name: column
             for name, column in self.values.items()
-            if name not in unread and not _is_clean(column)
+            if not (name in unread and type(column) is np.ndarray) and not _is_clean(column)
         }
         if not suspects:
             return

@@ -12,9 +12,9 @@ from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows, running_counts
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.inference.arguments import finite_number
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.inference.priors import finite_number
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.covariance import recurse_drift

@@ -12,9 +12,9 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows
 from bayeslsq.dynamics.clock import Span, checked_span, ticks
 from bayeslsq.errors import ModelError
+from bayeslsq.inference.arguments import positive_number
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.inference.priors import positive_number
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise

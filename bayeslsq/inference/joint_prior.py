@@ -16,6 +16,7 @@ from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.rank import count_for, faded_share
 
 PriorKey: TypeAlias = str | tuple[str, ...]
+Priors: TypeAlias = Mapping[Any, Prior] | Prior | None
 #: The key of the prior for every coefficient that has none of its own.
 OTHERS = "*"
 _LONGEST_REST = 1e6
@@ -147,6 +148,27 @@ class JointPrior:
 
 
 _NORMAL = Normal | JointNormal
+
+
+def checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
+    """Return the `priors` argument of a model as a mapping."""
+    if hasattr(priors, "columns"):
+        raise ModelError(
+            "The second argument of Model is the priors. Pass the data to `fit`: Model(...).fit(data)."
+        )
+    checked: dict[Any, Any] = (
+        dict(priors) if isinstance(priors, Mapping) else {} if priors is None else {OTHERS: priors}
+    )
+    for key, prior in checked.items():
+        if not all(isinstance(name, str) for name in (key if isinstance(key, tuple) else (key,))):
+            raise ModelError(f"A key of `priors` must be a name or a tuple of names, not {key!r}.")
+        if not isinstance(prior, Prior):
+            hint = " It is a prior on sigma: pass it as `noise_sd`." if isinstance(prior, NoisePrior) else ""
+            raise ModelError(
+                f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
+                f"NoiseScaled(...) or GPrior(...), not {prior!r}.{hint}"
+            )
+    return checked
 
 
 def _assign(

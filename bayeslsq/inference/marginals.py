@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import BayesLsqError, ImproperError
+from bayeslsq.errors import ImproperError
+from bayeslsq.inference.arguments import Seed, probability, random_generator
 from bayeslsq.kernels import Array
 
-Seed: TypeAlias = int | np.random.Generator | None
 #: A float for one quantity, an array for many.
 Values: TypeAlias = Any
 
@@ -18,20 +18,6 @@ NO_PROPER_POSTERIOR = (
     "The posterior is not a proper distribution, because the rows are too few or fit exactly and so say "
     "nothing about the size of the noise. Add rows, or state `noise_sd`."
 )
-
-
-def probability(prob: float) -> float:
-    """Check the probability of an interval."""
-    if not isinstance(prob, int | float | np.floating) or not 0 < prob < 1:
-        raise BayesLsqError(f"`prob` must lie strictly between 0 and 1, such as 0.95, not {prob!r}.")
-    return float(prob)
-
-
-def draw_count(draws: Any) -> int:
-    """Check a number of draws."""
-    if not hasattr(draws, "__index__") or draws < 1:
-        raise BayesLsqError(f"The number of draws must be a whole number above zero, not {draws!r}.")
-    return int(draws)
 
 
 def plain(values: ArrayLike) -> Values:
@@ -115,7 +101,7 @@ class Marginal(ABC):
         leading = () if size is None else tuple(np.atleast_1d(size).tolist())
         if np.any(self._is_improper()):
             raise ImproperError(NO_PROPER_POSTERIOR)
-        generator = np.random.default_rng(random_state if rng is None else rng)
+        generator = random_generator(random_state if rng is None else rng)
         return plain(self._draw(leading + self.shape, generator))
 
     def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:

@@ -8,61 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslsq.errors import ModelError
-from bayeslsq.kernels import Array
-
-#: Magnitudes beyond this, or spreads below its reciprocal, would leave a float's range once squared.
-LARGEST = 1e100
-
-
-def finite_number(value: Any, what: str) -> float:
-    """Return `value` as a float, or raise an error that names `what`."""
-    try:
-        number = math.nan if isinstance(value, str | bytes | bool) or np.ndim(value) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not abs(number) <= LARGEST:
-        raise ModelError(f"{what} must be a finite number (at most {LARGEST:g} in size), not {value!r}.")
-    return number
-
-
-def positive_number(value: Any, what: str) -> float:
-    """Return `value` as a float above zero, or raise an error that names `what`."""
-    number = finite_number(value, what)
-    if number < 1 / LARGEST:
-        raise ModelError(f"{what} must be positive (at least {1 / LARGEST:g}), not {value!r}.")
-    return number
-
-
-def finite_array(values: Any, what: str) -> Array:
-    """Return a float copy of `values`, or raise an error that names `what`."""
-    try:
-        array = np.array(values, dtype=float)
-    except (TypeError, ValueError, OverflowError):
-        raise ModelError(f"{what} must hold numbers only, in rows of equal length.") from None
-    if not (np.abs(array) <= LARGEST).all():
-        raise ModelError(f"{what} holds NaN, infinity or a number beyond {LARGEST:g}. Give finite numbers.")
-    return array
-
-
-def covariance_matrix(values: Any, what: str) -> Array:
-    """Return `values` as a symmetric, positive-definite matrix, or raise an error that names `what`."""
-    matrix = finite_array(values, what)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
-        raise ModelError(f"{what} must be a square matrix, but its shape is {matrix.shape}.")
-    sds = np.sqrt(np.abs(matrix.diagonal()))
-    if (np.abs(matrix - matrix.T) > 1e-9 * np.outer(sds, sds)).any():
-        raise ModelError(f"{what} is not symmetric. Give the whole covariance matrix, not a factor of it.")
-    matrix = (matrix + matrix.T) / 2
-    try:
-        definite = bool((np.linalg.cholesky(matrix).diagonal() > 3e-8 * sds).all())
-    except np.linalg.LinAlgError:
-        definite = False
-    if not definite:
-        raise ModelError(
-            f"{what} is not positive definite. Check that its diagonal holds variances above zero, "
-            "and that the correlations lie strictly between -1 and 1 and are possible together."
-        )
-    return matrix
+from bayeslsq.inference.arguments import covariance_matrix, finite_array, finite_number, positive_number
 
 
 def _one_spread(owner: str, positional: tuple[object, ...], sd: float | None, var: float | None) -> float:

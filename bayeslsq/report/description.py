@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.errors import ModelError, require_kind
-from bayeslsq.inference.marginals import probability
+from bayeslsq.inference.arguments import probability
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import markup, wording
 from bayeslsq.report.estimates import Estimate

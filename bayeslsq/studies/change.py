@@ -11,8 +11,8 @@ import numpy as np
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.history import History
+from bayeslsq.inference.arguments import probability
 from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.marginals import probability
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled

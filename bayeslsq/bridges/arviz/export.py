@@ -13,7 +13,7 @@ from bayeslsq.bridges.pymc.problem import discounts
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Drift
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.inference.marginals import Seed, draw_count
+from bayeslsq.inference.arguments import Seed, draw_count, random_generator
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
@@ -38,7 +38,7 @@ def to_arviz(post: Posterior, data: Any = None, *, draws: int | None = None, rng
     rng : int or numpy.random.Generator
     """
     require_kind(post, Posterior, "to_arviz")
-    generator, draws = np.random.default_rng(rng), None if draws is None else draw_count(draws)
+    generator, draws = random_generator(rng), None if draws is None else draw_count(draws)
     if not isinstance(post, ImportedPosterior):
         return assemble(_groups(post, data, draws, generator))
     if data is not None:

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from bayeslsq.bridges.arviz.library import quiet
-from bayeslsq.inference.marginals import Seed
+from bayeslsq.inference.arguments import Seed, random_generator
 
 with quiet():
     import pymc as pm
@@ -33,7 +31,7 @@ def run_nuts(model: Any, rng: Seed, *, draws: int = 1000, chains: int = CHAINS, 
             chains=chains,
             cores=1,
             model=model,
-            random_seed=np.random.default_rng(rng),
+            random_seed=random_generator(rng),
             nuts_sampler="pymc",
             compile_kwargs={"mode": "NUMBA"},
             progressbar=False,

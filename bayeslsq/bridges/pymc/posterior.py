@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from bayeslsq.bridges.pymc.power_of_sigma import PowerOfSigma
 from bayeslsq.errors import UnsupportedError
+from bayeslsq.inference.arguments import Seed
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.marginals import Marginal, Seed
+from bayeslsq.inference.marginals import Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior

@@ -18,7 +18,7 @@ from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.problem import Problem
 from bayeslsq.errors import UnsupportedError, require_kind
 from bayeslsq.inference import noise_priors as noise
-from bayeslsq.inference.marginals import Seed
+from bayeslsq.inference.arguments import Seed
 from bayeslsq.model import Model
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayeslsq.design.base import PLAIN_NUMBERS
 from bayeslsq.design.formula.encoding import Encoding
 from bayeslsq.design.formula.layout import Layout
-from bayeslsq.inference.priors import LARGEST
+from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 
 

@@ -11,7 +11,7 @@ from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.samples import Sample
 from bayeslsq.design.formula.transforms import HIGHEST_DEGREE, Constants, Transform
 from bayeslsq.errors import DataError, ModelError, listing
-from bayeslsq.inference.priors import finite_array, finite_number
+from bayeslsq.inference.arguments import finite_array, finite_number
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib import colormaps
 
 from bayeslsq.errors import UnsupportedError, require_kind
-from bayeslsq.inference.marginals import StudentT, probability
+from bayeslsq.inference.arguments import probability
+from bayeslsq.inference.marginals import StudentT
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import percent

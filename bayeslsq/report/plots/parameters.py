@@ -8,8 +8,9 @@ import numpy as np
 
 from bayeslsq.errors import BayesLsqError, ImproperError, listing, require_kind
 from bayeslsq.history import History, Path
+from bayeslsq.inference.arguments import probability
 from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, probability
+from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import correlation, percent

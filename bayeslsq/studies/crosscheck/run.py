@@ -3,7 +3,7 @@
 from typing import Any
 
 from bayeslsq.errors import DataError, ModelError
-from bayeslsq.inference.marginals import Seed
+from bayeslsq.inference.arguments import Seed
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crosscheck.draws import divergences, parameter_draws

@@ -8,7 +8,7 @@ import numpy as np
 from bayeslsq.design.expression import LOG_RATES, Call, Name, Node, Number, Power, Product, Sum, evaluator
 from bayeslsq.design.parser import parse_expression
 from bayeslsq.errors import BayesLsqError, ModelError, listing, suggestion
-from bayeslsq.inference.marginals import Seed
+from bayeslsq.inference.arguments import Seed, random_generator
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
@@ -43,7 +43,7 @@ def evaluate(node: Node, values: Mapping[str, Any]) -> Array:
 
 def draws_in_batches(post: Posterior, draws: int, rng: Seed) -> Iterator[dict[str, Array]]:
     """Yield joint draws of the parameters, a few at a time to bound the memory."""
-    generator = np.random.default_rng(rng)
+    generator = random_generator(rng)
     for piece in pieces(draws, _CELLS_AT_ONCE // len(post.parameters)):
         sample = post.sample(piece.stop - piece.start, generator)
         yield dict(zip(post.parameters, sample.to_numpy().T, strict=True))

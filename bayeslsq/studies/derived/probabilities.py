@@ -13,7 +13,8 @@ from bayeslsq.design.expression import (
     Sum,
 )
 from bayeslsq.errors import ImproperError, ModelError, require_kind
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, Seed, StudentT
+from bayeslsq.inference.arguments import Seed
+from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crossings import stretches

@@ -4,7 +4,8 @@ import numpy as np
 
 from bayeslsq.design.expression import Call, names_in
 from bayeslsq.errors import require_kind
-from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, Seed
+from bayeslsq.inference.arguments import Seed
+from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.derived.expressions import (

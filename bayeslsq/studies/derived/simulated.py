@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslsq.errors import UnsupportedError
-from bayeslsq.inference.marginals import Marginal, Values, plain, probability
+from bayeslsq.inference.arguments import probability
+from bayeslsq.inference.marginals import Marginal, Values, plain
 from bayeslsq.kernels import Array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from bayeslsq.design.base import Design
 from bayeslsq.design.table import Table
 from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, listing, suggestion
+from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.inference.marginals import Linear
-from bayeslsq.inference.priors import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crossings import EVERY_SCALE, around, bisect

@@ -12,7 +12,8 @@ from bayeslsq.errors import (
     ImproperError,
     require_kind,
 )
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT, probability
+from bayeslsq.inference.arguments import probability
+from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.inference.priors import Normal
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior

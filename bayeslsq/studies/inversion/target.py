@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslsq.errors import DataError
-from bayeslsq.inference.priors import LARGEST
+from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.errors import BayesLsqError
-from bayeslsq.inference.marginals import Seed
+from bayeslsq.inference.arguments import Seed, random_generator
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
@@ -66,7 +66,7 @@ def calibrate(
         Another inference to test in place of the exact one. It takes a simulated response, and returns
         for each parameter's name either independent draws or a distribution with a `cdf`.
     """
-    generator = np.random.default_rng(rng)
+    generator = random_generator(rng)
     model, rows = planned_rows(model, data)
     truths, targets = draw_targets(model, rows, simulations, generator)
     names, ranks = tuple(truths.columns), np.empty(truths.shape)

@@ -18,7 +18,7 @@ from bayeslsq.errors import (
     listing,
     require_kind,
 )
-from bayeslsq.inference.marginals import Seed, draw_count
+from bayeslsq.inference.arguments import Seed, draw_count, random_generator
 from bayeslsq.inference.mixture import solve
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
@@ -56,7 +56,7 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
     rng : int or numpy.random.Generator, optional
     """
     model, rows = planned_rows(model, data)
-    parameters, targets = draw_targets(model, rows, draws, np.random.default_rng(rng))
+    parameters, targets = draw_targets(model, rows, draws, random_generator(rng))
     return Simulation(parameters, as_response(model, rows, targets))
 
 

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayeslsq.dynamics import Forgetting
 from bayeslsq.errors import ImproperError, ModelError, NotIdentifiedError, UnsupportedError, require_kind
-from bayeslsq.inference.priors import positive_number, widened
+from bayeslsq.inference.arguments import positive_number
+from bayeslsq.inference.priors import widened
 from bayeslsq.posterior import Posterior
 
 if TYPE_CHECKING:

@@ -81,6 +81,8 @@ def main() -> None:
 
     The exit status is 0, 1 for a failed cross-check, or 2 for bad input.
     """
-    atexit.register(gc.freeze)  # Collecting the libraries' objects at exit would add a sixth to a small fit.
+    # Collecting the libraries' objects as they load, and again at exit, would add a fifth to a small fit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

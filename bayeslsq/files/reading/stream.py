@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import chardet
 import pyarrow as pa
 
 from bayeslsq.errors import FileError
@@ -19,7 +20,7 @@ BLOCK_BYTES = 8 << 20
 _LONGEST_LINE = 8 << 20
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # A table has too few letters to tell one code page from another, so the others must be named.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 @contextlib.contextmanager
@@ -52,19 +53,13 @@ def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -
     """Yield the text as UTF-8, which Arrow parses, in blocks that end with a line."""
     pieces: Iterator[Any] = itertools.chain([first], rest)
     if isinstance(first, bytes):
-        encoding = encoding or _encoding(first)
-        if encoding == "utf-8":
+        encoding = (
+            encoding or chardet.detect(first, max_bytes=BLOCK_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        )
+        if encoding in (None, "ascii", "utf-8"):
             return _whole_lines(pieces)
         pieces = codecs.iterdecode(pieces, encoding, "replace")
     return _whole_lines(piece.encode(errors="replace") for piece in pieces)
-
-
-def _encoding(start: bytes) -> str:
-    if start.isascii() and b"\0" not in start:  # Loading chardet takes longer than a small fit.
-        return "utf-8"
-    import chardet
-
-    return chardet.detect(start, max_bytes=len(start), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:

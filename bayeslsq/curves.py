@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.equation import Equation
+from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.expression import quoted
 from bayeslsq.errors import ModelError, listing
 from bayeslsq.inference.joint_prior import Priors
@@ -131,4 +131,5 @@ def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, opti
                 f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. "
                 f"Leave `x` and `y` out, and pass columns={{{argument!r}: {column!r}}} instead."
             )
-    return Model(Equation(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)
+    kind = LogCurve if template.startswith("log(") else Equation
+    return Model(kind(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS, Design
-from bayeslsq.design.equation import Equation
+from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
@@ -28,6 +28,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.streaming import Stream
 
 NoiseSd: TypeAlias = float | str | NoisePrior | Flat | None
+_CURVE_NOISE = {"noise_sd": "response_sd", "log_noise_sd": "noise_sd"}
 
 
 class Model:
@@ -202,9 +203,12 @@ class Model:
     def replace(self, **changes: Any) -> Model:
         """Return a model like this one, with some of the arguments of `Model` changed.
 
-        Giving any of `noise_sd`, `response_sd` and `noise_cov` clears the other two.
+        Giving any of `noise_sd`, `response_sd` and `noise_cov` clears the other two. For `exponential`
+        and `power_law`, `noise_sd` and `log_noise_sd` mean what they do there.
         """
         arguments = self.arguments()
+        if isinstance(changes.get("statement", self._reader.design), LogCurve):
+            changes = {_CURVE_NOISE.get(name, name): value for name, value in changes.items()}
         if "levels" in changes:  # A formula starts afresh, without what it has learnt.
             arguments |= {"statement": self._reader.design.text, "levels": None}
         for name in changes.keys() - arguments.keys():
@@ -259,7 +263,8 @@ class Model:
             )
         if noise.on_response and not design.log_rate:
             raise ModelError(
-                "`response_sd` is for a left side such as log(y). For this model use `noise_sd`."
+                "`response_sd` is for a left side such as log(y). For this model use `noise_sd`, which is "
+                f"the sd of the whole left side, {design.response!r}."
             )
         if noise.cov is not None and not isinstance(self._dynamics, Static):
             raise UnsupportedError(

@@ -154,19 +154,21 @@ class Posterior:
         priors : mapping or prior, optional
             As for `Model`. They replace all the earlier priors on coefficients.
         **noise
-            `noise_sd` (or `response_sd`, if the model has that): a number, a prior, or None for 1/sigma.
+            `noise_sd`, or whichever of `log_noise_sd` and `response_sd` the model was made with: a
+            number, a prior, or None for 1/sigma.
         """
         old = self._model
         if isinstance(old.dynamics, Drift):
             raise UnsupportedError("Under Drift the prior has drifted with the data. Fit the rows again.")
-        if unknown := noise.keys() - {"noise_sd", "response_sd"}:
+        if unknown := noise.keys() - {"noise_sd", "log_noise_sd", "response_sd"}:
             raise UnsupportedError(
                 f"Changing {listing(unknown)} needs the rows. Use model.replace(...).fit(data)."
             )
         model = old.replace(**noise) if priors is None else old.replace(priors=priors, **noise)
         if model.reader.noise.weighing != old.reader.noise.weighing:
             raise UnsupportedError(
-                "That noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data)."
+                "That noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data). "
+                "For the relative error of an exponential or a power law, pass `log_noise_sd`."
             )
         return Posterior(model, self._digest)
 

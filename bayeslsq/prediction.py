@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.design.reader import NewRows
+from bayeslsq.design.table import index_of, require_same_order
 from bayeslsq.errors import DataError, NotIdentifiedError, listing
 from bayeslsq.inference.marginals import Exponentiated, Marginal
 from bayeslsq.kernels import Array
@@ -28,7 +29,7 @@ class Prediction:
     def __init__(self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None) -> None:
         self._posterior, rows = posterior, posterior.model.reader.read_new(new)
         require_determined(posterior, rows.design)
-        self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, len(rows.design), "noise_sd")
+        self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, rows, "noise_sd")
         self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
         # The distributions are made on first use, by when the caller may have refilled its arrays.
         self._rows = NewRows._make([*map(_copied, rows[:3]), rows.index, {}])
@@ -95,7 +96,7 @@ def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
         )
     variance = np.zeros(length)
     for name, given in x_sd.items():
-        x, sd = rows.columns[name], _checked_sd(given, length, "x_sd")
+        x, sd = rows.columns[name], _checked_sd(given, rows, "x_sd")
         step = np.maximum(sd / 1024, 1e-12 * np.abs(x)) + 1e-300
         with np.errstate(all="ignore"):
             (low, low_offset), (high, high_offset) = (
@@ -116,7 +117,9 @@ def _copied(values: Any) -> Any:
     return values.copy() if isinstance(values, np.ndarray) else values
 
 
-def _checked_sd(values: Any, length: int, argument: str) -> Array:
+def _checked_sd(values: Any, rows: NewRows, argument: str) -> Array:
+    require_same_order(index_of(values), rows.index, argument)
+    length = len(rows.design)
     try:
         sds = np.broadcast_to(np.array(values, dtype=float), length)
     except (TypeError, ValueError):

@@ -1,5 +1,6 @@
 """Models that take ``x`` and ``y`` as arrays: a design matrix, or a basis function."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
 from bayeslsq.design.sameness import essence
+from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table, is_pandas
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
@@ -44,14 +46,34 @@ class _ArrayDesign(Design):
         """Tell whether `data` labels its columns. Where a row has several, a Series is one row."""
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             return True
-        fields = getattr(data, "_fields", None) or getattr(getattr(data, "dtype", None), "names", None)
-        return len(self.parts) > 1 and (is_pandas(data, "Series") or bool(fields))
+        return len(self.parts) > 1 and _labels_a_row(data)
 
+    def _by_name(self, given: Any, aliases: Mapping[str, str]) -> Array | None:
+        """Return the coefficients' columns of a table or of a list of rows, or None to go by position."""
+        if type(given) in (list, tuple) and len(given) and _labels_a_row(given[0]):
+            import pandas as pd
+
+            given = pd.DataFrame(given)
+        if not self._has_columns(given):
+            return None
+        named = Table(given, aliases)
+        # Labels that match only in part are more likely a slip than a wish to go by position.
+        if not isinstance(given, Mapping) and not any(name in named for name in self.names):
+            return None
+        columns = Screened(named, {name: read_vector(named, name) for name in self.names})
+        return np.column_stack(list(columns.values.values()))
+
+    @abstractmethod
     def _from_table(self, table: Any) -> Any:
-        return table
+        """Return the table that has ``x`` in it, given the user's."""
 
     def observed(self, columns: Columns) -> Array:
         return columns["y"]
+
+
+def _labels_a_row(data: Any) -> bool:
+    fields = getattr(data, "_fields", None) or getattr(getattr(data, "dtype", None), "names", None)
+    return bool(fields) or isinstance(data, dict) or is_pandas(data, "Series")
 
 
 def _is_pair(data: Any) -> bool:
@@ -92,21 +114,26 @@ class Matrix(_ArrayDesign):
     def _from_table(self, table: Any) -> Any:
         """Let a table that has the coefficients' names as its columns stand for ``x``."""
         view = Table(table, {})
-        if "x" in view and (np.ndim(view.column("x")) == 2 or not all(name in view for name in self.names)):
+        if "x" in view and self._is_design(view, isinstance(table, Mapping)):
             return table
-        others = {name: view.column(name) for name in view.names if name != "y" or "y" not in self.names}
-        return _Pair(others | {"x": table}, view.index, view.units)
+        columns = {name: view.column(name) for name in view.names}
+        others = {name: column for name, column in columns.items() if name != "y" or "y" not in self.names}
+        # A table that holds the response too cannot go by position, and a mapping never does.
+        return _Pair(others | {"x": columns if "y" in others else table}, view.index, view.units)
+
+    def _is_design(self, view: Table, is_mapping: bool) -> bool:
+        """Tell whether a table's ``x`` is the design matrix, or one row of it, and not one of its columns."""
+        if np.ndim(view.column("x")) == 2:
+            return True
+        named = any(name in view for name in self.names if name not in ("x", "y") or len(self.names) == 1)
+        return not named and (is_mapping or len(self.names) == 1)
 
     def read(self, table: Table, name: str) -> Array:
         if name != "x":
             return read_vector(table, name)
-        given, width = table.column(name), len(self.names)
-        if self._has_columns(given):
-            named = Table(given, table.aliases)
-            # Labels that match only in part are more likely a slip than a wish to go by position.
-            if isinstance(given, Mapping) or any(name in named for name in self.names):
-                return np.column_stack([read_vector(named, name) for name in self.names])
-        matrix = table.numbers(name)
+        if (named := self._by_name(table.column(name), table.aliases)) is not None:
+            return named
+        matrix, width = table.numbers(name), len(self.names)
         if matrix.ndim < 2 and (width == 1 or matrix.size in (0, width)):
             matrix = matrix.reshape(-1, width)
         if matrix.ndim != 2 or matrix.shape[1] != width:
@@ -162,6 +189,11 @@ class Basis(_ArrayDesign):
             data = [data]
         return super().arrange(data, y)
 
+    def _from_table(self, table: Any) -> Any:
+        """Let a table with no column named x or y stand for ``x``, as it does in ``fit(table, y)``."""
+        view = Table(table, {})
+        return table if isinstance(table, Mapping) or "x" in view or "y" in view else {"x": table}
+
     def read(self, table: Table, name: str) -> Array:
         return table.numbers(name) if name == "x" else read_vector(table, name)
 
@@ -169,8 +201,7 @@ class Basis(_ArrayDesign):
         x, width = columns["x"], len(self.names)
         if not length:
             return np.empty((0, width)), None
-        x = x.copy()  # The function may write to its argument, which would be the user's own data.
-        values = self.function(x) if self.vectorized else [self.function(row) for row in x]
+        values = self._values(x.copy())  # The function may write to its argument.
         try:
             if self.vectorized and isinstance(values, list | tuple):
                 values = np.array([np.broadcast_to(column, length) for column in values], dtype=float).T
@@ -187,3 +218,15 @@ class Basis(_ArrayDesign):
                 f"The basis function must return {wanted}, one for each of {listing(self.names)}."
             )
         return matrix.reshape(length, width), None
+
+    def _values(self, x: Array) -> Any:
+        try:
+            values = self.function(x) if self.vectorized else [self.function(row) for row in x]
+        except IndexError as error:
+            raise DataError(
+                f"The basis function cannot index an x of shape {x.shape}: {error}. If each row has several "
+                "inputs, pass an array of shape (rows, inputs). Of a table, only the column 'x' is read."
+            ) from error
+        # A list of Series from a vectorized function holds columns, which are in order.
+        named = None if self.vectorized and isinstance(values, list | tuple) else self._by_name(values, {})
+        return values if named is None else named

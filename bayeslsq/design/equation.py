@@ -73,7 +73,7 @@ class Equation(Design):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Equation, (self.text, self.names)
+        return type(self), (self.text, self.names)
 
     @property
     def signature(self) -> Any:
@@ -106,6 +106,10 @@ class Equation(Design):
             return None
         offset = values.pop() if self.offset else 0.0
         return np.array(values), offset
+
+
+class LogCurve(Equation):
+    """A ready-made curve whose left side, ``log(y)``, the user has not written. `noise_sd` is then y's."""
 
 
 def _on_floats(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.design.table import index_of
 from bayeslsq.errors import ModelError
 from bayeslsq.inference.arguments import covariance_matrix, positive_number
 from bayeslsq.inference.noise_priors import FlatSigma, NoisePrior, Reciprocal
@@ -27,6 +28,8 @@ class Noise:
         The covariance of the rows of one call.
     on_response : bool
         Whether the sd is that of a response which is fitted as its logarithm.
+    cov_index : pandas.Index or None
+        The labels that `cov` came with.
     """
 
     sigma: float | NoisePrior
@@ -35,6 +38,7 @@ class Noise:
     counts: str | None = None
     cov: Array | None = None
     on_response: bool = False
+    cov_index: Any = None
 
     @classmethod
     def from_arguments(
@@ -53,7 +57,7 @@ class Noise:
                 raise ModelError("noise_cov leaves no room for weights or counts. Fold them into the matrix.")
             cov = covariance_matrix(noise_cov, "noise_cov")
             cov.flags.writeable = False
-            return cls(1.0, cov=cov)
+            return cls(1.0, cov=cov, cov_index=index_of(noise_cov))
         sd, on_response = (noise_sd, False) if response_sd is None else (response_sd, True)
         if isinstance(sd, str):
             return cls(1.0, sd, weights, counts, on_response=on_response)

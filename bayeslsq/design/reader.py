@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.design.base import Columns, Design, read_vector
+from bayeslsq.design.error_bars import check_error_bars
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
-from bayeslsq.design.table import Table
+from bayeslsq.design.table import Table, index_of, require_same_order
 from bayeslsq.errors import DataError, UnsupportedError
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
@@ -100,7 +101,7 @@ class Reader:
             table, {name: self._column(table, name) for name in (*self.design.inputs, *optional)}
         )
         columns.screen(False, " A prediction needs every input: correct or remove that row.")
-        self._merged_units(table)
+        self._merged_units(table, self.design)
         design, offset = self._predictors(columns)
         noise: Any = self._row_noise(columns, zero_weight=np.inf)
         if self.noise.cov is not None or (self.noise.sd_column and self.noise.sd_column not in optional):
@@ -113,12 +114,13 @@ class Reader:
         return read_vector(table, name) if name in self.noise.columns else self.design.read(table, name)
 
     def _settled(self, columns: Screened) -> "Reader":
-        design, units = self.design.settled(columns.values), self._merged_units(columns.table)
+        design = self.design.settled(columns.values)
+        units = self._merged_units(columns.table, design)
         if design is self.design and units is self.units:
             return self
         return dataclasses.replace(self, design=design, units=units)
 
-    def _merged_units(self, table: Table) -> Mapping[str, str]:
+    def _merged_units(self, table: Table, design: Design) -> Mapping[str, str]:
         units = self.units
         if not table.units:
             return units
@@ -131,28 +133,8 @@ class Reader:
                     f"These data give {name!r} in {unit!r}, but the model or its earlier data give it in "
                     f"{units[name]!r}. Convert the values, and the column's heading with them."
                 )
-        self._check_noise_unit(units)
+        check_error_bars(design, self.noise, units)
         return units
-
-    def _check_noise_unit(self, units: Mapping[str, str]) -> None:
-        """Refuse error bars that are not in the unit of what they are error bars of."""
-        column, response = self.noise.sd_column, self.design.response
-        if not column or column not in units:
-            return
-        found, wanted = units[column], units.get(response)
-        if self.design.log_rate and not self.noise.on_response:
-            if found == wanted or found == "%":
-                raise DataError(
-                    f"The noise of a logarithm is a plain fraction, but {column!r} is in {found!r}. "
-                    f"Give error bars on {response!r} as `response_sd`, and divide a percentage by 100."
-                )
-        # A difference of one kelvin is one degree Celsius.
-        elif found != wanted and (wanted or found == "%") and {found, wanted} != {"K", "°C"}:
-            other = f"in {wanted!r}" if wanted else "not"
-            raise DataError(
-                f"The error bars {column!r} are in {found!r}, but {response!r} is {other}. "
-                "Convert them, and the column's heading with them."
-            )
 
     def _predictors(self, columns: Screened) -> tuple[Array, Any]:
         if self.design.is_verbatim:
@@ -215,6 +197,8 @@ class Reader:
                 "noise_cov states all of the noise, so it cannot join a model that states it in another "
                 "way. Make the model with the first rows' covariance, as in Model(..., noise_cov=...)."
             )
+        labels = self.noise.cov_index if noise_cov is None else index_of(noise_cov)
+        require_same_order(labels, columns.table.index, "noise_cov")
         cov = cov if noise_cov is None else covariance_matrix(noise_cov, "noise_cov")
         length = columns.length if columns.kept is None else len(columns.kept)
         if len(cov) != length:

@@ -156,6 +156,21 @@ def row_name(index: Any, position: int) -> str:
     return f"row {position + 1} (index {position if index is None else index[position]})"
 
 
+def require_same_order(labels: Any, index: Any, argument: str) -> None:
+    """Refuse an argument that goes by position if its pandas `labels` are the rows' in another order."""
+    if labels is None or index is None or len(labels) != len(index) or labels.equals(index):
+        return
+    if labels.isin(index).all():
+        raise DataError(
+            f"`{argument}` has the rows in another order than the data. Align it, or pass an array."
+        )
+
+
+def index_of(value: Any) -> Any:
+    """Return the index of a pandas object, and None for anything else."""
+    return value.index if is_pandas(value) else None
+
+
 def is_pandas(value: Any, kind: str | None = None) -> bool:
     """Tell whether `value` is a Series or a DataFrame, or the `kind` named, without loading pandas."""
     pandas = sys.modules.get("pandas")

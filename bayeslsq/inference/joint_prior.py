@@ -168,7 +168,31 @@ def checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
                 f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
                 f"NoiseScaled(...) or GPrior(...), not {prior!r}.{hint}"
             )
-    return checked
+    pairs = [_by_labels(key, prior) for key, prior in checked.items()]
+    if len(dict(pairs)) < len(pairs):
+        raise ModelError("Two of the priors are labelled with the same coefficients. Remove one.")
+    return dict(pairs)
+
+
+def _by_labels(key: PriorKey, prior: Prior) -> tuple[PriorKey, Prior]:
+    """Make a key and a labelled `JointNormal` agree, so that from here on position is enough."""
+    inner = prior.prior if isinstance(prior, NoiseScaled) else prior
+    if not isinstance(inner, JointNormal) or not inner.labels:
+        return key, prior
+    if isinstance(key, str):
+        key = inner.labels
+    elif set(key).isdisjoint(inner.labels):  # The key gives the coefficients new names.
+        return key, _rewrapped(prior, JointNormal(inner.mean, inner.cov))
+    elif sorted(key) != sorted(inner.labels):
+        raise ModelError(
+            f"The JointNormal for {listing(key)} is labelled {listing(inner.labels)}. Make them agree, or "
+            "pass plain arrays."
+        )
+    return key, _rewrapped(prior, inner.ordered(key))
+
+
+def _rewrapped(prior: Prior, inner: JointNormal) -> Prior:
+    return NoiseScaled(inner) if isinstance(prior, NoiseScaled) else inner
 
 
 def _assign(

@@ -1,13 +1,13 @@
 """Priors on coefficients."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import ModelError
+from bayeslsq.errors import ModelError, listing
 from bayeslsq.inference.arguments import covariance_matrix, finite_array, finite_number, positive_number
 
 
@@ -54,13 +54,17 @@ class JointNormal:
     ----------
     mean : array_like, shape (k,)
     cov : array_like, shape (k, k)
+        If pandas objects label these with the coefficients' names, as a posterior's do, they go by name.
     """
 
     mean: tuple[float, ...]
     cov: tuple[tuple[float, ...], ...]
+    labels: tuple[str, ...] = field(compare=False, repr=False)
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
-        owner = type(self).__name__
+        owner, labels = type(self).__name__, _labels(mean) or _labels(cov)
+        if _labels(cov):
+            cov = _in_order(cov, labels)
         matrix = covariance_matrix(cov, f"{owner}'s cov")
         means = finite_array(mean, f"{owner}'s mean")
         if means.shape != matrix.shape[:1]:
@@ -70,6 +74,24 @@ class JointNormal:
             )
         object.__setattr__(self, "mean", tuple(means.tolist()))
         object.__setattr__(self, "cov", tuple(map(tuple, matrix.tolist())))
+        object.__setattr__(self, "labels", labels)
+
+    def ordered(self, names: tuple[str, ...]) -> "JointNormal":
+        """Return this prior with its labelled coefficients in the order of `names`."""
+        order = [self.labels.index(name) for name in names]
+        return JointNormal(np.array(self.mean)[order], np.array(self.cov)[np.ix_(order, order)])
+
+
+def _labels(values: Any) -> tuple[str, ...]:
+    """Return the index of a pandas object if it holds names, and else nothing."""
+    labels = tuple(values.index) if hasattr(values, "loc") and hasattr(values, "index") else ()
+    return labels if all(isinstance(label, str) for label in labels) else ()
+
+
+def _in_order(cov: Any, labels: tuple[str, ...]) -> Any:
+    if any(len(axis) != len(labels) or set(axis) != set(labels) for axis in cov.axes):
+        raise ModelError(f"JointNormal's cov must have {listing(labels)} as both its rows and its columns.")
+    return cov.loc[list(labels), list(labels)] if cov.ndim == 2 else cov
 
 
 @dataclass(frozen=True)

@@ -220,7 +220,8 @@ def _innovations(post: Posterior, data: Any) -> Array:
         sigma = post.solution.sigma.median()
         if not 1e-100 < sigma < math.inf:
             return np.empty(0)
-        model = model.replace(**{"response_sd" if model.reader.noise.on_response else "noise_sd": sigma})
+        stated = "response_sd" if model.reader.noise.on_response else "noise_sd"
+        model = type(model)(**model.arguments() | {stated: sigma})
     return model.prior.track(data).recursive_residuals.to_numpy()
 
 

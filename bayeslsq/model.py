@@ -19,7 +19,7 @@ from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Static
-from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.errors import ModelError, UnsupportedError, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey, Priors, checked_priors
 from bayeslsq.inference.noise_priors import NoisePrior
@@ -256,11 +256,7 @@ class Model:
     def _check(self) -> None:
         reader = self._reader
         design, noise = reader.design, reader.noise
-        for name in reader.aliases.keys() - {*reader.names, *design.parts}:
-            raise ModelError(
-                f"`columns` names {name!r}, but the model reads {listing(reader.names)}."
-                f"{suggestion(name, reader.names)} Write it as {{name in the model: heading in the data}}."
-            )
+        reader.check_aliases()
         if noise.on_response and not design.log_rate:
             raise ModelError(
                 "`response_sd` is for a left side such as log(y). For this model use `noise_sd`, which is "

@@ -14,7 +14,7 @@ from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table, index_of, require_same_order
-from bayeslsq.errors import DataError, UnsupportedError
+from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
 
@@ -55,6 +55,21 @@ class Reader:
     def _clock(self) -> str:
         """Where the times are kept. The design may read the same column too, as plain numbers."""
         return f"{self.time} (as time)" if self.time in self._value_names else str(self.time)
+
+    def check_aliases(self) -> None:
+        """Refuse a `columns` argument that does not suit the design, or that could be read in two ways."""
+        for name, heading in self.aliases.items():
+            if name not in (*self.names, *self.design.parts):
+                raise ModelError(
+                    f"`columns` names {name!r}, but the model reads {listing(self.names)}."
+                    f"{suggestion(name, self.names)} Write it as {{name in the model: heading in the data}}."
+                )
+            # A table may go by the headings or by the model's names, so no label may mean one in each.
+            if self.aliases.get(heading, heading) != heading:
+                raise ModelError(
+                    f"`columns` reads {name!r} from the heading {heading!r}, which is also the model's "
+                    "name for another column. Write the model with the headings, or rename that one."
+                )
 
     def screened(self, data: Any, y: Any = None, trusting: bool = False) -> Screened:
         """Return the columns that a fit reads, with bad rows refused or dropped.

@@ -81,3 +81,12 @@ def test_rounding_is_never_taken_for_a_change(slope):
         bl.cusum_of_squares(known)
     with pytest.raises(bl.DataError, match="fit exactly"):
         bl.cusum(line(noise_sd=bl.InverseGammaVariance(2, 1)).prior.track(data))
+
+
+@pytest.mark.parametrize("rows", [700, 5000, 200_000])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ 1"])
+def test_a_frozen_sensor_has_nothing_to_test(formula, rows):
+    history = bl.Model(formula).prior.track({"x": np.full(rows, 0.4), "y": np.full(rows, 3.1)})
+    for test in (bl.cusum, bl.cusum_of_squares):
+        with pytest.raises(bl.DataError, match="fit exactly"):
+            test(history)

@@ -229,6 +229,12 @@ def test_a_window_on_decimal_times_has_a_constant_size():
     assert model.prior.track({"t": np.arange(200) / 10, "y": 1}).sd["c0"][2:].values == approx(3**-0.5)
 
 
+def test_a_window_on_epoch_nanoseconds_has_a_constant_size():
+    model = bl.polynomial(0, noise_sd=1, dynamics=bl.Window(10**7, time="t"))
+    times = 1_760_000_000_000_000_000 + np.arange(300) * 10**6
+    assert model.prior.track({"t": times, "y": 1}).sd["c0"][9:].values == approx(10**-0.5)
+
+
 def test_times_may_span_centuries():
     data = {**LINE, "t": np.array(["1700", "1800", "1900", "2000", "2020"], "M8[s]")}
     expected = sum(0.5 ** (age / 100) for age in (320, 220, 120, 20, 0))

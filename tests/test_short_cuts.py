@@ -89,6 +89,17 @@ def test_ill_conditioned_rows_are_left_to_the_rotations(dynamics, taken):
     assert history.mean[10:].values == approx(prior.track(X, y, cov=True).mean[10:].values, rel=1e-12)
 
 
+@pytest.mark.parametrize("spike", [1e6, 1e12, 9.9e37])
+@pytest.mark.parametrize("dynamics", [bl.Window(30), bl.Drift(step_sd={"a": 0.01})])
+def test_an_overload_code_does_not_leak_into_a_coefficient_that_it_says_nothing_of(dynamics, spike):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(0.2, 0.6, ROWS), rng.random(ROWS) < 0.05])
+    y = X @ [5, 2] + rng.normal(0, 0.05, ROWS)
+    y[300::200] = spike
+    prior = bl.Model(["a", "b"], bl.Normal(2, sd=0.05), noise_sd=0.05, dynamics=dynamics).prior
+    assert prior.track(X, y).mean.values == approx(prior.track(X, y, cov=True).mean.values, rel=1e-12)
+
+
 def test_dummies_that_leave_a_window_together_are_no_longer_determined():
     X, y, _ = problem("rare dummies")
     X[700:, 3:] = 0

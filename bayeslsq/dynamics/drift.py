@@ -109,7 +109,9 @@ class Drift(Dynamics):
     def recurse(
         self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
     ) -> Recursion | None:
-        result = digest.rows and recurse_drift(digest.triangle, self._steps(prior), *kernel_rows(rows), room)
+        assert isinstance(prior.sigma, float)
+        steps = self._steps(prior)
+        result = digest.rows and recurse_drift(digest.triangle, steps, prior.sigma, *kernel_rows(rows), room)
         if not result:
             return None
         solved, triangle, log_scale = result

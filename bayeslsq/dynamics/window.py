@@ -86,7 +86,8 @@ class Window(Dynamics):
         self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
     ) -> Recursion | None:
         held, starts, counts = self._windows(digest, rows)
-        solved = recurse_window(prior.triangle, *held[:3], starts, room)
+        sigma = prior.sigma if isinstance(prior.sigma, float) else np.inf
+        solved = recurse_window(prior.triangle, sigma, *held[:3], starts, room)
         return solved and Recursion(solved, counts)
 
     def rows_remembered(self, digest: Digest) -> int:
@@ -116,10 +117,7 @@ class Window(Dynamics):
         if isinstance(self.size, np.timedelta64):
             span = int(self.size.astype(np.int64))
             edges = np.maximum(now, np.iinfo(np.int64).min + span) - span
-        else:  # Times such as 0.1, 0.2, 0.3 miss the open edge by a rounding error, either way.
-            edges = (
-                now
-                - self.size
-                + 2 * EPSILON * np.maximum(np.abs(now), self.size) * (now % 1 + self.size % 1 > 0)
-            )
+        else:  # Times such as 0.1 or 1.7e18 are rounded, and miss the open edge either way.
+            rounded = (now % 1 + self.size % 1 > 0) | (np.abs(now) > 2.0**53)
+            edges = now - self.size + 2 * EPSILON * np.maximum(np.abs(now), self.size) * rounded
         return np.minimum(np.searchsorted(held.times, edges, side="right"), ends)

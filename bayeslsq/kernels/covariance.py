@@ -26,20 +26,40 @@ from bayeslsq.kernels.stacks import Solved
 from bayeslsq.kernels.walks import copy_triangle
 
 _BLOCK_ROWS = 160
+# A misfit leaves its rounding error in every coefficient, even in one that its row says nothing of. So
+# a reading that is further than this many known sds from the fit is left to the rotations.
+_WILDEST = 1e3
 
 
 def recurse_window(
-    prior: Array, design: Array, target: Array, multipliers: Array, starts: Array, room: tuple[Array, Array]
+    prior: Array,
+    sigma: float,
+    design: Array,
+    target: Array,
+    multipliers: Array,
+    starts: Array,
+    room: tuple[Array, Array],
 ) -> Solved | None:
-    """Solve the windows that `walk_window` describes, as `recurse` does, or return None."""
+    """Solve the windows that `walk_window` describes, as `recurse` does, or return None.
+
+    `sigma` is infinite if the noise is unknown.
+    """
     solved = Solved.around(*room)
     state = allocate(design.shape[1])
-    finished = compiled(_recurse_window)(state, prior, design, target, multipliers, starts, solved)
+    finished = compiled(_recurse_window)(
+        state, prior, _WILDEST * sigma, design, target, multipliers, starts, solved
+    )
     return solved if finished else None
 
 
 def recurse_drift(
-    triangle: Array, steps: Array, design: Array, target: Array, multipliers: Array, room: tuple[Array, Array]
+    triangle: Array,
+    steps: Array,
+    sigma: float,
+    design: Array,
+    target: Array,
+    multipliers: Array,
+    room: tuple[Array, Array],
 ) -> tuple[Solved, Array, float] | None:
     """Do as `walk_drifting`, with a step before every row, or return None.
 
@@ -47,13 +67,16 @@ def recurse_drift(
     """
     solved, triangle = Solved.around(*room), triangle.copy()
     state = allocate(design.shape[1])
-    log_scale = compiled(_recurse_drift)(state, triangle, steps, design, target, multipliers, solved)
+    log_scale = compiled(_recurse_drift)(
+        state, triangle, steps, _WILDEST * sigma, design, target, multipliers, solved
+    )
     return None if math.isnan(log_scale) else (solved, triangle, log_scale)
 
 
 def _recurse_window(
     state: Anchored,
     prior: Array,
+    wildest: float,
     design: Array,
     target: Array,
     multipliers: Array,
@@ -80,6 +103,8 @@ def _recurse_window(
             steps = window - first + starts[window] - held.start
             if not is_safe(condition, excess + abs(most_squares / squares - 1.0), steps):
                 break
+            if squares > wildest**2 * (first_end + window - starts[window]):
+                return False
             _record(state, solved, window, squares, magnitude)
             if window == len(starts) - 1:
                 return True
@@ -103,6 +128,7 @@ def _recurse_drift(
     state: Anchored,
     triangle: Array,
     steps: Array,
+    wildest: float,
     design: Array,
     target: Array,
     multipliers: Array,
@@ -126,6 +152,8 @@ def _recurse_drift(
                 for k in range(len(state.row)):
                     state.cov[j, k] += step_cov[j, k]
             fitted, leverage, added = absorb(state, target[index], weight)
+            if added > wildest**2:
+                return np.nan
             squares += added
             log_scale -= math.log1p(weight * leverage) / 2
             solved.fitted[index], solved.leverage[index] = fitted, leverage

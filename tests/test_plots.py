@@ -190,6 +190,14 @@ def test_a_million_rows_draw_few_points_and_keep_the_stray_one():
     assert len(bl.plot.history(line().prior.track(data), "b").lines[0].get_xdata()) < 2200
 
 
+def test_an_axis_of_dates_has_no_unit():
+    data = bl.read(io.StringIO("date,y (m)\n2024-01-05,2.1\n2024-02-05,3.9\n2024-03-05,6.2\n"))
+    post = bl.Model("y ~ date", noise_sd=0.2).fit(data)
+    for ax in (bl.plot.fit(post, data, residuals=False), bl.plot.updates(post, data)):
+        assert (ax.get_xlabel(), ax.get_ylabel()) == ("date", "y (m)")
+    assert bl.plot.residuals(post, data).get_xlabel() == "date"
+
+
 @pytest.mark.parametrize("name", ["<b>x</b>", "Uh[mV]", "$a_$", "=1+1", r"\$\alpha"])
 def test_odd_names_are_drawn_as_typed(name):
     data, picture = pd.DataFrame({name: LINE["x"], "y": LINE["y"]}), io.StringIO()

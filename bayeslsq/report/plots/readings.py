@@ -63,7 +63,8 @@ class Readings:
             self.input = Abscissa(x, f"column that multiplies {literal(self._name)}")
         elif x.ndim == 1:
             is_dated = as_array(screened.table.column(self._name), self._name).dtype.kind == "M"
-            self.input = Abscissa(x, label(self.model, self._name, is_column=True), is_dated)
+            text = label(self.model, self._name, is_column=True, with_unit=not is_dated)
+            self.input = Abscissa(x, text, is_dated)
             self.groups = groups
 
     @property

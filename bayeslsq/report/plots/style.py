@@ -18,10 +18,10 @@ def literal(text: object) -> str:
     return one_line(text).replace("$", r"\$")
 
 
-def label(model: Model, name: str, is_column: bool = False) -> str:
+def label(model: Model, name: str, is_column: bool = False, with_unit: bool = True) -> str:
     """Return an axis label for a column or a parameter, with its unit."""
     text = model.reader.aliases.get(name, name) if is_column else name
-    unit = (model.units if is_column else units_of(model)).get(name)
+    unit = (model.units if is_column else units_of(model)).get(name) if with_unit else None
     stated = unit is None or text.endswith((f"({unit})", f"[{unit}]"))
     return literal(text if stated else f"{text} ({unit})")
 

@@ -108,6 +108,8 @@ FAULTS = {
     "more bad cells than good": ("x,y\nOL,1\nOL,2\nOL,3\n0.5,4\n0.7,5\n", "line 2.*'OL'"),
     "many kinds of bad cell": ("x,y\n" + "0,1\n1,1\n" * 9 + "a,1\nb,1\nc,1\n", "line 20.*'a'"),
     "numbers with a sign": ("x,y\n<0.1,1\n$5,2\n12 %,3\n", "line 2.*'<0.1'"),
+    "stopwatch times": ("x,y\n00:30.5,1\n01:00.2,2\n", "line 2.*'00:30.5'.*as seconds, or with its hours"),
+    "a stopwatch time among others": ("x;y\n0:30;1\n1:00;2\n1:30,1;3\n", "line 4.*with its hours"),
     "a superscript": ("x,y\n1,1\n10²,2\n", "line 3.*'10²'"),
     "a spreadsheet error": ("x,y\n1,2\n#DIV/0!,3\n", "line 3.*#DIV/0!"),
     "decimal commas between commas": ("x,y\n0,2,1,23\n", "Line 2 has 4 cells"),

@@ -154,8 +154,13 @@ class Column:
     def _complete(self, values: pa.Array, cells: Cells, what: str) -> pa.Array:
         """Return the values, once sure that every cell has given one."""
         if values.null_count != cells.array.null_count:
-            remedy = f"Correct it, or empty the cell to mark the value as missing.{self._hint}"
-            cells.refuse(_unread(values, cells), f"is not {what}", remedy)
+            bad, remedy = (
+                _unread(values, cells),
+                "Correct it, or empty the cell to mark the value as missing.",
+            )
+            if matching(cells.array.filter(bad)[:1], dates.STOPWATCH).true_count:
+                remedy = "Write every time in the column as seconds, or with its hours, as in 0:01:30.5."
+            cells.refuse(bad, f"is not {what}", remedy + self._hint)
         return values
 
 

@@ -17,6 +17,8 @@ _ZONE = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
 # Python's re and Arrow's RE2 both read these patterns.
 DATE = rf"(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>{_TIME}) ?(?P<zone>{_ZONE})?)?"
 CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|\d\d?:[0-5]\d(?::[0-5]\d)? ?[AaPp][Mm]"
+#: Minutes and seconds. They are not read, since 01:30 in the same column would be taken for 90 minutes.
+STOPWATCH = r"\d+:\d\d[.,]\d+"
 
 _SELF_EVIDENT = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y-%m")
 _BY_ORDER = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeslsq.files.reading.cells import MISSING, Cells, matching, quoted
+from bayeslsq.files.reading.dates import STOPWATCH
 from bayeslsq.files.reading.numerals import NUMBER
 from bayeslsq.files.reading.request import option
 from bayeslsq.files.reading.row import VALUE
@@ -38,7 +39,7 @@ class Census:
 
     def __init__(self, wary: bool) -> None:
         self.counts: Counter[str] = Counter()
-        self._pattern = f"{VALUE}|{_DECORATED}" if wary else VALUE
+        self._pattern = f"{VALUE}|{_DECORATED}|{STOPWATCH}" if wary else VALUE
 
     def shows_labels(self, cells: pa.Array) -> bool:
         """Count more cells, and tell whether words now outnumber numbers, both in cells and in kinds."""

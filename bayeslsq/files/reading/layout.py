@@ -70,7 +70,7 @@ class Layout:
             for row in below
             if any(map(row.cell, self.header.positions)) and not row.is_commented and row.cells not in repeats
         ]
-        return Ending(rows, [row.line for row in below if not row.filled], self.header.row, self._span)
+        return Ending(rows, [row.line for row in below if not row.filled], self._span)
 
     def _is_data(self, row: Row) -> bool:
         if not any(row.cells) or row.line <= self.start or row.cells == self.header.row.cells:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslsq.design.keys import group_codes
+from bayeslsq.design.keys import group_codes, position_of
 from bayeslsq.design.table import Table, is_dask
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing, require_kind
@@ -142,13 +142,9 @@ class Groups(Mapping[Any, Posterior]):
 
     def __getitem__(self, key: Any) -> Posterior:
         """Return one group's posterior. With several key columns, the key is a tuple."""
-        try:
-            position = self._keys.get_loc(key)
-        except (KeyError, TypeError, pd.errors.InvalidIndexError):
-            position = None
-        if not isinstance(position, int | np.integer):
+        if (position := position_of(self._keys, key)) is None:
             raise UnknownGroupError(f"There is no group {key!r}. The keys begin {listing(self._keys[:5])}.")
-        return self._posterior(int(position))
+        return self._posterior(position)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._keys)

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -93,6 +95,40 @@ def test_several_keys_give_a_tidy_table(convert):
     assert_allclose(groups.table.query("site == 'b' and key == 4")["sd"], alone.sd)
     assert_allclose(groups["b", 4].mean, alone.mean)
     assert "b" not in groups
+
+
+DAY = datetime.date(2024, 1, 1)
+
+
+@pytest.mark.parametrize("convert", [pl.DataFrame, pl.DataFrame.to_dict, pl.DataFrame.to_arrow])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.Series([DAY, DAY.replace(day=2)]),
+        pl.Series([DAY, DAY.replace(day=2)]).cast(pl.Datetime).dt.replace_time_zone("Europe/Paris"),
+        pl.Series([2**60, 2**60 + 1]),
+        pl.Series([0.1, 0.2], dtype=pl.Float32),
+        pl.Series(["a", "b"], dtype=pl.Categorical),
+    ],
+)
+def test_a_key_is_found_as_its_own_table_gives_it(keys, convert):
+    data = pl.DataFrame({"key": keys.gather([1, 0, 1, None]), "site": "s", "y": [1.0, 2, 3, 4]})
+    model = bl.Model("y ~ 1", missing="drop")
+    alone, paired = (bl.fit_groups(model, convert(data), by) for by in ("key", ["site", "key"]))
+    assert [alone[key].n for key in keys] == [paired["s", key].n for key in keys] == [1, 2]
+    assert alone.n.tolist() == [1, 2]
+
+
+def test_an_enum_keeps_its_order():
+    data = pl.from_pandas(DATA).with_columns(pl.col("site").cast(pl.Enum(["b", "unused", "a"])))
+    for by in ("site", data["site"]):
+        assert list(bl.fit_groups(bl.Model("y ~ x"), data, by)) == ["b", "a"]
+    assert next(iter(bl.fit_groups(bl.Model("y ~ x"), data, ["site", "key"]))) == ("b", -5)
+
+
+def test_a_masked_key_is_missing():
+    with pytest.raises(bl.DataError, match="missing in row 2"):
+        bl.fit_groups(bl.Model("y ~ 1"), {"y": [1, 2, 3]}, np.ma.masked_equal([1, -9, 1], -9))
 
 
 def test_arrays_take_their_keys_as_an_array():

@@ -1,11 +1,13 @@
 """Number the groups that key columns define."""
 
+import datetime
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayeslsq.design.formula.labels import stated_levels, with_gaps
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array
@@ -36,11 +38,29 @@ def group_codes(table: Table, by: Any, length: int, drops_missing: bool) -> tupl
     return _combined(list(parts.values()))
 
 
+def position_of(keys: pd.Index, key: Any) -> int | None:
+    """Return where a key is, or None if it does not name exactly one group."""
+    try:
+        if not isinstance(keys, pd.MultiIndex):
+            key = _as_held(keys, key)
+        elif isinstance(key, tuple) and len(key) == keys.nlevels:
+            key = tuple(map(_as_held, keys.levels, key))
+        position = keys.get_loc(key)
+    except (KeyError, TypeError, pd.errors.InvalidIndexError):
+        return None
+    return int(position) if isinstance(position, int | np.integer) else None
+
+
+def _as_held(keys: pd.Index, key: Any) -> Any:
+    """Return a key in the type of an index, which may not be that of the table's column."""
+    return pd.Timestamp(key) if isinstance(key, datetime.date) and keys.dtype.kind == "M" else key
+
+
 def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
     if isinstance(column, Sequence) and not isinstance(column, str):
         column = pd.Series(column)
     elif not isinstance(column, pd.Series | pd.Categorical | pd.Index):
-        column = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+        column = _converted(column)
     if column.shape != (length,):
         raise DataError(f"The key {name!r} must hold one label for each of the {length:,} rows.")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and length:
@@ -63,6 +83,17 @@ def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
         order = np.argsort(keys.str.len(), kind="stable")
         codes, keys = np.append(order.argsort(), -1)[codes], keys[order]
     return codes.astype(np.intp, copy=False), keys
+
+
+def _converted(column: Any) -> Any:
+    """Return a column from outside pandas with what NumPy would lose: order, zone, gaps and digits."""
+    if (values := with_gaps(column)) is None:
+        values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+    if (stated := stated_levels(column)) is not None:
+        return pd.Categorical(values, categories=list(stated))
+    if zone := getattr(getattr(column, "dtype", None), "time_zone", None):
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(zone)
+    return values
 
 
 def _combined(parts: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:

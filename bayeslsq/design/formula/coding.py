@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslsq.design.formula.labels import as_coded
 from bayeslsq.design.formula.levels import Level, level_key
+from bayeslsq.design.formula.singles import twins
 from bayeslsq.design.formula.statement import Factor
 from bayeslsq.errors import DataError, ModelError, listing, suggestion
 from bayeslsq.kernels import Array
@@ -41,6 +42,9 @@ class CategoryCoding:
     def __init__(self, factor: Factor, reduced: bool, levels: list[Level]) -> None:
         self._factor, self._reduced, self._levels = factor, reduced, levels
         self._positions = {level_key(level): position for position, level in enumerate(levels)}
+        for position, level in enumerate(levels):
+            for twin in twins(level) if type(level) is float else ():
+                self._positions.setdefault(level_key(twin), position)
         baseline = level_key(levels[0] if factor.baseline is None else factor.baseline)
         if baseline not in self._positions:
             raise ModelError(f"The baseline of {factor.label} is not among its levels, {listing(levels)}.")

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from bayeslsq.design import expression
-from bayeslsq.design.formula.labels import as_coded, coded
-from bayeslsq.design.formula.levels import level_key
+from bayeslsq.design.formula.comparisons import COMPARISONS, Quoted, against, compare, truths
 from bayeslsq.design.formula.splines import SPLINES
 from bayeslsq.design.formula.text import FormulaText
 from bayeslsq.design.formula.transforms import SIMPLE_TRANSFORMS, Transform
@@ -40,14 +39,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.BitAnd: lambda left, right: np.abs(np.sign(left * right)),
     ast.BitOr: lambda left, right: np.sign(np.abs(left) + np.abs(right)),
 }
-_COMPARISONS = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
 _FUNCTIONS = ("I", "C", "Q", "offset", *TRANSFORMS, *_UNARY, *_BINARY)
 
 
@@ -72,6 +63,8 @@ class Compiler:
     ----------
     numbers : set of str
         The columns that are used in arithmetic.
+    quoted : list of Quoted
+        The text that columns are tested against.
     learners : dict
         Each transform that has constants to learn, and its argument, by label.
     has_bare_pi : bool
@@ -81,6 +74,7 @@ class Compiler:
     def __init__(self, text: FormulaText) -> None:
         self._text, self.has_bare_pi = text, False
         self.numbers: set[str] = set()
+        self.quoted: list[Quoted] = []
         self.learners: dict[str, tuple[Transform, Value]] = {}
 
     def column(self, node: ast.expr) -> str | None:
@@ -110,11 +104,10 @@ class Compiler:
                 return self._applied(node, _OPERATORS[type(symbol)], left, right)
             case ast.UnaryOp(symbol, operand) if type(symbol) in _OPERATORS:
                 return self._applied(node, _OPERATORS[type(symbol)], operand)
-            case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(text))]):
-                level, wanted = level_key(text), isinstance(test, ast.Eq)
-                return self.labels(left).then(lambda labels: 1.0 * (_equals(labels, level) == wanted))
-            case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
-                return self._applied(node, functools.partial(_compare, _COMPARISONS[type(test)]), left, right)
+            case ast.Compare(left, [test], [ast.Constant(str(text))]) if type(test) in COMPARISONS:
+                return self._compared_with_text(node, COMPARISONS[type(test)], left, text)
+            case ast.Compare(left, [test], [right]) if type(test) in COMPARISONS:
+                return self._compared(COMPARISONS[type(test)], left, right)
             case ast.Call(_, [argument], []) if function == "I":
                 return self.value(argument)
             case ast.Call(_, [argument], []) if function in _UNARY:
@@ -132,7 +125,7 @@ class Compiler:
         if (name := self.column(node)) is not None:
             return lookup(name)
         value = self.value(node)
-        return value.then(_truths) if isinstance(node, ast.Compare) else value
+        return value.then(truths) if isinstance(node, ast.Compare) else value
 
     def transform(self, node: ast.Call) -> tuple[Transform, Value]:
         """Return the one of `TRANSFORMS` that `node` calls, and its result."""
@@ -190,6 +183,28 @@ class Compiler:
             )
         self._text.refuse(f"{self._text.label(node)[:80]!r} is not allowed, because {reason}")
 
+    def _compared_with_text(
+        self, node: ast.expr, test: Callable[..., Any], left: ast.expr, text: str
+    ) -> Value:
+        name = self.column(left)
+        quoted = Quoted(name or self._text.label(left), text)
+        if name is not None:
+            self.quoted.append(quoted)
+        if test in (operator.eq, operator.ne):
+            matches = (self.value(left) if name is None else lookup(name)).then(quoted.matches)
+            return matches if test is operator.eq else matches.then(lambda ones: 1 - ones)
+        if not quoted.is_ordered:
+            self.refuse(node, "text has no order, unless it is a date such as '2024-01-31'. Use == or !=")
+        return self.value(left).then(functools.partial(quoted.compare, test))
+
+    def _compared(self, test: Callable[..., Any], *operands: ast.expr) -> Value:
+        left, right = map(self.value, operands)
+        if left.columns and right.columns:
+            return _combined(functools.partial(compare, test), left, right)
+        if right.columns:
+            return right.then(against(lambda value, number: test(number, value), left.evaluate({}, {})))
+        return left.then(against(test, right.evaluate({}, {})))
+
     def _applied(self, node: ast.expr, function: Callable[..., Any], *operands: ast.expr) -> Value:
         if len(operands) == 1:
             value = self.value(operands[0]).then(function)
@@ -228,22 +243,3 @@ def _combined(function: Callable[[Any, Any], Any], first: Value, second: Value) 
         first.columns + second.columns,
         first.needs | second.needs,
     )
-
-
-def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    # Otherwise a value that does not exist, such as the log of a negative number, would pass as False.
-    return np.where(np.isnan(left) | np.isnan(right), np.nan, test(left, right))[()]
-
-
-def _truths(values: Any) -> Any:
-    """Label the zeros and ones of a comparison False and True."""
-    if not np.ndim(values):
-        return values if np.isnan(values) else bool(values)
-    return coded(np.nan_to_num(values, nan=2), np.array([False, True, np.nan], dtype=object))
-
-
-def _equals(values: Any, level: str) -> Any:
-    if not np.ndim(values):
-        return level_key(values) == level
-    column = as_coded(values)
-    return np.array([level_key(label) == level for label in column.labels], dtype=bool)[column.positions()]

@@ -9,11 +9,11 @@ import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
-from bayeslsq.design.formula.labels import read_labels
+from bayeslsq.design.formula.labels import is_categorical, read_labels, stated_levels
 from bayeslsq.design.formula.layout import Layout
-from bayeslsq.design.formula.levels import Seen, level_key
+from bayeslsq.design.formula.levels import Seen, level_key, plain_level, sort_key
 from bayeslsq.design.formula.one_row import OneRow
-from bayeslsq.design.formula.statement import parse_formula
+from bayeslsq.design.formula.statement import Factor, parse_formula
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -90,6 +90,16 @@ class Formula(Design):
         return frozenset(entering - statement.computed - coded)
 
     def read(self, table: Table, name: str) -> Array:
+        values = self._values(table, name)
+        # Floats that pandas lends unconverted are no category, and asking for their type is slow.
+        if name in self._mistakable and (table.index is None or values.base is None):
+            _require_type_kept(table.column(name), self._mistakable[name])
+        for quoted in self._statement.quoted:
+            if quoted.name == name and quoted.key not in self._level_keys.get(name, ()):
+                quoted.check(table, values)
+        return values
+
+    def _values(self, table: Table, name: str) -> Array:
         try:
             if name in self.categories or name in self.undecided:
                 return read_labels(table, name, name in self.categories)
@@ -161,6 +171,24 @@ class Formula(Design):
         return values and values[:2]
 
     @cached_property
+    def _mistakable(self) -> dict[str, Factor]:
+        """The factors without levels whose column is read as numbers whatever its type, by that column."""
+        statement, levels = self._statement, self._encoding.levels
+        factors = sorted(statement.factors.values(), key=lambda factor: factor.is_bare)
+        return {
+            factor.column: factor
+            for factor in factors
+            if factor.column
+            and not levels.get(factor.label)
+            and (factor.column in statement.numbers or (factor.is_bare and self.levels is not None))
+        }
+
+    @cached_property
+    def _level_keys(self) -> dict[str, set[str]]:
+        factors, levels = self._statement.factors, self._encoding.levels
+        return {factors[label].name: set(map(level_key, own)) for label, own in levels.items() if own}
+
+    @cached_property
     def _one_row(self) -> OneRow:
         return OneRow(self._encoding, self._layout, self.categories, with_response=True)
 
@@ -170,3 +198,17 @@ class Formula(Design):
 
     def _taught(self, survey: Survey) -> "Formula":
         return Formula(self.text, self.levels, self._encoding.taught(survey))
+
+
+def _require_type_kept(column: Any, factor: Factor) -> None:
+    """Refuse a categorical column that reading as numbers would make a slope, or give another baseline."""
+    if not is_categorical(column):
+        return
+    stated = stated_levels(column)
+    levels = [] if stated is None else [plain_level(level) for level in stated]
+    if factor.is_bare or levels != sorted(levels, key=sort_key):
+        raise DataError(
+            f"{factor.name!r} has a categorical type, but the model reads it as numbers, because another "
+            "term computes with it or `levels` leaves it out. For a category, list its levels, as in "
+            f"C({factor.name}, levels=[...]). For a slope, write I({factor.name})."
+        )

@@ -45,16 +45,44 @@ def coded(codes: Array, labels: Any, is_stated: bool = False, table: Table | Non
     return column
 
 
+def stated_levels(column: Any) -> Any:
+    """Return the levels that a pandas Categorical or a Polars Enum lists, or None for any other column."""
+    dtype = getattr(column, "dtype", None)
+    # The `categories` of a Polars Categorical are a pool that many columns share.
+    return None if type(dtype).__name__ == "Categorical" else getattr(dtype, "categories", None)
+
+
+def is_categorical(column: Any) -> bool:
+    """Tell whether a column's type, in pandas, Polars or Arrow, says that it holds categories."""
+    dtype = getattr(column, "dtype", np.dtype(object))
+    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(
+        ("categor", "enum", "dictionary")
+    )
+
+
+def with_gaps(column: Any) -> Array | None:
+    """Return a column as objects, with None for what is missing, if a plain conversion would spoil it.
+
+    That drops a mask, fills the gaps of an Arrow dictionary with a label, and rounds long whole numbers.
+    """
+    if isinstance(column, np.ma.MaskedArray):
+        return np.array(column.tolist(), dtype=object)
+    if not (hasattr(type(column), "null_count") and hasattr(column, "dtype") and column.null_count()):
+        return None
+    is_long = column.dtype.is_integer() and (column.abs().max() or 0) >= 2**53
+    return np.array(column.to_list(), dtype=object) if is_long or is_categorical(column) else None
+
+
 def read_labels(table: Table, name: str, is_category: bool) -> Array:
     """Return a column as `Coded` if it holds text or `is_category`, and else as floats."""
     import pandas as pd
 
-    column = table.column(name)
-    stated = getattr(getattr(column, "dtype", None), "categories", None)
-    if isinstance(column, np.ma.MaskedArray):
-        column = column.tolist()  # None takes the place of what is masked.
+    column = source = table.column(name)
+    stated = stated_levels(column)
     if isinstance(column, list | tuple):
         column = np.array(column, dtype=object)  # Else a NaN among strings would become "nan".
+    elif (cells := with_gaps(column)) is not None:
+        column = cells
     elif not isinstance(column, pd.Series | pd.Categorical):
         column = as_array(column, name)
     if column.ndim > 1:
@@ -62,7 +90,10 @@ def read_labels(table: Table, name: str, is_category: bool) -> Array:
     flat = column if column.ndim else column.reshape(1)
     if stated is not None:
         return coded(pd.Categorical(flat, categories=stated).codes, np.asarray(stated, object), True, table)
-    if not is_category and pd.api.types.infer_dtype(flat) not in ("string", "bytes"):
+    if not (is_category or is_categorical(source)) and pd.api.types.infer_dtype(flat) not in (
+        "string",
+        "bytes",
+    ):
         return read_vector(table, name)
     try:
         codes, labels = pd.factorize(flat)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.labels import Coded
+from bayeslsq.design.formula.singles import as_written
 from bayeslsq.errors import DataError, ModelError, listing
 
 Level: TypeAlias = str | int | float | bool
@@ -41,6 +42,11 @@ def level_key(label: Any) -> str:
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
+def sort_key(level: Level) -> tuple[bool, Level]:
+    """Put numbers before text."""
+    return isinstance(level, str), level
+
+
 def checked_levels(levels: Any, name: str) -> list[Level]:
     """Return a stated list of levels as plain data."""
     if isinstance(levels, str | bytes | Mapping | set | frozenset) or not hasattr(levels, "__len__"):
@@ -70,7 +76,8 @@ class Seen(NamedTuple):
         if not column.is_stated:  # Some may have gone with dropped rows.
             labels = labels[np.flatnonzero(np.bincount(column.positions()))]
         _require_few(len(labels), name)
-        return cls(name, {level_key(label): plain_level(label) for label in labels}, column.is_stated)
+        levels = [as_written(level) if type(level) is float else level for level in map(plain_level, labels)]
+        return cls(name, {level_key(level): level for level in levels}, column.is_stated)
 
     def merged(self, other: "Seen") -> "Seen":
         """Return the levels of two sets of rows."""
@@ -90,7 +97,7 @@ class Seen(NamedTuple):
         """Return the levels, sorted unless their order was stated. `is_category` allows any labels."""
         name, levels = self.name, _whole_if_possible(self.levels.values())
         if not self.is_stated:
-            levels.sort(key=lambda level: (isinstance(level, str), level))
+            levels.sort(key=sort_key)
         if not is_category and self._look_like_measurements():
             raise DataError(
                 f"{name!r} holds text that looks like numbers: {listing(levels[::-1])}. Convert it to "

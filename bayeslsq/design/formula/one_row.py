@@ -24,6 +24,8 @@ class OneRow:
         self._observed = statement.observed.evaluate if with_response else None
         names = dict.fromkeys(statement.inputs + statement.outputs if with_response else statement.inputs)
         self._names = [(name, name in categories) for name in names]
+        # Whether text can stand for a number is for the general code to say.
+        self._tested = [quoted.name for quoted in statement.quoted if quoted.name in names]
         # Arithmetic takes NumPy's floats, to behave as it does on columns. Python's are quicker.
         self._computes = bool(statement.computed)
         self._number = np.float64 if self._computes else float
@@ -42,6 +44,8 @@ class OneRow:
         try:
             if not self._computes:
                 return np.array(self._layout.row(scalars)), 0.0, scalars.get(self._response)
+            if self._tested and any(type(scalars[name]) is not str for name in self._tested):
+                return None
             with np.errstate(all="ignore"):
                 row, offset = self._layout.row(scalars), self._layout.offset(scalars)
                 observed = self._observed and float(self._observed(scalars, self._constants))

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.samples import Sample
+from bayeslsq.design.formula.singles import twins
 from bayeslsq.design.formula.transforms import HIGHEST_DEGREE, Constants, Transform
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.inference.arguments import finite_array, finite_number
@@ -66,6 +67,10 @@ class _Spline(Transform):
     def apply(self, x: Any, constants: Constants) -> Any:
         known, flat = self._given | dict(constants), np.atleast_1d(x)
         lower, upper = known["lower_bound"], known["upper_bound"]
+        for bound in (lower, upper):
+            for twin in twins(bound):
+                if not lower <= twin <= upper:
+                    flat = np.where(flat == twin, bound, flat)
         if self._extrapolation == "raise" and (outside := (flat < lower) | (flat > upper)).any():
             raise DataError(
                 f"{self.label} covers {lower:g} to {upper:g}, but has met {flat[outside][0]:g}. Declare "

@@ -71,7 +71,7 @@ class Statement:
         The columns that enter a function, an operator or an offset.
     response, log_rate, inputs, outputs
         As in `Design`.
-    numbers, learners
+    numbers, quoted, learners
         As in `Compiler`.
     """
 
@@ -79,7 +79,7 @@ class Statement:
         self.written, text = written, FormulaText(written)
         response, terms = expand(text)
         compiler = Compiler(text)
-        self.numbers, self.learners = compiler.numbers, compiler.learners
+        self.numbers, self.quoted, self.learners = compiler.numbers, compiler.quoted, compiler.learners
 
         self.log_rate, left = _without_logarithm(text.trees[response])
         left = _lone_pi_as_column(left)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslsq.design.foreign import is_dask
 from bayeslsq.design.keys import group_codes, position_of
-from bayeslsq.design.table import Table, is_dask
+from bayeslsq.design.table import Table
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing, require_kind
 from bayeslsq.inference.closed_form import noise_estimate

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from bayeslsq.design.table import is_dask
+from bayeslsq.design.foreign import is_dask
 from bayeslsq.dynamics import Drift, Forgetting, Static
 from bayeslsq.errors import (
     BayesLsqError,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeslsq.design.foreign import index_of, require_same_order
 from bayeslsq.design.reader import NewRows
-from bayeslsq.design.table import index_of, require_same_order
 from bayeslsq.errors import DataError, NotIdentifiedError, listing
 from bayeslsq.inference.marginals import Exponentiated, Marginal
 from bayeslsq.kernels import Array

@@ -192,3 +192,13 @@ def test_a_design_matrix_may_be_an_xarray_but_not_sparse():
     assert model.fit(xarray.DataArray(X), [3, 5, 7]).mean.values == approx([1, 2])
     with pytest.raises(bl.DataError, match="toarray"):
         model.fit(csr_array(X), [3, 5, 7])
+
+
+def test_a_gap_in_an_arrow_column_is_a_gap():
+    import pyarrow
+
+    x, y = pyarrow.array([1.0, None, 3, 4]), [3.0, 99, 7, 9]
+    encoded = x.dictionary_encode()
+    for data in ({"x": x, "y": y}, {"x": encoded, "y": y}, pyarrow.table({"x": encoded, "y": y})):
+        post = bl.polynomial(1, missing="drop").fit(data)
+        assert [*post.mean, post.dropped] == approx([1, 2, 1])

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
+from bayeslsq.design.foreign import is_pandas
 from bayeslsq.design.sameness import essence
 from bayeslsq.design.screening import Screened
-from bayeslsq.design.table import Table, is_pandas
+from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.table import index_of
+from bayeslsq.design.foreign import index_of
 from bayeslsq.errors import ModelError
 from bayeslsq.inference.arguments import covariance_matrix, positive_number
 from bayeslsq.inference.noise_priors import FlatSigma, NoisePrior, Reciprocal

@@ -10,10 +10,11 @@ import numpy as np
 
 from bayeslsq.design.base import Columns, Design, read_vector
 from bayeslsq.design.error_bars import check_error_bars
+from bayeslsq.design.foreign import index_of, require_same_order
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
-from bayeslsq.design.table import Table, index_of, require_same_order
+from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.design.foreign import row_name
 from bayeslsq.design.rows import Rows
-from bayeslsq.design.table import row_name
 from bayeslsq.dynamics import Drift, Forgetting, Static
 from bayeslsq.inference.closed_form import InverseChi
 from bayeslsq.inference.marginals import Marginal

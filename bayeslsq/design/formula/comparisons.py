@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from bayeslsq.design.foreign import as_array
 from bayeslsq.design.formula.labels import Coded, coded
 from bayeslsq.design.formula.levels import level_key
 from bayeslsq.design.formula.singles import widened
-from bayeslsq.design.table import Table, as_array
+from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 
 COMPARISONS = {

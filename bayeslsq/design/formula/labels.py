@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import read_vector
-from bayeslsq.design.table import Table, as_array
+from bayeslsq.design.foreign import as_array
+from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.design.table import as_array
+from bayeslsq.design.foreign import as_array
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
+from bayeslsq.design.foreign import row_name
 from bayeslsq.design.rows import Rows
-from bayeslsq.design.table import row_name
 from bayeslsq.dynamics.base import digest_of
 from bayeslsq.errors import ImproperError
 from bayeslsq.inference.closed_form import ClosedForm

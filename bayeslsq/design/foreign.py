@@ -1,0 +1,75 @@
+"""The columns and indexes of other libraries, handled without importing those libraries."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.errors import DataError
+from bayeslsq.kernels import Array
+
+
+def row_name(index: Any, position: int) -> str:
+    """Name a row for a message: by its line in a file, or else counting from one. `index` may be None."""
+    if index is not None and index.name == "line":
+        return f"line {index[position]}"
+    return f"row {position + 1} (index {position if index is None else index[position]})"
+
+
+def require_same_order(labels: Any, index: Any, argument: str) -> None:
+    """Refuse an argument that goes by position if its pandas `labels` are the rows' in another order."""
+    if labels is None or index is None or len(labels) != len(index) or labels.equals(index):
+        return
+    if labels.isin(index).all():
+        raise DataError(
+            f"`{argument}` has the rows in another order than the data. Align it, or pass an array."
+        )
+
+
+def index_of(value: Any) -> Any:
+    """Return the index of a pandas object, and None for anything else."""
+    return value.index if is_pandas(value) else None
+
+
+def is_pandas(value: Any, kind: str | None = None) -> bool:
+    """Tell whether `value` is a Series or a DataFrame, or the `kind` named, without loading pandas."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return False
+    return isinstance(value, getattr(pandas, kind) if kind else (pandas.Series, pandas.DataFrame))
+
+
+def is_dask(value: Any) -> bool:
+    """Tell whether `value` is a Dask collection. xarray's have Dask's methods even when in memory."""
+    return hasattr(value, "__dask_graph__") and not type(value).__module__.startswith("xarray")
+
+
+def as_array(column: Any, name: str) -> Array:
+    """Return a column as a NumPy array, with dates of any kind as ``datetime64`` in UTC."""
+    if hasattr(type(column), "toarray"):
+        raise DataError(
+            f"{name!r} is a sparse matrix. Make it dense with .toarray(), in chunks if it is large."
+        )
+    native = column.to_native() if hasattr(type(column), "to_native") else column
+    if type(native).__module__ == "pyarrow.lib" and hasattr(native, "type"):
+        # Converting a dictionary as it stands would fill its gaps with one of its values.
+        column = np.asarray(
+            native.cast(native.type.value_type) if hasattr(native.type, "index_type") else native
+        )
+    try:
+        if getattr(getattr(column, "dtype", None), "tz", None) is not None:
+            column = column.to_numpy(dtype="datetime64[ns]")  # This converts to UTC.
+        values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+    except ValueError:
+        raise DataError(
+            f"The rows of {name!r} differ in length. Give the same number of values in each."
+        ) from None
+    if values.dtype == object and values.size:
+        import pandas as pd
+
+        kind = pd.api.types.infer_dtype(values.ravel())
+        if kind in ("datetime", "datetime64", "date"):
+            return pd.to_datetime(values.ravel(), utc=True).tz_localize(None).values.reshape(values.shape)
+        if kind in ("timedelta", "timedelta64"):
+            return pd.to_timedelta(values.ravel()).values.reshape(values.shape)
+    return values

@@ -49,7 +49,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
         The column or columns that hold each row's key, or the keys themselves.
     """
     _check(model, data)
-    model, rows = model.rows(data)
+    model, rows = model.rows(data, trusting=True)
     if not model.names:
         raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
     reader, length = model.reader, len(rows.target) + rows.dropped
@@ -69,8 +69,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
 
     sizes, log_scales = np.bincount(codes, minlength=len(keys)), rows.log_scales()
     stack = group_triangles(rows.design, rows.target, rows.multipliers(), codes, sizes)
-    if rows.multipliers() is not None and not np.abs(stack).max(initial=0.0) < 1e140:
-        raise DataError("The weighted data are too large to square. State them in larger units.")
+    reader.check_trusted(max(stack.max(initial=0.0), -stack.min(initial=0.0)), data)
     counts = sizes if rows.counts is None else np.bincount(codes, rows.counts, len(keys))
     log_scale = np.zeros(len(keys)) if log_scales is None else np.bincount(codes, log_scales, len(keys))
     return Groups(model, keys, (stack, sizes, counts.astype(float), log_scale, dropped), length - len(codes))

@@ -22,7 +22,7 @@ from bayeslsq.errors import (
     suggestion,
 )
 from bayeslsq.history import History, Path, smooth, track
-from bayeslsq.inference.arguments import LARGEST, Seed, draw_count, random_generator
+from bayeslsq.inference.arguments import Seed, draw_count, random_generator
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.goodness import ChiSquare, chi_square
@@ -314,10 +314,7 @@ class Posterior:
         model, digest = start._model, start._digest
         if len(rows.target):
             digest = model.dynamics.absorb(digest, rows, model.joint_prior)
-        if not lapack.dlange("M", digest.triangle.T) <= LARGEST:
-            self._meet(data, y, noise_cov)  # This names the row, if one is to blame.
-            if not np.abs(digest.triangle).max() < 1e140:
-                raise DataError("The weighted data are too large to square. State them in larger units.")
+        self._model.reader.check_trusted(lapack.dlange("M", digest.triangle.T), data, y, noise_cov)
         if rows.kept is not None:
             digest = digest._replace(dropped=digest.dropped + rows.dropped)
         posterior = Posterior(model, digest)

@@ -181,3 +181,15 @@ def test_what_cannot_be_grouped_says_why():
         bl.fit_groups(bl.Model("y ~ C(key)"), table(3_000, 1_500), "key")
     with pytest.raises(bl.BayesLsqError, match="no group 99"):
         bl.fit_groups(MODELS["flat"], DATA, "key")[99]
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("rows", [12, 70_000])
+def test_a_bad_value_in_any_group_names_its_row(rows, column, bad):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=rows), "y": rng.normal(size=rows), "key": rng.integers(rows // 4, size=rows)}
+    data[column][7] = bad
+    for model in (bl.polynomial(1), bl.Model("y ~ x")):
+        with pytest.raises(bl.DataError, match=f"'{column}'.* row 8"):
+            bl.fit_groups(model, data, by="key")

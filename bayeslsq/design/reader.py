@@ -76,7 +76,7 @@ class Reader:
         """Return the columns that a fit reads, with bad rows refused or dropped.
 
         With `trusting`, the design's exposed columns are not searched for bad values, which would cost
-        half as much as the fit. They then show in the triangle, and the caller must look there.
+        half as much as the fit. They then show in the triangle, and the caller must `check_trusted`.
         """
         table = Table(self.design.arrange(data, y), self.aliases)
         values = {name: self._column(table, name) for name in self._value_names}
@@ -108,6 +108,13 @@ class Reader:
             design, target, offset, observed, noise, counts, log_slope, root, times, columns.kept, table.index
         )
         return reader, rows
+
+    def check_trusted(self, largest: float, data: Any, y: Any = None, noise_cov: Any = None) -> None:
+        """Refuse the data if the `largest` entry of the triangles made of their rows shows a bad value."""
+        if not largest <= LARGEST:
+            self.read(data, y, noise_cov)  # This names the row, if one is to blame.
+            if not largest < 1e140:
+                raise DataError("The weighted data are too large to square. State them in larger units.")
 
     def read_new(self, data: Any) -> NewRows:
         """Return the rows at which to predict."""

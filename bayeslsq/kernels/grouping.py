@@ -12,7 +12,7 @@ from bayeslsq.kernels.threads import parallel_map
 
 _BLOCK_ROWS = 160
 _DEALT_AT_ONCE = 2_048
-_HANDS = 4  # Runs of rows that are dealt side by side.
+_HAND_ROWS = 65_536  # The rows that one thread deals at a time.
 # A piece holds whole groups, and should fit the second-level cache.
 _PIECE_ROWS = 16_384
 
@@ -43,25 +43,36 @@ def group_triangles(
         # Sorting in one step would miss the cache at every cell, so first deal the rows out to the pieces.
         design, target, codes = _dealt(design, target, codes, cuts, starts[cuts[:-1]])
     stack, reflect = np.zeros((len(sizes), size, size)), compiled(_reflect_groups)
-    # Numba compiles again for each mix of read-only and writable arrays.
-    design, target, codes = (np.broadcast_to(array, array.shape) for array in (design, target, codes))
-    parallel_map(
-        lambda cut: reflect(design, target, codes, starts, *cut, stack), list(itertools.pairwise(cuts))
-    )
+
+    def reflect_piece(cut: tuple[int, int]) -> None:
+        rows = slice(starts[cut[0]], starts[cut[1]])
+        reflect(*_read_only(design[rows], target[rows], codes[rows]), starts, *cut, stack)
+
+    parallel_map(reflect_piece, list(itertools.pairwise(cuts)))
     return stack
+
+
+def _read_only(*arrays: Array) -> list[Array]:
+    """Return views, because Numba compiles again for each mix of read-only and writable arrays."""
+    views = [array.view() for array in arrays]
+    for view in views:
+        view.setflags(write=False)
+    return views
 
 
 def _dealt(design: Array, target: Array, codes: Array, cuts: Array, origins: Array) -> tuple[Array, ...]:
     """Return the rows in the order of the pieces that their groups are cut into."""
     dealt, dealt_codes = np.empty((design.shape[1] + 1, len(codes))), np.empty_like(codes)
     homes = np.repeat(np.arange(len(origins), dtype=np.uint32), np.diff(cuts))
-    hands, count, deal = pieces(len(codes), -(-len(codes) // _HANDS)), compiled(_count), compiled(_deal)
-    counts = np.array(parallel_map(lambda hand: count(codes[hand], homes), hands))
+    hands, count, deal = pieces(len(codes), _HAND_ROWS), compiled(_count), compiled(_deal)
+    counts = np.array(parallel_map(lambda hand: count(*_read_only(codes[hand]), homes), hands))
     free = origins + counts.cumsum(axis=0) - counts
-    parallel_map(
-        lambda job: deal(design, target, codes, job[0].start, job[0].stop, homes, job[1], dealt, dealt_codes),
-        list(zip(hands, free, strict=True)),
-    )
+
+    def deal_hand(at: int) -> None:
+        hand = hands[at]
+        deal(*_read_only(design[hand], target[hand], codes[hand]), homes, free[at].copy(), dealt, dealt_codes)
+
+    parallel_map(deal_hand, range(len(hands)))
     return dealt[:-1].T, dealt[-1], dealt_codes
 
 
@@ -84,20 +95,12 @@ def _scatter(design: Array, target: Array, start: int, places: Array, columns: A
 
 
 def _deal(
-    design: Array,
-    target: Array,
-    codes: Array,
-    first: int,
-    stop: int,
-    homes: Array,
-    free: Array,
-    dealt: Array,
-    dealt_codes: Array,
+    design: Array, target: Array, codes: Array, homes: Array, free: Array, dealt: Array, dealt_codes: Array
 ) -> None:
     """Copy each row to the next `free` place of the piece that is home to its group."""
-    places, free = np.empty(_DEALT_AT_ONCE, np.uint64), free.copy()  # Threads must not share cache lines.
-    for start in range(first, stop, _DEALT_AT_ONCE):
-        length = min(_DEALT_AT_ONCE, stop - start)
+    places = np.empty(_DEALT_AT_ONCE, np.uint64)
+    for start in range(0, len(codes), _DEALT_AT_ONCE):
+        length = min(_DEALT_AT_ONCE, len(codes) - start)
         for i in range(length):
             code = codes[np.uint64(start + i)]
             home = homes[np.uint64(code)]
@@ -110,15 +113,15 @@ def _deal(
 def _reflect_groups(
     design: Array, target: Array, codes: Array, starts: Array, first: int, last: int, stack: Array
 ) -> None:
-    """Fill ``stack[first:last]``. Those groups' rows lie together, in any order."""
+    """Fill ``stack[first:last]``. The rows are those groups', in any order."""
     size, origin = stack.shape[1], starts[first]
     free, places = starts[first:last] - origin, np.empty(starts[last] - origin, np.uint64)
     for i in range(len(places)):
-        code = np.uint64(codes[np.uint64(origin + i)] - first)
+        code = np.uint64(codes[i] - first)
         places[i] = free[code]
         free[code] += 1
     columns, block = np.empty((size, len(places))), np.empty((size, _BLOCK_ROWS))
-    _scatter(design, target, origin, places, columns)
+    _scatter(design, target, 0, places, columns)
     for group in range(first, last):
         end = starts[group + 1] - origin
         for start in range(starts[group] - origin, end, _BLOCK_ROWS):

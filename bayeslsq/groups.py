@@ -53,7 +53,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
     if not model.names:
         raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
     reader, length = model.reader, len(rows.target) + rows.dropped
-    table = Table(reader.design.arrange(data, None), reader.aliases)
+    table = Table(reader.design.arrange(data, None, reader.aliases), reader.aliases)
     codes, keys = group_codes(table, by, length, reader.drops_missing)
     if (needed := 8 * len(keys) * (len(model.names) + 1) ** 2) > _LARGEST_STACK_BYTES:
         raise ModelError(

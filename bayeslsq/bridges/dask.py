@@ -137,7 +137,7 @@ def _tree(combine: Any, tasks: list[Any]) -> Any:
 def _partitions(model: Model, data: Any, y: Any) -> list[tuple[str, Any, Any]]:
     """Return the name of each partition, and the delayed arguments of `update` for it."""
     if y is not None and not isinstance(model.reader.design, Matrix | Basis):
-        model.reader.design.arrange(data, y)  # This refuses it.
+        model.reader.design.arrange(data, y, model.reader.aliases)  # This refuses it.
     if not _has_rows(data):
         raise DataError(f"A Dask {type(data).__name__} has no rows to fit. Pass a Dask DataFrame or array.")
     if _is_array(data):

@@ -35,7 +35,7 @@ class _ArrayDesign(Design):
         if len(set(self.names)) < len(self.names):
             raise ModelError(f"The coefficients' names must differ, but they are {listing(self.names)}.")
 
-    def arrange(self, data: Any, y: Any) -> Any:
+    def arrange(self, data: Any, y: Any, aliases: Mapping[str, str]) -> Any:
         if y is None and _is_pair(data):
             data, y = data
         if y is not None:
@@ -185,10 +185,10 @@ class Basis(_ArrayDesign):
     def signature(self) -> Any:
         return self.names, essence(self.function)
 
-    def arrange(self, data: Any, y: Any) -> Any:
+    def arrange(self, data: Any, y: Any, aliases: Mapping[str, str]) -> Any:
         if np.isscalar(y) and np.ndim(data) == 1 and len(data) > 1:  # One row whose x is a vector.
             data = [data]
-        return super().arrange(data, y)
+        return super().arrange(data, y, aliases)
 
     def _from_table(self, table: Any) -> Any:
         """Let a table with no column named x or y stand for ``x``, as it does in ``fit(table, y)``."""

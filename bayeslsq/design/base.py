@@ -80,7 +80,7 @@ class Design(ABC):
         """Return `predictors`, whose matrix may be a `LooseMatrix`."""
         return self.predictors(columns, length)
 
-    def arrange(self, data: Any, y: Any) -> Any:
+    def arrange(self, data: Any, y: Any, aliases: Mapping[str, str]) -> Any:
         """Return the arguments of `fit` as one table."""
         if y is not None:
             raise DataError(

@@ -78,7 +78,7 @@ class Reader:
         With `trusting`, the design's exposed columns are not searched for bad values, which would cost
         half as much as the fit. They then show in the triangle, and the caller must `check_trusted`.
         """
-        table = Table(self.design.arrange(data, y), self.aliases)
+        table = Table(self.design.arrange(data, y, self.aliases), self.aliases)
         values = {name: self._column(table, name) for name in self._value_names}
         if self.time:
             values[self._clock] = table.times(self.time)
@@ -118,7 +118,7 @@ class Reader:
 
     def read_new(self, data: Any) -> NewRows:
         """Return the rows at which to predict."""
-        table = Table(self.design.arrange(data, None), self.aliases)
+        table = Table(self.design.arrange(data, None, self.aliases), self.aliases)
         optional = [name for name in (self.noise.sd_column, self.noise.weights) if name and name in table]
         columns = Screened(
             table, {name: self._column(table, name) for name in (*self.design.inputs, *optional)}

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS, Design
 from bayeslsq.design.equation import Equation, LogCurve
+from bayeslsq.design.error_bars import check_error_bars
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
@@ -24,6 +25,7 @@ from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey, Priors, checked_priors
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, Prior
+from bayeslsq.labels import labelled
 from bayeslsq.posterior import Posterior
 from bayeslsq.streaming import Stream
 
@@ -138,7 +140,7 @@ class Model:
     @property
     def priors(self) -> Mapping[PriorKey, Prior]:
         """The priors on the coefficients, as stated."""
-        return MappingProxyType(self._priors)
+        return MappingProxyType(self.joint_prior.stated if self.names else self._priors)
 
     @property
     def units(self) -> Mapping[str, str]:
@@ -207,8 +209,14 @@ class Model:
         and `power_law`, `noise_sd` and `log_noise_sd` mean what they do there.
         """
         arguments = self.arguments()
-        if isinstance(changes.get("statement", self._reader.design), LogCurve):
+        # `response_sd` is a word of `Model` alone, so beside it `noise_sd` is one too.
+        if (
+            isinstance(changes.get("statement", self._reader.design), LogCurve)
+            and "response_sd" not in changes
+        ):
             changes = {_CURVE_NOISE.get(name, name): value for name, value in changes.items()}
+        if (labels := self._reader.noise.cov_index) is not None:
+            arguments["noise_cov"] = labelled(arguments["noise_cov"], labels, tuple(labels))
         if "levels" in changes:  # A formula starts afresh, without what it has learnt.
             arguments |= {"statement": self._reader.design.text, "levels": None}
         for name in changes.keys() - arguments.keys():
@@ -222,7 +230,7 @@ class Model:
         reader = self._reader
         return {
             "statement": reader.design,
-            "priors": dict(self._priors),
+            "priors": dict(self.priors),
             **self._stated,
             "weights": reader.noise.weights,
             "counts": reader.noise.counts,
@@ -257,6 +265,7 @@ class Model:
         reader = self._reader
         design, noise = reader.design, reader.noise
         reader.check_aliases()
+        check_error_bars(design, noise, reader.units)
         if noise.on_response and not design.log_rate:
             raise ModelError(
                 "`response_sd` is for a left side such as log(y). For this model use `noise_sd`, which is "

@@ -71,6 +71,8 @@ def test_a_prior_may_be_renamed_whole_but_not_in_part():
     assert renamed.fit(DATA[6:]).mean.values == approx(BEST)
     with pytest.raises(bl.ModelError, match="is labelled 'Intercept'"):
         bl.Model(NAMES, {("one", "z", "x"): prior})
+    with pytest.raises(bl.ModelError, match="Label both or neither"):
+        bl.JointNormal([1, 2, 3], first.cov)
     with pytest.raises(bl.ModelError, match="both its rows and its columns"):
         bl.JointNormal(first.mean, first.cov.rename(columns={"x": "u"}))
 
@@ -81,6 +83,7 @@ def test_noise_that_lists_the_rows_in_another_order_is_refused():
     aligned = bl.Model("y ~ x", noise_cov=cov.loc[DATA.index, DATA.index]).fit(DATA)
     for attempt in (
         lambda: bl.Model("y ~ x", noise_cov=cov).fit(DATA),
+        lambda: bl.Model("y ~ x", noise_cov=cov).replace(priors=bl.Flat()).fit(DATA),
         lambda: aligned.update(DATA, noise_cov=cov),
         lambda: post.predict(DATA, noise_sd=sds),
         lambda: post.predict(DATA, x_sd={"x": sds}),
@@ -90,8 +93,14 @@ def test_noise_that_lists_the_rows_in_another_order_is_refused():
 
 
 @pytest.mark.parametrize("keyword", ["noise_sd", "log_noise_sd"])
-def test_a_log_curve_keeps_the_meaning_of_its_noise_keywords(keyword):
+def test_a_log_curve_keeps_the_meaning_of_its_noise_keywords(keyword, tmp_path):
     expected = bl.exponential(**{keyword: 0.3}).fit(DATA).sd.values
+    model = bl.exponential(**{keyword: 0.3})
+    assert model.replace(**model.arguments()).fit(DATA).sd.values == approx(expected)
+    bl.save(bl.exponential().fit(DATA), tmp_path / "fit.json")
+    assert bl.load(tmp_path / "fit.json").model.replace(**{keyword: 0.3}).fit(DATA).sd.values == approx(
+        expected
+    )
     assert bl.exponential().replace(**{keyword: 0.3}).fit(DATA).sd.values == approx(expected)
     assert bl.exponential(**{keyword: 9}).fit(DATA).with_priors(**{keyword: 0.3}).sd.values == approx(
         expected
@@ -110,6 +119,11 @@ def test_a_log_curve_keeps_the_meaning_of_its_noise_keywords(keyword):
         ("T/n", "s", False),
         ("T**2", "s^2", False),
         ("1/T", "Hz", False),
+        ("1000*T", "ms", False),
+        ("T - 2*T0", "s", False),
+        ("T - 4.9*n**2", "s", False),
+        ("T*cos(n)", "s", False),
+        ("sqrt(T**2 + T0**2)", "s", False),
     ],
 )
 @pytest.mark.parametrize("form", ["{} = k*L", "I({}) ~ 0 + L"])
@@ -121,3 +135,27 @@ def test_error_bars_of_a_column_are_not_taken_for_those_of_the_left_side(form, l
             model.fit(bl.read(io.StringIO(text), model))
     else:
         assert model.fit(bl.read(io.StringIO(text), model)).n == 2
+
+
+def test_a_labelled_prior_may_be_keyed_by_terms_in_any_order():
+    data = DATA.assign(site=list("abc") * 4)
+    first, whole = (bl.Model("y ~ site + x", noise_sd=0.1).fit(rows) for rows in (data[:6], data))
+    prior = {("x", "site", "Intercept"): bl.JointNormal(first.mean, first.cov)}
+    assert bl.Model("y ~ site + x", prior, noise_sd=0.1).fit(data[6:]).mean.values == approx(
+        whole.mean.values
+    )
+    with pytest.raises(bl.ModelError, match="is labelled"):
+        bl.Model("y ~ site + x", {"site": bl.JointNormal(first.mean[:2], first.cov.values[:2, :2])}).fit(data)
+
+
+def test_the_column_mapping_decides_what_x_is():
+    table = DATA.rename(columns={"x": "t", "y": "V"})
+    basis = bl.Model.from_basis(lambda x: [1, x], ["a", "b"], columns={"x": "t", "y": "V"})
+    assert basis.fit(table).predict(table).curve.mean() == approx(
+        np.polyval(np.polyfit(DATA.x, DATA.y, 1), DATA.x)
+    )
+    assert bl.Model(["b"], columns={"b": "z"}).fit(DATA).mean["b"] == approx(
+        DATA.z @ DATA.y / (DATA.z @ DATA.z)
+    )
+    plane = bl.Model(["x", "y"]).fit(np.array([[1.0, 0], [0, 1]]), np.array([2.0, 3]))
+    assert plane.predict({"x": [1, 2], "y": [10, 20]}).curve.mean() == approx([32, 64])

@@ -41,7 +41,7 @@ class _ArrayDesign(Design):
         if y is not None:
             indexed = [part for part in (y, data) if is_pandas(part)]
             return _Pair({"x": data, "y": y}, indexed[0].index if indexed else None)
-        return self._from_table(data) if self._has_columns(data) else {"x": data}
+        return self._from_table(data, aliases) if self._has_columns(data) else {"x": data}
 
     def _has_columns(self, data: Any) -> bool:
         """Tell whether `data` labels its columns. Where a row has several, a Series is one row."""
@@ -65,7 +65,7 @@ class _ArrayDesign(Design):
         return np.column_stack(list(columns.values.values()))
 
     @abstractmethod
-    def _from_table(self, table: Any) -> Any:
+    def _from_table(self, table: Any, aliases: Mapping[str, str]) -> Any:
         """Return the table that has ``x`` in it, given the user's."""
 
     def observed(self, columns: Columns) -> Array:
@@ -112,22 +112,24 @@ class Matrix(_ArrayDesign):
     def signature(self) -> Any:
         return Matrix, self.names, self.offset
 
-    def _from_table(self, table: Any) -> Any:
+    def _from_table(self, table: Any, aliases: Mapping[str, str]) -> Any:
         """Let a table that has the coefficients' names as its columns stand for ``x``."""
-        view = Table(table, {})
+        view, raw = Table(table, aliases), Table(table, {})
         if "x" in view and self._is_design(view, isinstance(table, Mapping)):
             return table
-        columns = {name: view.column(name) for name in view.names}
-        others = {name: column for name, column in columns.items() if name != "y" or "y" not in self.names}
+        columns = {label: raw.column(label) for label in raw.names}
+        others = {label: column for label, column in columns.items() if label != "y" or "y" not in self.names}
         # A table that holds the response too cannot go by position, and a mapping never does.
-        return _Pair(others | {"x": columns if "y" in others else table}, view.index, view.units)
+        return _Pair(others | {"x": columns if "y" in view else table}, raw.index, raw.units)
 
     def _is_design(self, view: Table, is_mapping: bool) -> bool:
         """Tell whether a table's ``x`` is the design matrix, or one row of it, and not one of its columns."""
         if np.ndim(view.column("x")) == 2:
             return True
-        named = any(name in view for name in self.names if name not in ("x", "y") or len(self.names) == 1)
-        return not named and (is_mapping or len(self.names) == 1)
+        present = {name for name in self.names if name in view}
+        if len(present) == len(self.names) or present - {"x", "y"}:
+            return False
+        return is_mapping or len(self.names) == 1
 
     def read(self, table: Table, name: str) -> Array:
         if name != "x":
@@ -190,9 +192,9 @@ class Basis(_ArrayDesign):
             data = [data]
         return super().arrange(data, y, aliases)
 
-    def _from_table(self, table: Any) -> Any:
+    def _from_table(self, table: Any, aliases: Mapping[str, str]) -> Any:
         """Let a table with no column named x or y stand for ``x``, as it does in ``fit(table, y)``."""
-        view = Table(table, {})
+        view = Table(table, aliases)
         return table if isinstance(table, Mapping) or "x" in view or "y" in view else {"x": table}
 
     def read(self, table: Table, name: str) -> Array:

@@ -1,5 +1,6 @@
 """Refuse error bars that are not in the unit of what they are error bars of."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -8,6 +9,7 @@ import numpy as np
 from bayeslsq.design.base import Design
 from bayeslsq.design.noise import Noise
 from bayeslsq.errors import DataError
+from bayeslsq.kernels import Array
 
 _PREFIX = re.compile(r"^[pnµumcdkMG](?=.)")
 
@@ -19,7 +21,7 @@ def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> 
         return
     found, wanted = units[column], units.get(response)
     if design.log_rate and not noise.on_response:
-        if found == wanted or found == "%":
+        if found == "%" or (wanted and _stem(found) == _stem(wanted)):
             raise DataError(
                 f"The noise of a logarithm is a plain fraction, but {column!r} is in {found!r}. "
                 f"Give error bars on {response!r} as `response_sd`, and divide a percentage by 100."
@@ -36,15 +38,20 @@ def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> 
 
 
 def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) -> None:
-    """Refuse the error bars of T where the left side is ``T**2``."""
-    measured = [name for name in design.outputs if name in units]
-    for name in measured:
-        one, other = units[name], units[column]
-        if _stem(one) == _stem(other) and not (one == other and _keeps_unit(design, measured)):
+    """Refuse the error bars of T where the left side is ``T**2``, or is ``T - T0`` in another unit."""
+    found = units[column]
+    for unit in dict.fromkeys(units[name] for name in design.outputs if name in units):
+        alike = [name for name in design.outputs if units.get(name) == unit]
+        if _stem(unit) != _stem(found):
+            continue
+        together, alone = _rises(design, alike), _rises(design, alike[:1])
+        is_straight = abs(together[1] - together[0]) < 1e-6 * abs(together[0])
+        is_unconverted = unit != found and np.allclose(np.abs(alone), 0.1, rtol=1e-9, atol=0)
+        if is_unconverted or not is_straight:
             raise DataError(
-                f"The error bars {column!r} are in {other!r}, as if they were those of {name!r}, but the "
-                f"noise is that of the whole left side, {design.response!r}. Work out its sd in a column "
-                "of its own, such as 2*T*dT for T**2."
+                f"The error bars {column!r} are in {found!r} and {alike[0]!r} is in {unit!r}, but the noise "
+                f"is that of the whole left side, {design.response!r}. Work out its sd, in its unit, in a "
+                "column of its own: for T**2 that is 2*T*dT."
             )
 
 
@@ -52,12 +59,11 @@ def _stem(unit: str) -> str:
     return _PREFIX.sub("", unit)
 
 
-def _keeps_unit(design: Design, measured: list[str]) -> bool:
-    """Tell whether the left side is a straight line in the `measured` columns, as a difference is."""
-    steps = np.array([0.25, 0.5, 0.75])
-    columns = {
-        name: (steps if name in measured else np.ones(3)) / (at + 1) for at, name in enumerate(design.outputs)
-    }
+def _rises(design: Design, moved: list[str]) -> Array:
+    """Return how the left side rises over two equal steps of some columns, the first by 0.1 each time."""
+    # Unrelated values keep the terms from cancelling by chance.
+    columns = {name: np.full(3, math.cos(at + 0.5) ** 2) for at, name in enumerate(design.outputs)}
+    for at, name in enumerate(moved):
+        columns[name] = np.array([0.1, 0.2, 0.3]) * math.exp(-at)
     with np.errstate(all="ignore"):
-        first, second = np.diff(design.observed(columns))
-    return bool(abs(second - first) < 1e-3 * abs(first))
+        return np.diff(design.observed(columns))

@@ -11,7 +11,7 @@ import msgspec
 
 from bayeslsq import __version__
 from bayeslsq.design.arrays import Basis
-from bayeslsq.design.equation import Equation
+from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.errors import BayesLsqError, FileError, ModelError, UnsupportedError, require_kind
 from bayeslsq.files.atomic import write_atomically
 from bayeslsq.files.fingerprints import Source
@@ -45,6 +45,7 @@ class Document(Record):
     encoding: Any = None
     basis: BasisRecord | None = None
     sources: tuple[Source, ...] = ()
+    log_curve: bool = False
 
 
 class SavedFit(NamedTuple):
@@ -94,6 +95,7 @@ def write_fit(fit: SavedFit, path: str | os.PathLike[str]) -> None:
         state=state_of(fit.posterior),
         encoding=getattr(design, "encoding", None),
         sources=tuple(fit.sources),
+        log_curve=isinstance(design, LogCurve),
     )
     if isinstance(design, Basis):
         name = getattr(design.function, "__name__", type(design.function).__name__)
@@ -162,7 +164,7 @@ def _model(document: Document, basis: Any) -> Model:
     recipe = recipe_from(record)
     design: Any
     if record.equation is not None:
-        design = Equation(record.equation, document.coefficients)
+        design = (LogCurve if document.log_curve else Equation)(record.equation, document.coefficients)
     elif record.formula is not None:
         from bayeslsq.design.formula import Formula
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from scipy.linalg import lapack
@@ -66,6 +66,8 @@ class JointPrior:
     ----------
     blocks : list of Block
         Every coefficient is in exactly one.
+    stated : dict
+        `priors`, with each labelled one put in the order of its key.
     absolute, relative : Gaussian
         The normal priors in the coefficients' own units, and those in units of the noise.
     """
@@ -80,7 +82,11 @@ class JointPrior:
     ) -> None:
         self._steady = steady
         self.names, self.sigma, self.width = tuple(names), sigma, len(names)
-        self.blocks = _assign(self.names, priors, groups)
+        assigned = _assign(self.names, priors, groups)
+        self.blocks = list(assigned.values())
+        self.stated = {
+            key: assigned[key].prior if key in assigned else prior for key, prior in priors.items()
+        }
         self.flat = [at for block in self.blocks if isinstance(block.prior, Flat) for at in block.positions]
         self.absolute = _gather([(at, prior) for at, prior in self.blocks if isinstance(prior, _NORMAL)])
         self.relative = _gather(
@@ -168,45 +174,37 @@ def checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
                 f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
                 f"NoiseScaled(...) or GPrior(...), not {prior!r}.{hint}"
             )
-    pairs = [_by_labels(key, prior) for key, prior in checked.items()]
-    if len(dict(pairs)) < len(pairs):
-        raise ModelError("Two of the priors are labelled with the same coefficients. Remove one.")
-    return dict(pairs)
+    return checked
 
 
-def _by_labels(key: PriorKey, prior: Prior) -> tuple[PriorKey, Prior]:
-    """Make a key and a labelled `JointNormal` agree, so that from here on position is enough."""
-    inner = prior.prior if isinstance(prior, NoiseScaled) else prior
-    if not isinstance(inner, JointNormal) or not inner.labels:
-        return key, prior
-    if isinstance(key, str):
-        key = inner.labels
-    elif set(key).isdisjoint(inner.labels):  # The key gives the coefficients new names.
-        return key, _rewrapped(prior, JointNormal(inner.mean, inner.cov))
-    elif sorted(key) != sorted(inner.labels):
+def _aligned(prior: Prior, members: list[str], names: tuple[str, ...]) -> Prior:
+    """Put a labelled `JointNormal` in the order of the coefficients that it covers."""
+    if isinstance(prior, NoiseScaled) and isinstance(prior.prior, JointNormal):
+        return NoiseScaled(cast(JointNormal, _aligned(prior.prior, members, names)))
+    # Labels that are no coefficient's name say nothing of the order.
+    if not isinstance(prior, JointNormal) or set(prior.labels).isdisjoint(names):
+        return prior
+    if sorted(prior.labels) != sorted(members):
         raise ModelError(
-            f"The JointNormal for {listing(key)} is labelled {listing(inner.labels)}. Make them agree, or "
-            "pass plain arrays."
+            f"The JointNormal for {listing(members)} is labelled {listing(prior.labels)}. Make its key "
+            "and its labels agree, or pass plain arrays."
         )
-    return key, _rewrapped(prior, inner.ordered(key))
-
-
-def _rewrapped(prior: Prior, inner: JointNormal) -> Prior:
-    return NoiseScaled(inner) if isinstance(prior, NoiseScaled) else inner
+    return prior.ordered(tuple(members))
 
 
 def _assign(
     names: tuple[str, ...], priors: Mapping[PriorKey, Prior], groups: Mapping[str, Sequence[str]]
-) -> list[Block]:
+) -> dict[PriorKey, Block]:
     positions = {name: position for position, name in enumerate(names)}
     taken: set[str] = set()
-    blocks = []
+    blocks = {}
 
     def cover(members: list[str], prior: Prior, key: PriorKey) -> None:
         for name in members:
             if name in taken:
                 raise ModelError(f"The coefficient {name!r} has two priors. Remove one from `priors`.")
             taken.add(name)
+        prior = _aligned(prior, members, names)
         inner = prior.prior if isinstance(prior, NoiseScaled) else prior
         if isinstance(inner, JointNormal) and len(inner.mean) != len(members):
             raise ModelError(
@@ -214,7 +212,7 @@ def _assign(
                 f"{len(members)} coefficients ({listing(members)}). Use a tuple of names as its key."
             )
         if members:
-            blocks.append(Block(tuple(positions[name] for name in members), prior))
+            blocks[key] = Block(tuple(positions[name] for name in members), prior)
 
     def expand(name: str) -> Sequence[str]:
         if name in positions:

@@ -72,6 +72,10 @@ class JointNormal:
                 f"{owner}'s cov is {len(matrix)} by {len(matrix)}, so its mean needs {len(matrix)} "
                 f"values, but has shape {means.shape}."
             )
+        if labels and not _labels(mean) and np.ptp(means):
+            raise ModelError(
+                f"{owner}'s cov has labels, so the order of its mean is unclear. Label both or neither."
+            )
         object.__setattr__(self, "mean", tuple(means.tolist()))
         object.__setattr__(self, "cov", tuple(map(tuple, matrix.tolist())))
         object.__setattr__(self, "labels", labels)
@@ -79,7 +83,9 @@ class JointNormal:
     def ordered(self, names: tuple[str, ...]) -> "JointNormal":
         """Return this prior with its labelled coefficients in the order of `names`."""
         order = [self.labels.index(name) for name in names]
-        return JointNormal(np.array(self.mean)[order], np.array(self.cov)[np.ix_(order, order)])
+        prior = JointNormal(np.array(self.mean)[order], np.array(self.cov)[np.ix_(order, order)])
+        object.__setattr__(prior, "labels", names)
+        return prior
 
 
 def _labels(values: Any) -> tuple[str, ...]:

@@ -220,8 +220,10 @@ def _innovations(post: Posterior, data: Any) -> Array:
         sigma = post.solution.sigma.median()
         if not 1e-100 < sigma < math.inf:
             return np.empty(0)
-        stated = "response_sd" if model.reader.noise.on_response else "noise_sd"
-        model = type(model)(**model.arguments() | {stated: sigma})
+        on_response = model.reader.noise.on_response
+        model = model.replace(
+            noise_sd=None if on_response else sigma, response_sd=sigma if on_response else None
+        )
     return model.prior.track(data).recursive_residuals.to_numpy()
 
 

@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
+from bayeslsq.design.units import DATES, differ
 from bayeslsq.dynamics.base import Static, joined
 from bayeslsq.errors import BayesLsqError, ModelError, UnsupportedError
+from bayeslsq.inference.digest import Digest
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
@@ -25,11 +28,13 @@ def merge(*posteriors: Posterior) -> Posterior:
             )
     # A formula that has met no data has no encoding yet, and nothing to add.
     settled = [posterior for posterior in posteriors if posterior.model.names]
+    dropped = sum(posterior.dropped for posterior in posteriors)
     if not settled:
-        return posteriors[0]
+        return Posterior(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped))
     model = functools.reduce(_common_model, (posterior.model for posterior in settled))
+    _refuse_serial_dates(model, posteriors)
     digest = functools.reduce(joined, (posterior.digest for posterior in settled))
-    return Posterior(model, digest._replace(dropped=sum(posterior.dropped for posterior in posteriors)))
+    return Posterior(model, digest._replace(dropped=dropped))
 
 
 def _common_model(first: Model, second: Model) -> Model:
@@ -46,15 +51,27 @@ def _common_model(first: Model, second: Model) -> Model:
             raise ModelError(
                 f"These fits cannot be merged, because their models differ in their {aspect}. {remedy}"
             )
-    for name in first.units.keys() & second.units.keys():
-        if first.units[name] != second.units[name]:
+    units, others = first.reader.expected_units, second.reader.expected_units
+    for name, unit in units.items():
+        if differ(unit, others.get(name)):
             raise ModelError(
-                f"These fits cannot be merged: one has {name!r} in {first.units[name]!r} and another in "
-                f"{second.units[name]!r}. Convert the data and fit again."
+                f"These fits cannot be merged: one has {name!r} in {unit!r} and another in "
+                f"{others[name]!r}. Convert the data and fit again."
             )
-    if second.units.keys() <= first.units.keys():
+    if others.keys() <= units.keys() and second.units.keys() <= first.units.keys():
         return first
-    return first.with_reader(dataclasses.replace(first.reader, units={**first.units, **second.units}))
+    return first.with_reader(dataclasses.replace(first.reader, units={**others, **first.units}))
+
+
+def _refuse_serial_dates(model: Model, posteriors: Sequence[Posterior]) -> None:
+    """Refuse dates beside plain numbers, which may count in days."""
+    for name, unit in model.units.items():
+        if unit == DATES and any(part.n and name not in part.model.units for part in posteriors):
+            raise ModelError(
+                f"These fits cannot be merged: one has dates in {name!r}, and another may have plain "
+                "numbers. Write that column as dates and fit again. For dates in a Python table, give the "
+                f"model units={{{name!r}: {DATES!r}}}."
+            )
 
 
 def _aspects(model: Model) -> dict[str, Any]:

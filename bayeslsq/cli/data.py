@@ -1,7 +1,9 @@
-"""What the argument DATA stands for."""
+"""What the argument DATA stands for, and the option --at in its place."""
 
 from __future__ import annotations
 
+import csv
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayeslsq.errors import DataError, listing
 from bayeslsq.files.fingerprints import Ledger
 from bayeslsq.files.sources import STDIN, expand, name_of, naming
 from bayeslsq.model import Model
@@ -53,6 +56,37 @@ def read_whole(
     table = pd.concat([frame for frame in frames if len(frame)] or frames)
     table.attrs["units"] = {name: unit for frame in frames for name, unit in frame.attrs["units"].items()}
     return table
+
+
+def read_at(
+    at: dict[str, list[str]], model: Model, date_order: str | None, partial: bool = False
+) -> pd.DataFrame:
+    """Read --at by way of CSV, so that names, units, dates and categories mean what they do in a file.
+
+    If it is `partial`, it may leave inputs out.
+    """
+    from bayeslsq.files.reading.headings import best_positions
+    from bayeslsq.files.reading.request import request_for
+    from bayeslsq.files.tables import read
+
+    length = max(map(len, at.values()))
+    if any(len(values) not in (1, length) or not all(values) for values in at.values()):
+        raise click.UsageError("Each --at needs one value, or as many as the others have.")
+    wanted = request_for(model, True, (), {}).wanted or ()
+    positions = best_positions(wanted, list(at))
+    left_out = [
+        column.name for column in wanted if partial and column.required and not positions[column.name]
+    ]
+    cells = at | {name: ["NaN"] for name in left_out}
+    columns = (values * (length // len(values)) for values in cells.values())
+    file = io.StringIO()
+    file.name = "--at"
+    csv.writer(file).writerows([cells, *zip(*columns, strict=True)])
+    file.seek(0)
+    new = read(file, model, inputs_only=True, decimal=".", date_order=date_order)
+    if len(new.columns) < len(cells):
+        raise DataError(f"Of the names given with --at, the model reads only {listing(new.columns)}.")
+    return new.drop(columns=left_out)
 
 
 def blaming(paths: list[str]) -> AbstractContextManager[None]:

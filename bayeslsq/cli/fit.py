@@ -90,6 +90,8 @@ def fit(
     units, derived = changes.get("units", {}), wording.get("derived", {})
     if by:
         rows = read_whole(paths, model, reading | {"extra": list(by)}, ledger)
+        for name in by:
+            rows[name] = _spelt_alike(rows[name])
         with blaming(paths):
             if units:
                 _check_units(units, model.rows(rows)[0], by, is_saved=False)
@@ -122,6 +124,17 @@ def fit(
     _print_results(description, outcome, form)
     if outcome is not None and not outcome.passed:
         raise click.exceptions.Exit(FAILED_CHECK)
+
+
+def _spelt_alike(keys: pd.Series) -> pd.Series:
+    """Give labels that a formula takes for one level, such as 1 and 1.0, the shortest of their spellings."""
+    from bayeslsq.design.formula.levels import level_key
+
+    labels = sorted((key for key in keys.unique() if isinstance(key, str)), key=len, reverse=True)
+    shortest = {level_key(label): label for label in labels}
+    if len(shortest) == len(labels):
+        return keys
+    return keys.map({label: shortest[level_key(label)] for label in labels})
 
 
 def _are_small(paths: list[str]) -> bool:

@@ -7,16 +7,10 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
+from bayeslsq.cli.data import read_at
 from bayeslsq.cli.output import print_json
 from bayeslsq.cli.spelling import pairs, read_call, single
 from bayeslsq.report.text import terminal_safe
-
-
-def _number_or_label(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
 
 
 # Unknown options are let through so that a negative reading is not taken for one.
@@ -38,7 +32,7 @@ def _number_or_label(text: str) -> float | str:
     "--at",
     metavar="NAME=X",
     multiple=True,
-    callback=pairs(_number_or_label),
+    callback=pairs(lambda text: [text]),
     help="The value of another input. Repeatable.",
 )
 @click.option(
@@ -50,11 +44,23 @@ def _number_or_label(text: str) -> float | str:
     callback=single(read_call),
     help="A prior on x: 'Normal(0.5, sd=0.2)', or LOW,HIGH for a uniform one.",
 )
+@click.option(
+    "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For a date in --at that leaves it open."
+)
 @options.formats()
 @options.prob
-def invert(path: str, readings: Sequence[float], at: dict[str, Any], form: str, **choices: Any) -> None:
+def invert(
+    path: str,
+    readings: Sequence[float],
+    at: dict[str, list[str]],
+    date_order: str | None,
+    form: str,
+    **choices: Any,
+) -> None:
     """Find the input that gave a new reading Y. Several values are repeated readings of one unknown."""
-    result = bl.invert(bl.load(path), list(readings), at=at or None, **choices)
+    posterior = bl.load(path)
+    fixed = read_at(at, posterior.model, date_order, partial=True) if at else {}
+    result = bl.invert(posterior, list(readings), at={name: fixed[name] for name in fixed}, **choices)
     if form == "json":
         print_json(result.to_dict())
     else:

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from bayeslsq.cli.spelling import read_call, split
-from bayeslsq.errors import BayesLsqError, FileError, ModelError, suggestion
+from bayeslsq.errors import BayesLsqError, FileError, ModelError, listing, suggestion
 from bayeslsq.files.model_file import read_recipe
 from bayeslsq.files.records import CURVES, Recipe, model_from_recipe
 from bayeslsq.files.saved import SavedFit, read_fit
+from bayeslsq.inference.joint_prior import OTHERS, PriorKey
 from bayeslsq.model import Model
 
 _NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
@@ -41,14 +42,36 @@ def model_from(text: str, changes: dict[str, Any]) -> Model:
     if changes.keys() & _NOISE_KEYS:
         for key in _NOISE_KEYS:
             keywords.pop(key, None)
+    given = {_prior_key(name): prior for name, prior in changes.get("priors", {}).items()}
+    replaced = _names_in(given)
+    kept = [key for key in keywords.get("priors", {}) if not _names_in([key]) <= replaced]
     for key, value in changes.items():
         if key == "priors":
-            value = {_prior_key(name): prior for name, prior in value.items()}
-        keywords[key] = keywords.get(key, {}) | value if isinstance(value, dict) else value
-    return model_from_recipe(recipe)
+            both = keywords.get(key, {}) | given
+            keywords[key] = {names: both[names] for names in both if names in kept or names in given}
+        else:
+            keywords[key] = keywords.get(key, {}) | value if isinstance(value, dict) else value
+    model = model_from_recipe(recipe)
+    if OTHERS in given and kept and _names_in(model.priors).issuperset(model.names or _terms(model)):
+        raise ModelError(
+            f"--prior '*=...' is for coefficients that have no prior, and in {text!r} there are none. To "
+            f"replace the priors of {listing(kept)}, name each in a --prior."
+        )
+    return model
 
 
-def _prior_key(text: str) -> str | tuple[str, ...]:
+def _terms(model: Model) -> list[str]:
+    """Return the terms of a formula, which has no coefficients until it has met data."""
+    from bayeslsq.design.formula.statement import parse_formula
+
+    return [":".join(term) or "Intercept" for term in parse_formula(model.reader.design.text).terms]
+
+
+def _names_in(keys: Iterable[PriorKey]) -> set[str]:
+    return {name for key in keys for name in ([key] if isinstance(key, str) else key)}
+
+
+def _prior_key(text: str) -> PriorKey:
     names = [name.removeprefix("`").removesuffix("`") for name in split(text)]
     return names[0] if len(names) == 1 else tuple(names)
 

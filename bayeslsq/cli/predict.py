@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +9,9 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.data import blaming, paths_from, read_whole
+from bayeslsq.cli.data import blaming, paths_from, read_at, read_whole
 from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.cli.spelling import pairs, split
-from bayeslsq.errors import listing
 from bayeslsq.inference.marginals import Marginal
 from bayeslsq.report.digits import percent
 from bayeslsq.report.text import terminal_safe
@@ -68,7 +65,10 @@ def predict(
         raise click.UsageError("Give DATA or --at, but not both.")
     posterior = bl.load(path)
     model, paths = posterior.model, [] if at else paths_from(data)
-    new = _read_at(at, model, reading) if at else read_whole(paths, model, reading | {"inputs_only": True})
+    if at:
+        new = read_at(at, model, reading.get("date_order"))
+    else:
+        new = read_whole(paths, model, reading | {"inputs_only": True})
     with blaming(paths):
         prediction = posterior.predict(new, noise_sd=noise_sd, x_sd=x_sd or None)
     summary: Any = prediction.summary(prob)
@@ -92,22 +92,6 @@ def predict(
         records = {part: table.to_dict("index") for part, table in {"inputs": new, **tables}.items()}
         rows = [{part: records[part][line] for part in records} for line in new.index]
         print_json({"response": response, "unit": unit, "prob": prob, "predictions": rows})
-
-
-def _read_at(at: dict[str, list[str]], model: bl.Model, reading: dict[str, Any]) -> pd.DataFrame:
-    """Read --at by way of CSV, so that names, units, dates and categories mean what they do in a file."""
-    length = max(map(len, at.values()))
-    if any(len(values) not in (1, length) or not all(values) for values in at.values()):
-        raise click.UsageError("Each --at needs one value, or as many as the others have.")
-    columns = (values * (length // len(values)) for values in at.values())
-    file = io.StringIO()
-    file.name = "--at"
-    csv.writer(file).writerows([at, *zip(*columns, strict=True)])
-    file.seek(0)
-    new = bl.read(file, model, inputs_only=True, decimal=".", date_order=reading.get("date_order"))
-    if len(new.columns) < len(at):
-        raise bl.DataError(f"Of the names given with --at, the model reads only {listing(new.columns)}.")
-    return new
 
 
 def _exported(table: pd.DataFrame, marginal: Marginal) -> pd.DataFrame:

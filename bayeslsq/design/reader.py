@@ -15,6 +15,7 @@ from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
+from bayeslsq.design.units import differ, is_uncertainty, is_unit, split_unit, without_remarks
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
@@ -51,6 +52,16 @@ class Reader:
     @cached_property
     def _value_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.design.inputs + self.design.outputs + self.noise.columns))
+
+    @cached_property
+    def expected_units(self) -> Mapping[str, str]:
+        """The units that data must have: `units`, and the common ones in the headings of `columns`."""
+        in_headings = {}
+        for name, heading in self.aliases.items():
+            unit = without_remarks(split_unit(heading)[1])
+            if unit and is_unit(unit) and not is_uncertainty(heading, (*self.names, *self.aliases.values())):
+                in_headings[name] = unit
+        return {**in_headings, **self.units}
 
     @property
     def _clock(self) -> str:
@@ -149,13 +160,13 @@ class Reader:
             return units
         for name in self.names + self.design.parts:
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
-            if unit and name not in units:
-                units = {**units, name: unit}
-            elif unit and unit != units[name]:
+            if differ(unit, expected := self.expected_units.get(name)):
                 raise DataError(
                     f"These data give {name!r} in {unit!r}, but the model or its earlier data give it in "
-                    f"{units[name]!r}. Convert the values, and the column's heading with them."
+                    f"{expected!r}. Convert the values, and the column's heading with them."
                 )
+            if unit and name not in units:
+                units = {**units, name: unit}
         check_error_bars(design, self.noise, units)
         return units
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayeslsq.design.units import DATES, is_unit
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import dates, labels, numerals
 from bayeslsq.files.reading.cells import MISSING, PADDING, AmbiguityError, Cells, matching, quoted
 from bayeslsq.files.reading.headings import Found
 from bayeslsq.files.reading.request import Kind, Request, option
-from bayeslsq.files.reading.units import DATES, is_unit
 
 
 class Column:

@@ -6,19 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from bayeslsq.errors import DataError, listing, suggestion
-from bayeslsq.files.reading.request import Wanted
-from bayeslsq.files.reading.units import (
+from bayeslsq.design.units import (
     DATES,
     differ,
+    is_uncertainty,
     is_unit,
     split_unit,
     unbracketed,
     unit_key,
     without_remarks,
 )
-
-_UNCERTAINTIES = ("u", "σ", "δ", "Δ", "sd", "err")
+from bayeslsq.errors import DataError, listing, suggestion
+from bayeslsq.files.reading.request import Wanted
 
 
 class Found(NamedTuple):
@@ -39,7 +38,7 @@ def match(wanted: Sequence[Wanted] | None, headings: Sequence[str], units: Seque
             case [position]:
                 heading = headings[position]
                 below = unbracketed(units[position]).strip("-–") if position < len(units) else ""
-                unit = _unit(column, heading, below, _is_uncertainty(heading, headings))
+                unit = _unit(column, heading, below, is_uncertainty(heading, headings))
                 found.append(Found(column, position, heading, unit))
             case []:
                 if column.required:
@@ -95,17 +94,11 @@ def _all_columns(headings: Sequence[str]) -> list[Wanted]:
     ]
 
 
-def _is_uncertainty(heading: str, headings: Sequence[str]) -> bool:
-    """Tell whether the brackets name another column: beside "T (s)", "u(T)" is not in teslas."""
-    stem, inside = split_unit(heading)
-    return stem in _UNCERTAINTIES and any(split_unit(other)[0] == inside for other in headings)
-
-
-def _unit(column: Wanted, heading: str, below: str, is_uncertainty: bool) -> str | None:
+def _unit(column: Wanted, heading: str, below: str, names_column: bool) -> str | None:
     """Return a column's unit in the model's spelling, once sure that the file and the model agree."""
     if column.unit == DATES:  # Its cells will show whether it agrees.
         return DATES
-    stated, beside = (None, None) if is_uncertainty else _units_in(column, heading, below)
+    stated, beside = (None, None) if names_column else _units_in(column, heading, below)
     if differ(beside, below):
         raise DataError(f"The heading {heading!r} has the unit {below!r} below it. Correct one of the two.")
     for expected in (stated, without_remarks(column.unit)):

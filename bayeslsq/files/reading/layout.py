@@ -6,8 +6,9 @@ from typing import NoReturn
 
 import pyarrow as pa
 
+from bayeslsq.design import units
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading import headings, units
+from bayeslsq.files.reading import headings
 from bayeslsq.files.reading.blocks import Block
 from bayeslsq.files.reading.cells import MISSING, quoted
 from bayeslsq.files.reading.columns import Column

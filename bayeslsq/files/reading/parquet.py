@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bayeslsq.design.formula.levels import plain_level
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading import headings, stream
 from bayeslsq.files.reading.blocks import Block, OpenTable
@@ -49,6 +50,9 @@ def _cells(array: pa.Array, column: Column) -> pa.Array:
             return array.cast(pa.timestamp(getattr(kind, "unit", "us")))
         if pa.types.is_duration(kind):
             return array
+    if pa.types.is_timestamp(kind):  # Arrow's own text would add a midnight and six zeros to a date.
+        moments = array.dictionary_encode()
+        array = pa.array(map(plain_level, moments.dictionary.to_pylist()), pa.string()).take(moments.indices)
     if pa.types.is_floating(kind):
         array = pc.if_else(pc.is_nan(array), None, array)
     try:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
+from bayeslsq.design import units
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading import headings, units
+from bayeslsq.files.reading import headings
 from bayeslsq.files.reading.request import Request, option
 from bayeslsq.files.reading.row import Row, is_value
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 #: The unit of a column of dates.
 DATES = "s since 1970"
@@ -34,6 +35,7 @@ _FUNCTION = re.compile(
 _TOLERANCE = re.compile(r" ?(?:±|\+/?-) ?[\d.,]+(?:[eE][-+]?\d+)? ?")
 _CASED_PREFIX = re.compile(r"((?<![^\W\d])[mMpP](?=[^\W\d]))")
 _FULL_WIDTH = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
+_UNCERTAINTIES = ("u", "σ", "δ", "Δ", "sd", "err")
 #: The patterns above take long over a longer text.
 _LONGEST_HEADING = 200
 
@@ -57,6 +59,12 @@ def split_unit(heading: str) -> tuple[str, str | None]:
     return (stem, unit) if stem and is_unit(unit) else (heading, None)
 
 
+def is_uncertainty(heading: str, headings: Iterable[str]) -> bool:
+    """Tell whether the brackets name another column: beside "T (s)", "u(T)" is not in teslas."""
+    stem, inside = split_unit(heading)
+    return stem in _UNCERTAINTIES and any(split_unit(other)[0] == inside for other in headings)
+
+
 def unbracketed(text: str) -> str:
     """Take off the brackets around a unit that stands alone."""
     stem, unit = split_unit(text)
@@ -78,7 +86,7 @@ def unit_key(unit: str) -> str:
 
 def differ(one: str | None, other: str | None) -> bool:
     """Tell whether two units are both given, and are not one unit."""
-    return bool(one and other and unit_key(one) != unit_key(other))
+    return bool(one and other and one != other and unit_key(one) != unit_key(other))
 
 
 def _split_bracketed(stem: str, inside: str) -> tuple[str, str | None]:

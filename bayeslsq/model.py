@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS, Design
 from bayeslsq.design.equation import Equation, LogCurve
-from bayeslsq.design.error_bars import check_error_bars
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
@@ -265,7 +264,6 @@ class Model:
         reader = self._reader
         design, noise = reader.design, reader.noise
         reader.check_aliases()
-        check_error_bars(design, noise, reader.units)
         if noise.on_response and not design.log_rate:
             raise ModelError(
                 "`response_sd` is for a left side such as log(y). For this model use `noise_sd`, which is "

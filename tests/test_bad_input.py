@@ -99,7 +99,7 @@ CASES = [
     (lambda: MATRIX.fit(np.ones((40_000, 2)), np.append(np.ones(39_999), np.inf)), "row 40000"),
     (lambda: MATRIX.fit(np.eye(2), [1, 2]).update([1.0, 2.0], np.nan), "'y' is missing"),
     (lambda: MATRIX.fit(pd.DataFrame(np.eye(2)), pd.Series([1, 2], [1, 0])), "different indexes"),
-    (lambda: line(columns={"x": "t", "y": "x"}), "also the model's name for another column"),
+    (lambda: line(columns={"x": "y", "y": "x"}).fit(LINE), "also the model's name for another column"),
     (lambda: line().fit(LINE).sample(5, rng="a"), "`rng` must be a whole number"),
     (lambda: MATRIX.fit({"x": pd.DataFrame(np.eye(2)), "y": pd.Series([1, 2], [1, 0])}), "different indexes"),
     (lambda: bl.Model.from_basis(lambda x: [x], ["a", "b"]).fit([1, 2], [1, 2]), "must return 2 numbers"),

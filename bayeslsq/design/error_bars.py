@@ -8,10 +8,11 @@ import numpy as np
 
 from bayeslsq.design.base import Design
 from bayeslsq.design.noise import Noise
+from bayeslsq.design.units import differ, unit_key
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 
-_PREFIX = re.compile(r"^[pnµumcdkMG](?=.)")
+_PREFIX = re.compile(r"^[pnumcdkMg](?=.)")
 
 
 def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> None:
@@ -27,7 +28,7 @@ def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> 
                 f"Give error bars on {response!r} as `response_sd`, and divide a percentage by 100."
             )
     # A difference of one kelvin is one degree Celsius.
-    elif found != wanted and (wanted or found == "%") and {found, wanted} != {"K", "°C"}:
+    elif (differ(found, wanted) if wanted else found == "%") and {found, wanted} != {"K", "°C"}:
         other = f"in {wanted!r}" if wanted else "not"
         raise DataError(
             f"The error bars {column!r} are in {found!r}, but {response!r} is {other}. "
@@ -46,7 +47,7 @@ def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) 
             continue
         together, alone = _rises(design, alike), _rises(design, alike[:1])
         is_straight = abs(together[1] - together[0]) < 1e-6 * abs(together[0])
-        is_unconverted = unit != found and np.allclose(np.abs(alone), 0.1, rtol=1e-9, atol=0)
+        is_unconverted = differ(unit, found) and np.allclose(np.abs(alone), 0.1, rtol=1e-9, atol=0)
         if is_unconverted or not is_straight:
             raise DataError(
                 f"The error bars {column!r} are in {found!r} and {alike[0]!r} is in {unit!r}, but the noise "
@@ -56,7 +57,7 @@ def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) 
 
 
 def _stem(unit: str) -> str:
-    return _PREFIX.sub("", unit)
+    return _PREFIX.sub("", unit_key(unit))
 
 
 def _rises(design: Design, moved: list[str]) -> Array:

@@ -69,18 +69,12 @@ class Reader:
         return f"{self.time} (as time)" if self.time in self._value_names else str(self.time)
 
     def check_aliases(self) -> None:
-        """Refuse a `columns` argument that does not suit the design, or that could be read in two ways."""
-        for name, heading in self.aliases.items():
+        """Refuse a `columns` argument that names what the model does not read."""
+        for name in self.aliases:
             if name not in (*self.names, *self.design.parts):
                 raise ModelError(
                     f"`columns` names {name!r}, but the model reads {listing(self.names)}."
                     f"{suggestion(name, self.names)} Write it as {{name in the model: heading in the data}}."
-                )
-            # A table may go by the headings or by the model's names, so no label may mean one in each.
-            if self.aliases.get(heading, heading) != heading:
-                raise ModelError(
-                    f"`columns` reads {name!r} from the heading {heading!r}, which is also the model's "
-                    "name for another column. Write the model with the headings, or rename that one."
                 )
 
     def screened(self, data: Any, y: Any = None, trusting: bool = False) -> Screened:
@@ -89,7 +83,7 @@ class Reader:
         With `trusting`, the design's exposed columns are not searched for bad values, which would cost
         half as much as the fit. They then show in the triangle, and the caller must `check_trusted`.
         """
-        table = Table(self.design.arrange(data, y, self.aliases), self.aliases)
+        table = self._table(data, y)
         values = {name: self._column(table, name) for name in self._value_names}
         if self.time:
             values[self._clock] = table.times(self.time)
@@ -129,13 +123,15 @@ class Reader:
 
     def read_new(self, data: Any) -> NewRows:
         """Return the rows at which to predict."""
-        table = Table(self.design.arrange(data, None, self.aliases), self.aliases)
+        table = self._table(data, None)
         optional = [name for name in (self.noise.sd_column, self.noise.weights) if name and name in table]
         columns = Screened(
             table, {name: self._column(table, name) for name in (*self.design.inputs, *optional)}
         )
         columns.screen(False, " A prediction needs every input: correct or remove that row.")
-        self._merged_units(table, self.design)
+        units = self._merged_units(table)
+        if self.noise.sd_column in optional:
+            check_error_bars(self.design, self.noise, units)
         design, offset = self._predictors(columns)
         noise: Any = self._row_noise(columns, zero_weight=np.inf)
         if self.noise.cov is not None or (self.noise.sd_column and self.noise.sd_column not in optional):
@@ -144,21 +140,29 @@ class Reader:
             noise = 1.0
         return NewRows(design, 0.0 if offset is None else offset, noise, table.index, columns.values)
 
+    def _table(self, data: Any, y: Any) -> Table:
+        for name, heading in self.aliases.items():
+            # A table may go by the headings or by the model's names, so no label may mean one in each.
+            if self.aliases.get(heading, heading) != heading:
+                raise ModelError(
+                    f"`columns` reads {name!r} from the heading {heading!r}, which is also the model's "
+                    "name for another column. Write the model with the headings, or rename that one."
+                )
+        return Table(self.design.arrange(data, y, self.aliases), self.aliases)
+
     def _column(self, table: Table, name: str) -> Array:
         return read_vector(table, name) if name in self.noise.columns else self.design.read(table, name)
 
     def _settled(self, columns: Screened) -> "Reader":
-        design = self.design.settled(columns.values)
-        units = self._merged_units(columns.table, design)
+        design, units = self.design.settled(columns.values), self._merged_units(columns.table)
+        check_error_bars(design, self.noise, units)
         if design is self.design and units is self.units:
             return self
         return dataclasses.replace(self, design=design, units=units)
 
-    def _merged_units(self, table: Table, design: Design) -> Mapping[str, str]:
+    def _merged_units(self, table: Table) -> Mapping[str, str]:
         units = self.units
-        if not table.units:
-            return units
-        for name in self.names + self.design.parts:
+        for name in self.names + self.design.parts if table.units else ():
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
             if differ(unit, expected := self.expected_units.get(name)):
                 raise DataError(
@@ -167,7 +171,6 @@ class Reader:
                 )
             if unit and name not in units:
                 units = {**units, name: unit}
-        check_error_bars(design, self.noise, units)
         return units
 
     def _predictors(self, columns: Screened) -> tuple[Array, Any]:

@@ -299,3 +299,11 @@ def test_studies_keep_the_names_and_the_constant_term(tmp_path):
     curve = bl.load(tmp_path / "fit.json").predict({"x": [[0.0]], "constant term": 100}).curve
     assert curve.mean() == pytest.approx([100])
     assert "constant term" in str(bl.describe(post, post.data))
+
+
+def test_an_imported_posterior_can_be_tracked():
+    x = np.arange(5.0)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b", 0, 5) * x, 1, observed=2 * x)
+    history = bl.from_pymc(model).track(np.ones((3, 1)), np.ones(3))
+    assert history.posterior.mean["b"] == approx((2 * x @ x + 3) / (x @ x + 3 + 1 / 25))

@@ -306,4 +306,4 @@ def test_an_imported_posterior_can_be_tracked():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("b", 0, 5) * x, 1, observed=2 * x)
     history = bl.from_pymc(model).track(np.ones((3, 1)), np.ones(3))
-    assert history.posterior.mean["b"] == approx((2 * x @ x + 3) / (x @ x + 3 + 1 / 25))
+    assert history.posterior.mean["b"] == pytest.approx((2 * x @ x + 3) / (x @ x + 3 + 1 / 25))

@@ -117,10 +117,19 @@ def _log_curve(
         y,
         priors,
         {"response_sd": noise_sd, "noise_sd": log_noise_sd, **options},
+        LogCurve,
     )
 
 
-def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, options: dict[str, Any]) -> Model:
+def _curve(
+    template: str,
+    names: list[str],
+    x: str,
+    y: str,
+    priors: Priors,
+    options: dict[str, Any],
+    kind: type[Equation] = Equation,
+) -> Model:
     for argument, column in (("x", x), ("y", y)):
         if not isinstance(column, str) or not column or "`" in column:
             raise ModelError(
@@ -131,5 +140,4 @@ def _curve(template: str, names: list[str], x: str, y: str, priors: Priors, opti
                 f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. "
                 f"Leave `x` and `y` out, and pass columns={{{argument!r}: {column!r}}} instead."
             )
-    kind = LogCurve if template.startswith("log(") else Equation
     return Model(kind(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.design.keys import group_codes, position_of
-from bayeslsq.design.table import Table
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing, require_kind
 from bayeslsq.inference.closed_form import noise_estimate
@@ -53,8 +52,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
     if not model.names:
         raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
     reader, length = model.reader, len(rows.target) + rows.dropped
-    table = Table(reader.design.arrange(data, None, reader.aliases), reader.aliases)
-    codes, keys = group_codes(table, by, length, reader.drops_missing)
+    codes, keys = group_codes(reader.table(data), by, length, reader.drops_missing)
     if (needed := 8 * len(keys) * (len(model.names) + 1) ** 2) > _LARGEST_STACK_BYTES:
         raise ModelError(
             f"{len(keys):,} groups of {len(model.names):,} coefficients need {needed / 1e9:,.0f} GB, and the "

@@ -325,8 +325,6 @@ class Posterior:
     ) -> tuple[Posterior, Rows]:
         """Return this posterior under the model as the data settle it, and their uncorrelated rows."""
         model, rows = self._model.rows(data, y, noise_cov, trusting)
-        if model is self._model and type(self) is Posterior:  # New rows outdate what a subclass adds.
-            return self, rows.independent()
         digest = self._digest if self._model.names else model.prior._digest._replace(dropped=self.dropped)
         return Posterior(model, digest), rows.independent()
 

@@ -133,6 +133,6 @@ def _checked_sd(values: Any, rows: NewRows, argument: str) -> Array:
 
 def require_determined(posterior: Posterior, design: Array) -> None:
     """Refuse rows of a design whose fitted values the data and priors leave open."""
-    nulls, wear = posterior.solution.nulls, posterior.model.joint_prior.wear(posterior.effective_n)
-    if len(nulls) and not is_determined(design, nulls, wear).all():
+    nulls, prior = posterior.solution.nulls, posterior.model.joint_prior
+    if len(nulls) and not is_determined(design, nulls, prior.wear(posterior.effective_n)).all():
         raise NotIdentifiedError(np.array(posterior.model.names, dtype=object)[nulls.any(axis=0)])

@@ -42,9 +42,9 @@ def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) 
     """Refuse the error bars of T where the left side is ``T**2``, or is ``T - T0`` in another unit."""
     found = units[column]
     for unit in dict.fromkeys(units[name] for name in design.outputs if name in units):
-        alike = [name for name in design.outputs if units.get(name) == unit]
         if _stem(unit) != _stem(found):
             continue
+        alike = [name for name in design.outputs if units.get(name) == unit]
         together, alone = _rises(design, alike), _rises(design, alike[:1])
         is_straight = abs(together[1] - together[0]) < 1e-6 * abs(together[0])
         is_unconverted = differ(unit, found) and np.allclose(np.abs(alone), 0.1, rtol=1e-9, atol=0)

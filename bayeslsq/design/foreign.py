@@ -44,6 +44,34 @@ def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and not type(value).__module__.startswith("xarray")
 
 
+def stated_levels(column: Any) -> Any:
+    """Return the levels that a pandas Categorical or a Polars Enum lists, or None for any other column."""
+    dtype = getattr(column, "dtype", None)
+    # The `categories` of a Polars Categorical are a pool that many columns share.
+    return None if type(dtype).__name__ == "Categorical" else getattr(dtype, "categories", None)
+
+
+def is_categorical(column: Any) -> bool:
+    """Tell whether a column's type, in pandas, Polars or Arrow, says that it holds categories."""
+    dtype = getattr(column, "dtype", np.dtype(object))
+    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(
+        ("categor", "enum", "dictionary")
+    )
+
+
+def with_gaps(column: Any) -> Array | None:
+    """Return a column as objects, with None for what is missing, if a plain conversion would spoil it.
+
+    That drops a mask, fills the gaps of an Arrow dictionary with a label, and rounds long whole numbers.
+    """
+    if isinstance(column, np.ma.MaskedArray):
+        return np.array(column.tolist(), dtype=object)
+    if not (hasattr(type(column), "null_count") and hasattr(column, "dtype") and column.null_count()):
+        return None
+    is_long = column.dtype.is_integer() and (column.abs().max() or 0) >= 2**53
+    return np.array(column.to_list(), dtype=object) if is_long or is_categorical(column) else None
+
+
 def as_array(column: Any, name: str) -> Array:
     """Return a column as a NumPy array, with dates of any kind as ``datetime64`` in UTC."""
     if hasattr(type(column), "toarray"):

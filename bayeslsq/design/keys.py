@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslsq.design.formula.labels import stated_levels, with_gaps
+from bayeslsq.design.foreign import stated_levels, with_gaps
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array

@@ -77,13 +77,24 @@ class Reader:
                     f"{suggestion(name, self.names)} Write it as {{name in the model: heading in the data}}."
                 )
 
+    def table(self, data: Any, y: Any = None) -> Table:
+        """Return the arguments of `fit` as one table, under the model's names."""
+        for name, heading in self.aliases.items():
+            # A table may go by the headings or by the model's names, so no label may mean one in each.
+            if self.aliases.get(heading, heading) != heading:
+                raise ModelError(
+                    f"`columns` reads {name!r} from the heading {heading!r}, which is also the model's "
+                    "name for another column. Write the model with the headings, or rename that one."
+                )
+        return Table(self.design.arrange(data, y, self.aliases), self.aliases)
+
     def screened(self, data: Any, y: Any = None, trusting: bool = False) -> Screened:
         """Return the columns that a fit reads, with bad rows refused or dropped.
 
         With `trusting`, the design's exposed columns are not searched for bad values, which would cost
         half as much as the fit. They then show in the triangle, and the caller must `check_trusted`.
         """
-        table = self._table(data, y)
+        table = self.table(data, y)
         values = {name: self._column(table, name) for name in self._value_names}
         if self.time:
             values[self._clock] = table.times(self.time)
@@ -123,7 +134,7 @@ class Reader:
 
     def read_new(self, data: Any) -> NewRows:
         """Return the rows at which to predict."""
-        table = self._table(data, None)
+        table = self.table(data)
         optional = [name for name in (self.noise.sd_column, self.noise.weights) if name and name in table]
         columns = Screened(
             table, {name: self._column(table, name) for name in (*self.design.inputs, *optional)}
@@ -140,16 +151,6 @@ class Reader:
             noise = 1.0
         return NewRows(design, 0.0 if offset is None else offset, noise, table.index, columns.values)
 
-    def _table(self, data: Any, y: Any) -> Table:
-        for name, heading in self.aliases.items():
-            # A table may go by the headings or by the model's names, so no label may mean one in each.
-            if self.aliases.get(heading, heading) != heading:
-                raise ModelError(
-                    f"`columns` reads {name!r} from the heading {heading!r}, which is also the model's "
-                    "name for another column. Write the model with the headings, or rename that one."
-                )
-        return Table(self.design.arrange(data, y, self.aliases), self.aliases)
-
     def _column(self, table: Table, name: str) -> Array:
         return read_vector(table, name) if name in self.noise.columns else self.design.read(table, name)
 
@@ -162,7 +163,9 @@ class Reader:
 
     def _merged_units(self, table: Table) -> Mapping[str, str]:
         units = self.units
-        for name in self.names + self.design.parts if table.units else ():
+        if not table.units:
+            return units
+        for name in self.names + self.design.parts:
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
             if differ(unit, expected := self.expected_units.get(name)):
                 raise DataError(

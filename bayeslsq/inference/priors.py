@@ -62,8 +62,9 @@ class JointNormal:
     labels: tuple[str, ...] = field(compare=False, repr=False)
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
-        owner, labels = type(self).__name__, _labels(mean) or _labels(cov)
-        if _labels(cov):
+        owner, mean_labels, cov_labels = type(self).__name__, _labels(mean), _labels(cov)
+        labels = mean_labels or cov_labels
+        if cov_labels:
             cov = _in_order(cov, labels)
         matrix = covariance_matrix(cov, f"{owner}'s cov")
         means = finite_array(mean, f"{owner}'s mean")
@@ -72,7 +73,7 @@ class JointNormal:
                 f"{owner}'s cov is {len(matrix)} by {len(matrix)}, so its mean needs {len(matrix)} "
                 f"values, but has shape {means.shape}."
             )
-        if labels and not _labels(mean) and np.ptp(means):
+        if cov_labels and not mean_labels and np.ptp(means):
             raise ModelError(
                 f"{owner}'s cov has labels, so the order of its mean is unclear. Label both or neither."
             )

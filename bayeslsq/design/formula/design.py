@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
+from bayeslsq.design.foreign import is_categorical, stated_levels
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
-from bayeslsq.design.formula.labels import is_categorical, read_labels, stated_levels
+from bayeslsq.design.formula.labels import read_labels
 from bayeslsq.design.formula.layout import Layout
 from bayeslsq.design.formula.levels import Seen, level_key, plain_level, sort_key
 from bayeslsq.design.formula.one_row import OneRow

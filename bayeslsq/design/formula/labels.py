@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import read_vector
-from bayeslsq.design.foreign import as_array
+from bayeslsq.design.foreign import as_array, is_categorical, stated_levels, with_gaps
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -44,34 +44,6 @@ def coded(codes: Array, labels: Any, is_stated: bool = False, table: Table | Non
     if table is not None:
         column.locate = lambda code: table.row_name(int(np.argmax(codes == code)))
     return column
-
-
-def stated_levels(column: Any) -> Any:
-    """Return the levels that a pandas Categorical or a Polars Enum lists, or None for any other column."""
-    dtype = getattr(column, "dtype", None)
-    # The `categories` of a Polars Categorical are a pool that many columns share.
-    return None if type(dtype).__name__ == "Categorical" else getattr(dtype, "categories", None)
-
-
-def is_categorical(column: Any) -> bool:
-    """Tell whether a column's type, in pandas, Polars or Arrow, says that it holds categories."""
-    dtype = getattr(column, "dtype", np.dtype(object))
-    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(
-        ("categor", "enum", "dictionary")
-    )
-
-
-def with_gaps(column: Any) -> Array | None:
-    """Return a column as objects, with None for what is missing, if a plain conversion would spoil it.
-
-    That drops a mask, fills the gaps of an Arrow dictionary with a label, and rounds long whole numbers.
-    """
-    if isinstance(column, np.ma.MaskedArray):
-        return np.array(column.tolist(), dtype=object)
-    if not (hasattr(type(column), "null_count") and hasattr(column, "dtype") and column.null_count()):
-        return None
-    is_long = column.dtype.is_integer() and (column.abs().max() or 0) >= 2**53
-    return np.array(column.to_list(), dtype=object) if is_long or is_categorical(column) else None
 
 
 def read_labels(table: Table, name: str, is_category: bool) -> Array:

@@ -1,9 +1,10 @@
 """The errors that bayeslsq raises. Each message gives the cause and the remedy."""
 
 import importlib
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 _MOST_NAMES_SHOWN = 12
 _HINTS = {
@@ -13,8 +14,40 @@ _HINTS = {
 }
 
 
+class Remedy(NamedTuple):
+    """A part of a message that is worded in one way for Python, and in another for the command line."""
+
+    python: str
+    command_line: str
+
+    def __str__(self) -> str:
+        return self.python
+
+
+def option(name: str, value: object = None) -> Remedy:
+    """Name a keyword argument that is also an option: ``missing='drop'``, or ``--missing drop``."""
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return Remedy(f"`{name}`", flag)
+    if value is True:
+        return Remedy(f"{name}=True", flag)
+    typed = shlex.quote(str(value))
+    return Remedy(f"{name}={value!r}", f"{flag}{'=' if typed.startswith('-') else ' '}{typed}")
+
+
 class BayesLsqError(ValueError):
-    """Base class of every error that bad input causes."""
+    """Base class of every error that bad input causes.
+
+    Its arguments are the parts of its message, in order: text, a `Remedy`, or another error.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+    @property
+    def command_line(self) -> str:
+        """The message for a user of the command line, with options in place of Python's arguments."""
+        return "".join(getattr(part, "command_line", str(part)) for part in self.args)
 
 
 class ModelError(BayesLsqError):
@@ -52,6 +85,11 @@ class NotIdentifiedError(BayesLsqError):
             "or a column is zero or a combination of others. Add rows in which the inputs vary, remove "
             "a redundant term, or give a Normal prior of realistic width."
         )
+
+    @property
+    def command_line(self) -> str:
+        """The same message, which names no argument."""
+        return str(self)
 
 
 class FileError(BayesLsqError):

@@ -58,7 +58,7 @@ def _explained(error: Any, ctx: click.Context) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer coefficients, or leave out --check, --report and --by."
     offered = {name for option in main.commands[str(ctx.invoked_subcommand)].params for name in option.opts}
-    message = str(error)
+    message = getattr(error, "command_line", str(error))
     flags = {
         option for words, option in _OPTIONS.items() if words in message and option.split()[0] in offered
     }

@@ -27,8 +27,9 @@ def expand(paths: Any) -> list[Any]:
 
 
 def is_file(source: Any) -> bool:
-    """Tell whether a source can be opened again, as a pipe cannot."""
-    return isinstance(source, str | os.PathLike) and source != STDIN and os.path.isfile(source)
+    """Tell whether a source is a file or a folder, which can be opened again as a pipe cannot."""
+    is_path = isinstance(source, str | os.PathLike) and source != STDIN
+    return is_path and (os.path.isfile(source) or os.path.isdir(source))
 
 
 def name_of(source: Any) -> str:
@@ -52,7 +53,7 @@ def naming(place: str) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"{place}: {error}") from None
+        raise DataError(f"{place}: ", error) from None
 
 
 def _matches(path: Any) -> list[Any]:

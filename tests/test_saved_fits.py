@@ -157,7 +157,7 @@ def test_one_changed_digit_is_refused_but_new_spacing_is_not(path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "bayeslsq fit", "version": 2, "novel": 1}', "version 2 .* Upgrade"),
+        ('{"format": "bayeslsq fit", "version": 3, "novel": 1}', "version 3 .* Upgrade"),
         ('{"n": 5}', "not a saved fit"),
         ("[]", "not a saved fit"),
         ("x,y\n1,2\n", "not a saved fit"),

@@ -23,7 +23,7 @@ from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
 FORMAT = "bayeslsq fit"
-VERSION = 1
+VERSION = 2
 
 
 class BasisRecord(Record):

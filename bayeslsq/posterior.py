@@ -47,10 +47,14 @@ class Posterior:
     It keeps no rows, only a triangle whose size depends on the number of coefficients.
     """
 
-    __slots__ = ("_digest", "_model", "_solution", "_stack")
+    __slots__ = ("_digest", "_model", "_solution", "_sources", "_stack")
 
-    def __init__(self, model: Model, digest: Digest, stack: Array | None = None) -> None:
+    def __init__(
+        self, model: Model, digest: Digest, stack: Array | None = None, sources: tuple[Any, ...] = ()
+    ) -> None:
         self._model, self._digest, self._stack = model, digest, stack
+        #: What is known of the files whose rows are in the digest, so that none is counted twice.
+        self._sources = sources
         self._solution: ClosedForm | Mixture | None = None
 
     def update(
@@ -72,7 +76,7 @@ class Posterior:
             and digest.rows
             and (stepped := model._stream.step(digest, self._stack, data, y))
         ):
-            return Posterior(model, stepped[0], stepped[1])
+            return Posterior(model, stepped[0], stepped[1], self._sources)
         if y is None and noise_cov is None and isinstance(data, Iterator):
             return functools.reduce(Posterior.update, data, self)
         if is_dask(data):
@@ -96,7 +100,9 @@ class Posterior:
             Whether to keep each covariance, which takes memory of O(rows * p**2).
         """
         start, rows = self._meet(data, y)
-        return track(start, rows, gain, cov)
+        history = track(start, rows, gain, cov)
+        history.posterior._sources = self._sources
+        return history
 
     def smooth(self, data: Any, y: ArrayLike | None = None, *, cov: bool = False) -> Path:
         """Return the coefficients at each row given all the rows, later ones included. For `Drift` only.
@@ -170,7 +176,7 @@ class Posterior:
                 "That noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data). "
                 "For the relative error of an exponential or a power law, pass `log_noise_sd`."
             )
-        return Posterior(model, self._digest)
+        return Posterior(model, self._digest, None, self._sources)
 
     def __getitem__(self, name: str) -> Marginal:
         """Return the marginal distribution of a parameter."""
@@ -285,7 +291,7 @@ class Posterior:
         return self._solution
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Posterior, (self._model, self._digest)
+        return Posterior, (self._model, self._digest, None, self._sources)
 
     def __repr__(self) -> str:
         return f"<Posterior of {self._model.reader.design.text!r} after {self.n} rows>"
@@ -317,7 +323,7 @@ class Posterior:
         self._model.reader.check_trusted(lapack.dlange("M", digest.triangle.T), data, y, noise_cov)
         if rows.kept is not None:
             digest = digest._replace(dropped=digest.dropped + rows.dropped)
-        posterior = Posterior(model, digest)
+        posterior = Posterior(model, digest, None, self._sources)
         return posterior._refined(rows) if static and digest.rows and not self.n else posterior
 
     def _meet(
@@ -338,4 +344,4 @@ class Posterior:
         if len(solution.nulls) or not needs_refinement(solution.fit, self.n):
             return self
         refined = refine(solution.fit, rows.design, rows.target, rows.multipliers())
-        return Posterior(self._model, self.digest._replace(refined=refined))
+        return Posterior(self._model, self.digest._replace(refined=refined), None, self._sources)

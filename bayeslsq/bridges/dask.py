@@ -41,7 +41,8 @@ def update_from_dask(posterior: Posterior, data: Any, y: Any = None, noise_cov: 
     parts = _partitions(model, data, y)
     if not model.names:
         model = _settled(model, parts)
-        posterior = Posterior(model, model.prior.digest._replace(dropped=posterior.dropped))
+        digest = model.prior.digest._replace(dropped=posterior.dropped)
+        posterior = Posterior(model, digest, None, posterior._sources)
     if not isinstance(model.dynamics, Static):  # The order matters, so each partition waits for the last.
         state = delayed(posterior, traverse=False)
         for part in parts:

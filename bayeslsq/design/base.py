@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bayeslsq.design.table import Table
+from bayeslsq.design.table import NOT_A_NUMBER, Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 
@@ -113,9 +113,9 @@ class Design(ABC):
         return None
 
 
-def read_vector(table: Table, name: str) -> Array:
+def read_vector(table: Table, name: str, remedy: str = NOT_A_NUMBER) -> Array:
     """Return a column that must hold one number for each row."""
-    values = table.numbers(name)
+    values = table.numbers(name, remedy)
     if values.ndim == 2 and values.shape[1] == 1:
         return values[:, 0]
     if values.ndim > 1:

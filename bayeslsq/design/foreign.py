@@ -51,6 +51,15 @@ def stated_levels(column: Any) -> Any:
     return None if type(dtype).__name__ == "Categorical" else getattr(dtype, "categories", None)
 
 
+def lists_levels(arrow_type: Any, schema: Any) -> bool:
+    """Tell whether an Arrow type is a dictionary in an order that someone chose.
+
+    That is so if it is marked as ordered, or came from pandas. Any other only saves space.
+    """
+    is_from_pandas = schema is not None and b"pandas" in (schema.metadata or ())
+    return hasattr(arrow_type, "index_type") and (arrow_type.ordered or is_from_pandas)
+
+
 def is_categorical(column: Any) -> bool:
     """Tell whether a column's type, in pandas, Polars or Arrow, says that it holds categories."""
     dtype = getattr(column, "dtype", np.dtype(object))
@@ -100,4 +109,7 @@ def as_array(column: Any, name: str) -> Array:
             return pd.to_datetime(values.ravel(), utc=True).tz_localize(None).values.reshape(values.shape)
         if kind in ("timedelta", "timedelta64"):
             return pd.to_timedelta(values.ravel()).values.reshape(values.shape)
+        if kind == "time":  # A time of day counts from midnight.
+            texts = [None if pd.isna(time) else f"{time:%H:%M:%S.%f}" for time in values.ravel()]
+            return pd.TimedeltaIndex(texts).values.reshape(values.shape)
     return values

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslsq.design.foreign import stated_levels, with_gaps
+from bayeslsq.design.spellings import sort_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array
@@ -79,8 +80,9 @@ def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
             f"The key {name!r} must hold labels of one kind, such as strings or numbers."
         ) from None
     keys = pd.Index(labels, name=name, tupleize_cols=False)
-    if keys.inferred_type == "string" and keys.str.isdigit().all():  # A file's "2" comes before its "10".
-        order = np.argsort(keys.str.len(), kind="stable")
+    # A file's keys are text, and its "2" comes before its "10". Words are in order already.
+    if keys.inferred_type == "string" and keys.str.match(r"[-+.]?\d").any():
+        order = np.array(sorted(range(len(keys)), key=list(map(sort_key, keys)).__getitem__))
         codes, keys = np.append(order.argsort(), -1)[codes], keys[order]
     return codes.astype(np.intp, copy=False), keys
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.foreign import as_array, is_dask, is_pandas, row_name
+from bayeslsq.design.foreign import as_array, is_dask, is_pandas, lists_levels, row_name
 from bayeslsq.errors import DataError, listing, suggestion
 from bayeslsq.kernels import Array
 
-_CATEGORY_REMEDY = "Correct it or, if the column names categories, use a formula."
+#: What to do about text in a column of numbers, unless the caller knows better.
+NOT_A_NUMBER = "Correct it or, if the column names categories, use a formula."
 _FLOAT = np.dtype(float)
 
 
@@ -29,12 +30,15 @@ class Table:
     index : pandas.Index or None
     units : mapping
         The unit labels that a file gave, by column.
+    dated : set of str
+        The names for which `numbers` has found dates.
     """
 
     def __init__(self, data: Any, aliases: Mapping[str, str]) -> None:
         self.aliases, self.index = aliases, None
         self.names: Any
         self.units: Mapping[str, str] = {}
+        self.dated: set[str] = set()
         self._array_at: Any = None
         if isinstance(data, tuple) and hasattr(data, "_asdict"):
             data = data._asdict()
@@ -69,9 +73,9 @@ class Table:
                 self._adopt(column.index, label)
         elif hasattr(type(column), "columns"):
             raise DataError(f"The table has more than one column named {label!r}. Rename or drop one.")
-        return column
+        return _with_stated_levels(column, self._data)
 
-    def numbers(self, name: str) -> Array:
+    def numbers(self, name: str, remedy: str = NOT_A_NUMBER) -> Array:
         """Return a column as floats, with NaN for a missing value and Unix seconds for a date."""
         place = self._array_at and self.names.get_loc(self._label(name))
         if type(place) is not int or type(column := self._array_at(place)) is not np.ndarray:
@@ -79,27 +83,24 @@ class Table:
         if type(column) is np.ndarray and column.dtype is _FLOAT:
             return column
         values = as_array(column, name)
-        if values.dtype.kind in "mM":
-            values = (
-                values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
-            ) / np.timedelta64(1, "s")
+        if values.dtype.kind == "M":
+            self.dated.add(name)
+            values = values - np.datetime64(0, "s")
+        if values.dtype.kind == "m":
+            values = values / np.timedelta64(1, "s")
         if values.dtype.kind == "c":
             raise DataError(f"{name!r} holds complex numbers. Fit the real and imaginary parts separately.")
         try:
             values = values.astype(float, copy=False)
         except (TypeError, ValueError, OverflowError):
-            values = self._cell_by_cell(values, name)
+            values = self._cell_by_cell(values, name, remedy)
         return np.where(column.mask, np.nan, values) if isinstance(column, np.ma.MaskedArray) else values
 
     def times(self, name: str) -> Array:
         """Return a column of dates or durations in nanoseconds, which are exact, or else as floats."""
         values = as_array(self.column(name), name)
         if values.dtype.kind not in "mM":
-            try:
-                return self.numbers(name)
-            except DataError as error:
-                remedy = "Convert text to dates first, as with pandas.to_datetime."
-                raise DataError(str(error).replace(_CATEGORY_REMEDY, remedy)) from None
+            return self.numbers(name, "Convert text to dates first, as with pandas.to_datetime.")
         seconds = self.numbers(name)
         if (np.abs(seconds) > 9.2e9).any():
             raise DataError(f"{name!r} has a time outside the years 1679 to 2261. Give the times as numbers.")
@@ -135,7 +136,7 @@ class Table:
                 f"{label!r} and the other columns have different indexes. Align them, or pass plain arrays."
             )
 
-    def _cell_by_cell(self, values: Array, name: str) -> Array:
+    def _cell_by_cell(self, values: Array, name: str, remedy: str) -> Array:
         import pandas as pd
 
         numbers = np.full(values.shape, np.nan)
@@ -145,9 +146,18 @@ class Table:
             except (TypeError, ValueError, OverflowError):
                 raise DataError(
                     f"{name!r} holds {str(cell)!r} in {self.row_name(position[0] if position else 0)}, which "
-                    f"is not a number. {_CATEGORY_REMEDY}"
+                    f"is not a number. {remedy}"
                 ) from None
         return numbers
+
+
+def _with_stated_levels(column: Any, table: Any) -> Any:
+    """Return an Arrow column that lists its levels as a pandas Categorical, and any other as it is."""
+    native = column.to_native() if hasattr(type(column), "to_native") else column
+    if type(native).__module__ != "pyarrow.lib" or not hasattr(native, "to_pandas"):
+        return column
+    schema = table.to_native().schema if hasattr(type(table), "to_native") else None
+    return native.to_pandas().array if lists_levels(native.type, schema) else column
 
 
 def _foreign_table(data: Any) -> Any:

@@ -3,15 +3,17 @@
 A factor whose columns add up to one can be *reduced*, by the one column that an intercept would repeat.
 """
 
+from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
 from bayeslsq.design.formula.labels import as_coded
-from bayeslsq.design.formula.levels import Level, level_key
 from bayeslsq.design.formula.singles import twins
 from bayeslsq.design.formula.statement import Factor
+from bayeslsq.design.spellings import Level, level_key, value_key
 from bayeslsq.errors import DataError, ModelError, listing, suggestion
 from bayeslsq.kernels import Array
 
@@ -45,10 +47,9 @@ class CategoryCoding:
         for position, level in enumerate(levels):
             for twin in twins(level) if type(level) is float else ():
                 self._positions.setdefault(level_key(twin), position)
-        baseline = level_key(levels[0] if factor.baseline is None else factor.baseline)
-        if baseline not in self._positions:
+        self._baseline = 0 if factor.baseline is None else self._position(factor.baseline)
+        if self._baseline < 0:
             raise ModelError(f"The baseline of {factor.label} is not among its levels, {listing(levels)}.")
-        self._baseline = self._positions[baseline]
         self._indicated = [at for at in range(len(levels)) if not reduced or at != self._baseline]
         self._matrix: Array | None = None
         if reduced and factor.contrast != "treatment":
@@ -66,7 +67,7 @@ class CategoryCoding:
         """Return a sequence of columns, given the factor's value in every row."""
         column = as_coded(value)
         codes = column.positions()
-        lookup = np.array([self._positions.get(level_key(label), -1) for label in column.labels], np.intp)
+        lookup = np.array([self._position(label) for label in column.labels], np.intp)
         positions = lookup[codes]
         if len(positions) and positions.min() < 0:
             code = int(codes[positions.argmin()])
@@ -86,6 +87,17 @@ class CategoryCoding:
         if self._reduced:
             del cells[self._baseline]
         return cells
+
+    def _position(self, label: Any) -> int:
+        """Return the position of the level that is spelt like a label, or else has its value, or else -1."""
+        position = self._positions.get(level_key(label))
+        return self._by_value.get(value_key(label), -1) if position is None else position
+
+    @cached_property
+    def _by_value(self) -> dict[str, int]:
+        keys = list(map(value_key, self._levels))
+        uses = Counter(keys)
+        return {key: position for position, key in enumerate(keys) if uses[key] == 1}
 
     def _refuse(self, label: Any, where: str) -> NoReturn:
         name, key = self._factor.name, level_key(label)

@@ -12,9 +12,10 @@ from bayeslsq.design.foreign import is_categorical, stated_levels
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
 from bayeslsq.design.formula.labels import read_labels
 from bayeslsq.design.formula.layout import Layout
-from bayeslsq.design.formula.levels import Seen, level_key, plain_level, sort_key
+from bayeslsq.design.formula.levels import Seen
 from bayeslsq.design.formula.one_row import OneRow
 from bayeslsq.design.formula.statement import Factor, parse_formula
+from bayeslsq.design.spellings import level_key, sort_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -96,21 +97,18 @@ class Formula(Design):
         if name in self._mistakable and (table.index is None or values.base is None):
             _require_type_kept(table.column(name), self._mistakable[name])
         for quoted in self._statement.quoted:
-            if quoted.name == name and quoted.key not in self._level_keys.get(name, ()):
+            if quoted.name == name and quoted.key not in self.level_keys.get(name, ()):
                 quoted.check(table, values)
         return values
 
     def _values(self, table: Table, name: str) -> Array:
-        try:
-            if name in self.categories or name in self.undecided:
-                return read_labels(table, name, name in self.categories)
-            return read_vector(table, name)
-        except DataError as error:
-            # The table's remedy for text is to use a formula, which this is.
-            remedy = "add it to `levels` or put it inside C(...), and fit again"
-            if name in self._statement.numbers:
-                remedy = "use it only as a term of the right side"
-            raise DataError(str(error).replace("use a formula", remedy)) from None
+        remedy = "add it to `levels` or put it inside C(...), and fit again"
+        if name in self._statement.numbers:
+            remedy = "use it only as a term of the right side"
+        remedy = f"Correct it or, if the column names categories, {remedy}."
+        if name in self.categories or name in self.undecided:
+            return read_labels(table, name, name in self.categories, self.level_keys.get(name, ()), remedy)
+        return read_vector(table, name, remedy)
 
     def settled(self, columns: Columns) -> "Formula":
         return self if self.names else self.settled_by(lambda formula: formula.survey(columns))
@@ -185,7 +183,8 @@ class Formula(Design):
         }
 
     @cached_property
-    def _level_keys(self) -> dict[str, set[str]]:
+    def level_keys(self) -> dict[str, set[str]]:
+        """The levels that are known so far, as `level_key` spells them, by column."""
         factors, levels = self._statement.factors, self._encoding.levels
         return {factors[label].name: set(map(level_key, own)) for label, own in levels.items() if own}
 
@@ -206,7 +205,7 @@ def _require_type_kept(column: Any, factor: Factor) -> None:
     if not is_categorical(column):
         return
     stated = stated_levels(column)
-    levels = [] if stated is None else [plain_level(level) for level in stated]
+    levels = [] if stated is None else list(stated)
     if factor.is_bare or levels != sorted(levels, key=sort_key):
         raise DataError(
             f"{factor.name!r} has a categorical type, but the model reads it as numbers, because another "

@@ -1,6 +1,6 @@
 """Columns of labels, held as numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,11 @@ def coded(codes: Array, labels: Any, is_stated: bool = False, table: Table | Non
     return column
 
 
-def read_labels(table: Table, name: str, is_category: bool) -> Array:
-    """Return a column as `Coded` if it holds text or `is_category`, and else as floats."""
+def read_labels(table: Table, name: str, is_category: bool, known: Container[str], remedy: str) -> Array:
+    """Return a column as `Coded` if it holds text or `is_category`, and else as floats.
+
+    Empty text is a missing value, as it is in a file, unless it is among the `known` levels.
+    """
     import pandas as pd
 
     column = source = table.column(name)
@@ -59,7 +62,7 @@ def read_labels(table: Table, name: str, is_category: bool) -> Array:
     elif not isinstance(column, pd.Series | pd.Categorical):
         column = as_array(column, name)
     if column.ndim > 1:
-        return read_vector(table, name)
+        return read_vector(table, name, remedy)
     flat = column if column.ndim else column.reshape(1)
     if stated is not None:
         return coded(pd.Categorical(flat, categories=stated).codes, np.asarray(stated, object), True, table)
@@ -67,11 +70,13 @@ def read_labels(table: Table, name: str, is_category: bool) -> Array:
         "string",
         "bytes",
     ):
-        return read_vector(table, name)
+        return read_vector(table, name, remedy)
     try:
         codes, labels = pd.factorize(flat)
     except TypeError:
         raise DataError(f"{name!r} must hold one label in each row, such as a string or a number.") from None
+    if blanks := [at for at, text in enumerate(labels) if isinstance(text, str) and not text.strip()]:
+        codes[np.isin(codes, [at for at in blanks if labels[at] not in known])] = -1
     return coded(codes.reshape(column.shape), labels, table=table)
 
 

@@ -1,50 +1,19 @@
 """The levels of a category, as declared or as found in data."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.labels import Coded
 from bayeslsq.design.formula.singles import as_written
+from bayeslsq.design.spellings import Level, level_key, plain_level, sort_key, usual_level, value_key
 from bayeslsq.errors import DataError, ModelError, listing
 
-Level: TypeAlias = str | int | float | bool
 _LARGEST_EXACT = 2**53
 _NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
-# Numerals that lose nothing as numbers, unlike "007" or "1.10".
-_WHOLE, _DECIMAL = re.compile(r"(0|-?[1-9][0-9]{0,30})(?:\.0+)?"), re.compile(r"-?[0-9]+\.[0-9]+")
-
-
-def plain_level(label: Any) -> Level:
-    """Return a label as JSON can hold it, the same whether it came from a text file or a typed table."""
-    if isinstance(label, np.datetime64 | np.timedelta64):
-        import pandas as pd
-
-        label = pd.Index([label])[0]
-    elif isinstance(label, np.generic):
-        label = label.item()
-    if isinstance(label, str):
-        if whole := _WHOLE.fullmatch(label):
-            return int(whole[1])
-        return float(label) if _DECIMAL.fullmatch(label) and repr(float(label)) == label else str(label)
-    if isinstance(label, bytes):
-        return label.decode(errors="replace")
-    return label if isinstance(label, int | float) else str(label).removesuffix(" 00:00:00")
-
-
-def level_key(label: Any) -> str:
-    """Return what identifies a level, so that 1, 1.0 and "1" agree."""
-    level = plain_level(label)
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
-
-
-def sort_key(level: Level) -> tuple[bool, Level]:
-    """Put numbers before text."""
-    return isinstance(level, str), level
 
 
 def checked_levels(levels: Any, name: str) -> list[Level]:
@@ -88,6 +57,7 @@ class Seen(NamedTuple):
                 "put it inside C(...)."
             )
         levels = self.levels | other.levels
+        self._refuse_respelt(other)
         _require_few(len(levels), self.name)
         # Each partition may list its own levels only, which says nothing of their order.
         is_stated = self.is_stated and other.is_stated and list(self.levels) == list(other.levels)
@@ -95,9 +65,8 @@ class Seen(NamedTuple):
 
     def learnt(self, is_category: bool) -> list[Level]:
         """Return the levels, sorted unless their order was stated. `is_category` allows any labels."""
-        name, levels = self.name, _whole_if_possible(self.levels.values())
-        if not self.is_stated:
-            levels.sort(key=sort_key)
+        name, levels = self.name, list(self.levels.values())
+        levels = _whole_if_possible(levels if self.is_stated else _in_order(levels))
         if not is_category and self._look_like_measurements():
             raise DataError(
                 f"{name!r} holds text that looks like numbers: {listing(levels[::-1])}. Convert it to "
@@ -113,11 +82,34 @@ class Seen(NamedTuple):
             raise DataError(f"{name!r} has no finite value in some rows. Correct or remove them.")
         return levels
 
+    def _refuse_respelt(self, other: "Seen") -> None:
+        """Refuse 0.5 in some rows and "0.50" only in others, which would make two levels of one."""
+        own = {value_key(key): key for key in self.levels.keys() - other.levels.keys() if _is_numeral(key)}
+        for key in other.levels.keys() - self.levels.keys() if own else ():
+            if twin := own.get(value_key(key)):
+                raise DataError(
+                    f"{self.name!r} holds {twin!r} in some rows and {key!r} in others. Declare the one level "
+                    f"or the two that are meant: Model(..., levels={{{self.name!r}: [...]}})."
+                )
+
     def _look_like_measurements(self) -> bool:
         """Tell whether the labels are mostly numerals, but not plain whole numbers such as postcodes."""
         if self.is_stated or all(key.isdigit() for key in self.levels):
             return False
         return 2 * sum(map(_is_numeral, self.levels)) > len(self.levels)
+
+
+def _in_order(levels: list[Level]) -> list[Level]:
+    """Return levels in order of value, each in its usual spelling.
+
+    Numerals are names, and stay as written, if they stand among words or if two have one value, as the
+    versions 1.1 and 1.10 do.
+    """
+    numerals = [level for level in levels if _is_numeral(level_key(level))]
+    names = set(numerals) if len(set(map(value_key, numerals))) < len(levels) else set()
+    spelt = (level if level in names else usual_level(level) for level in levels)
+    by_key = {level_key(level): level for level in spelt}
+    return sorted(by_key.values(), key=lambda level: (sort_key(level), str(level)))
 
 
 def _require_few(count: int, name: str) -> None:

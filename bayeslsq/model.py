@@ -45,17 +45,18 @@ class Model:
         Elsewhere a coefficient that is left out takes the prior under ``"*"``, which is `Flat` by
         default, and one prior alone stands for ``{"*": prior}``.
     noise_sd : float, str or prior, optional
-        The sd of the noise on the left side as written: a number, the name of a column, or a prior on
-        sigma. If left out it is unknown, with a density proportional to 1/sigma.
+        The sd of the noise on the left side as written: a number, a column, an expression of
+        columns such as ``"sqrt(N)"``, or a prior on sigma. If left out it is unknown, with a density
+        proportional to 1/sigma.
     response_sd : float, str or prior, optional
         Instead of `noise_sd` when the left side is ``log(y)``: the sd of y itself, which is carried to
         the log scale row by row.
     noise_cov : array_like, shape (n, n), optional
         Instead of `noise_sd`: the known covariance of the noise over the rows of one call.
     weights : str, optional
-        A column of relative precisions.
+        Relative precisions: a column, or an expression of columns such as ``"1/x^2"``.
     counts : str, optional
-        A column that says how many times each row was seen.
+        A column or an expression that says how many times each row was seen.
     columns : mapping, optional
         The column that holds each name, where the two differ.
     units : mapping, optional
@@ -216,8 +217,14 @@ class Model:
             changes = {_CURVE_NOISE.get(name, name): value for name, value in changes.items()}
         if (labels := self._reader.noise.cov_index) is not None:
             arguments["noise_cov"] = labelled(arguments["noise_cov"], labels, tuple(labels))
-        if "levels" in changes:  # A formula starts afresh, without what it has learnt.
-            arguments |= {"statement": self._reader.design.text, "levels": None}
+        design, levels = self._reader.design, getattr(self._reader.design, "levels", None)
+        arguments["levels"] = None
+        old, new = self._reader.aliases, _labels(changes.get("columns", self._reader.aliases), "columns")
+        moved = {name for name in (*old, *new) if old.get(name, name) != new.get(name, name)}
+        # What was learnt from other columns, or under other levels, no longer holds.
+        arguments["units"] = {name: unit for name, unit in self.units.items() if name not in moved}
+        if "levels" in changes or (moved and hasattr(design, "levels")):
+            arguments |= {"statement": design.text, "levels": levels}
         for name in changes.keys() - arguments.keys():
             raise ModelError(f"Model has no argument {name!r} to replace.{suggestion(name, arguments)}")
         if changes.keys() & self._stated.keys():
@@ -226,13 +233,14 @@ class Model:
 
     def arguments(self) -> dict[str, Any]:
         """Return arguments with which `Model` makes this model again."""
-        reader = self._reader
+        reader, noise = self._reader, self._reader.noise
+        sds, weights, counts = (rule and str(rule) for rule in (noise.sds, noise.weights, noise.counts))
         return {
             "statement": reader.design,
             "priors": dict(self.priors),
-            **self._stated,
-            "weights": reader.noise.weights,
-            "counts": reader.noise.counts,
+            **{name: sds if isinstance(sd, str) else sd for name, sd in self._stated.items()},
+            "weights": weights,
+            "counts": counts,
             "columns": dict(reader.aliases),
             "units": dict(reader.units),
             "missing": "drop" if reader.drops_missing else "error",
@@ -264,6 +272,11 @@ class Model:
         reader = self._reader
         design, noise = reader.design, reader.noise
         reader.check_aliases()
+        if design.parts and "x" in noise.columns:
+            raise ModelError(
+                "For a design matrix, 'x' is the whole matrix, so the noise cannot be worked out from it. "
+                "Give the weights or sds a column of their own."
+            )
         if noise.on_response and not design.log_rate:
             raise ModelError(
                 "`response_sd` is for a left side such as log(y). For this model use `noise_sd`, which is "

@@ -113,7 +113,12 @@ class Posterior:
         return smooth(start, rows, cov)
 
     def predict(
-        self, new: Any, *, noise_sd: ArrayLike | None = None, x_sd: Mapping[str, ArrayLike] | None = None
+        self,
+        new: Any,
+        *,
+        noise_sd: ArrayLike | None = None,
+        weight: ArrayLike | None = None,
+        x_sd: Mapping[str, ArrayLike] | None = None,
     ) -> Prediction:
         """Return the distributions of the curve, and of a new reading, at each row of `new`.
 
@@ -123,13 +128,15 @@ class Posterior:
             The inputs, or x for a basis function or a design matrix.
         noise_sd : float or array_like, optional
             The known sd of the new readings, in place of the model's noise and on the same scale.
+        weight : float or array_like, optional
+            After a fit with weights, that of the new readings, if `new` does not give it.
         x_sd : mapping, optional
             The sd of each input that is itself uncertain. It widens both distributions by the curve's
             slope there, to first order, as the GUM propagates it.
         """
-        if self._stack is not None and noise_sd is None and x_sd is None:
+        if self._stack is not None and noise_sd is None and x_sd is None and weight is None:
             return self._model._stream.forecast(self, self._stack, new) or Prediction(self, new)
-        return Prediction(self, new, noise_sd, x_sd)
+        return Prediction(self, new, noise_sd, x_sd, weight)
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
         """Return independent joint draws, with a column for each of `parameters`."""
@@ -194,7 +201,7 @@ class Posterior:
                 f"There is no parameter {name!r}, only {listing(known)}.{suggestion(name, known)}"
             )
         noise = self._model.reader.noise
-        if noise.sd_column or noise.cov is not None:
+        if noise.sds or noise.cov is not None:
             raise UnsupportedError("This model has no single sigma: the noise of each row is given.")
         return solution.sigma
 

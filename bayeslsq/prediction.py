@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslsq.design.foreign import index_of, require_same_order
+from bayeslsq.design.foreign import index_of, require_same_order, row_name
 from bayeslsq.design.reader import NewRows
 from bayeslsq.errors import DataError, NotIdentifiedError, listing
-from bayeslsq.inference.marginals import Exponentiated, Marginal
+from bayeslsq.inference.joint import ExponentialRows, LinearRows
+from bayeslsq.inference.marginals import Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
@@ -26,13 +27,19 @@ if TYPE_CHECKING:
 class Prediction:
     """What a posterior expects at each of some new rows. A log response is given in its own units."""
 
-    def __init__(self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None) -> None:
+    def __init__(
+        self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None, weight: Any = None
+    ) -> None:
         self._posterior, rows = posterior, posterior.model.reader.read_new(new)
         require_determined(posterior, rows.design)
         self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, rows, "noise_sd")
+        self._weight = None if weight is None else _checked_sd(weight, rows, "weight")
+        posterior.model.reader.noise.check_weight(weight, noise_sd)
         self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
         # The distributions are made on first use, by when the caller may have refilled its arrays.
-        self._rows = NewRows._make([*map(_copied, rows[:3]), rows.index, {}])
+        kept = rows.columns.keys() & posterior.model.reader.noise.size_columns
+        columns = {name: rows.columns[name].copy() for name in kept}
+        self._rows = NewRows(_copied(rows.design), _copied(rows.offset), rows.index, columns)
 
     @cached_property
     def curve(self) -> Marginal:
@@ -52,20 +59,36 @@ class Prediction:
             carry = 1 / (model.reader.design.log_rate * self.curve.median())
         if self._noise_sd is not None:
             return self._marginal(posterior, 0.0, self._noise_sd * carry)
-        if self._rows.noise is None:
-            column = f"add the column {noise.sd_column!r} to the new rows, or " if noise.sd_column else ""
+        if self._noise is None:
+            raise DataError(f"{noise.lacking('in the new rows')} The curve needs neither.")
+        if np.isnan(self._noise).any():
+            row = row_name(self._rows.index, int(np.isnan(self._noise).argmax()))
             raise DataError(
-                f"Each reading has its own noise, so a new one needs its sd: "
-                f"{column}call predict(new, noise_sd=...). The curve needs neither."
+                f"The model gives a new reading in {row} no sd or weight, or a negative one. Correct that "
+                "row, or give `noise_sd` or `weight`."
             )
-        return self._marginal(posterior, self._rows.noise * carry, 0.0)
+        return self._marginal(posterior, self._noise * carry, 0.0)
+
+    @property
+    def knows_noise(self) -> bool:
+        """Whether the noise of the new readings is known, as `observation` needs it to be."""
+        return self._noise_sd is not None or self._noise is not None
+
+    @cached_property
+    def _noise(self) -> Any:
+        """The sd of each new reading over sigma. Where that depends on the response, it is the curve's."""
+        reader, columns = self._posterior.model.reader, self._rows.columns
+        response = reader.design.response
+        if response in reader.noise.size_columns and response not in columns:
+            columns = {**columns, response: self.curve.median()}
+        return reader.noise.of_new_readings(columns, self._weight)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Return the mean, sd, median and interval of the curve and of a reading, side by side."""
         import pandas as pd
 
         parts = {"curve": self.curve}
-        if self._rows.noise is not None or self._noise_sd is not None:
+        if self.knows_noise:
             parts["observation"] = self.observation
         tables = {
             name: labelled(describe(part, prob), self._rows.index, COLUMNS) for name, part in parts.items()
@@ -76,11 +99,10 @@ class Prediction:
         return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
 
     def _marginal(self, posterior: Posterior, noise: Any, extra: Any) -> Marginal:
-        linear = posterior.solution.combine(
-            self._rows.design, self._rows.offset, noise, np.hypot(extra, self._blur)
-        )
+        design, offset = self._rows[:2]
+        rows = LinearRows(posterior.solution, design, offset, noise, np.hypot(extra, self._blur))
         rate = posterior.model.reader.design.log_rate
-        return Exponentiated(linear, rate) if rate else linear
+        return (ExponentialRows(rows, rate) if rate else rows).marginal()
 
 
 def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:

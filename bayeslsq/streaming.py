@@ -12,7 +12,8 @@ from bayeslsq.design.reader import NewRows
 from bayeslsq.dynamics import Static
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.marginals import Exponentiated, Marginal, StudentT
+from bayeslsq.inference.joint import LinearRows
+from bayeslsq.inference.marginals import Marginal, StudentT
 from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.rank import is_rounding
@@ -38,7 +39,7 @@ class Stream:
         reader, self._prior, self._dynamics = model.reader, model.joint_prior, model.dynamics
         self._design, self._aliases, self._is_plain = reader.design, reader.aliases, reader.noise.is_uniform
         self._is_static = isinstance(self._dynamics, Static)
-        self._can_forecast = self._prior.is_closed_form and not self._prior.zellner
+        self._can_forecast = self._prior.is_closed_form and not (self._prior.zellner or self._design.log_rate)
         self._known_noise: Any = (reader.noise.sigma, math.inf) if reader.noise.is_known else None
 
     def step(self, digest: Digest, stack: Array | None, data: Any, y: Any) -> tuple[Digest, Array] | None:
@@ -69,16 +70,16 @@ class Stream:
             return None
         if not math.isfinite(leverage + offset):
             return None
-        curve, rate = OneRowStudentT(fitted + offset, scale * math.sqrt(leverage), dof), self._design.log_rate
-        return _Forecast(
-            posterior, predictors.tobytes(), offset, Exponentiated(curve, rate) if rate else curve
-        )
+        curve = OneRowStudentT(fitted + offset, scale * math.sqrt(leverage), dof)
+        curve.source = source = posterior, predictors.tobytes(), offset
+        return _Forecast(*source, curve)
 
 
 class OneRowStudentT(StudentT):
     """A Student-t of shape (1,), whose arrays are made only if they are needed."""
 
     shape = (1,)
+    source: tuple[Posterior, bytes, float]
 
     def __init__(self, loc: float, scale: float, dof: float) -> None:
         self._loc, self._scale, self.dof, self.tail = loc, scale, dof, dof
@@ -91,6 +92,11 @@ class OneRowStudentT(StudentT):
     def scale(self) -> Array:  # type: ignore[override]
         return np.array((self._scale,))
 
+    @cached_property
+    def joint(self) -> LinearRows:  # type: ignore[override]
+        posterior, predictors, offset = self.source
+        return LinearRows(posterior.solution, np.frombuffer(predictors)[None], offset)
+
     def mean(self) -> Array:
         mean = np.empty(1)  # This is quicker than np.array.
         mean[0] = self._loc
@@ -98,11 +104,12 @@ class OneRowStudentT(StudentT):
 
 
 class _Forecast(Prediction):
-    _noise_sd, _blur = None, 0.0
+    _noise_sd, _weight, _blur = None, None, 0.0
 
     def __init__(self, posterior: Posterior, predictors: bytes, offset: float, curve: Marginal) -> None:
-        self._posterior, self._predictors, self._offset, self.curve = posterior, predictors, offset, curve
+        self._posterior, self._predictors, self._offset = posterior, predictors, offset
+        self.curve = curve
 
     @cached_property
     def _rows(self) -> NewRows:  # type: ignore[override]
-        return NewRows(np.frombuffer(self._predictors)[None], self._offset, 1.0, None, {})
+        return NewRows(np.frombuffer(self._predictors)[None], self._offset, None, {})

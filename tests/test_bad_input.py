@@ -111,7 +111,7 @@ CASES = [
     (lambda: line().fit(LINE).predict({"x": [1, np.nan]}), "row 2"),
     (lambda: line().fit(LINE).predict({"x": 1}, x_sd={"z": 1}), "numeric inputs are: 'x'"),
     (lambda: line(noise_sd="x").fit(LINE)["sigma"], "no single sigma"),
-    (lambda: line(noise_sd="y").fit(LINE).predict({"x": 1}).observation, "add the column 'y'"),
+    (lambda: line(noise_sd="u").fit(LINE | {"u": 1}).predict({"x": 1}).observation, "'u' in the new rows"),
     (lambda: line().fit({"x": 1, "y": 1}).predict({"x": 2}), "do not determine 'a', 'b'"),
     (lambda: line().prior.track(LINE).cov, "cov=True"),
     (lambda: line().prior.smooth(LINE), "Only Drift"),

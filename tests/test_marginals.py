@@ -73,7 +73,7 @@ def test_joint_draws_and_predictions_match_the_marginals(prior, noise):
 
     noises = draws.get("sigma", 0.4) * np.random.default_rng(1).normal(size=len(draws))
     readings = draws.a + 3 * draws.b - draws.c - 1.5 + noises
-    prediction = post.predict({"u": [3, 0], "v": [-1, 0]}).observation
+    prediction = post.predict({"u": [3, 0], "v": [-1, 0], "w": 1}).observation
     assert prediction.ppf([[0.1], [0.9]])[:, 0] == approx(
         readings.quantile([0.1, 0.9]).values, abs=0.04 * readings.std()
     )

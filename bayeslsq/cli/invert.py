@@ -28,6 +28,7 @@ from bayeslsq.report.text import terminal_safe
     "--mean-response", is_flag=True, help="Take Y as the exact value of the curve, not as a reading."
 )
 @options.new_noise_sd
+@click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of the readings.")
 @click.option(
     "--at",
     metavar="NAME=X",

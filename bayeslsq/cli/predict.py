@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     help="The values of an input, instead of DATA. Repeatable.",
 )
 @options.new_noise_sd
+@click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of a new reading.")
 @click.option(
     "--x-sd",
     metavar="NAME=SD",
@@ -53,6 +54,7 @@ def predict(
     data: Sequence[str],
     at: dict[str, list[str]],
     noise_sd: float | None,
+    weight: float | None,
     x_sd: dict[str, float],
     form: str,
     prob: float,
@@ -70,11 +72,12 @@ def predict(
     else:
         new = read_whole(paths, model, reading | {"inputs_only": True})
     with blaming(paths):
-        prediction = posterior.predict(new, noise_sd=noise_sd, x_sd=x_sd or None)
+        prediction = posterior.predict(new, noise_sd=noise_sd, weight=weight, x_sd=x_sd or None)
     summary: Any = prediction.summary(prob)
     marginals = {part: getattr(prediction, part) for part in summary.columns.unique(0)}
     if "observation" not in marginals:
-        tell("Each reading has its own noise, so only the curve is predicted. For a reading, add --noise-sd.")
+        option = "--weight" if model.reader.noise.weights and not model.reader.noise.sds else "--noise-sd"
+        tell(f"Each reading has its own noise, so only the curve is predicted. For a reading, add {option}.")
 
     response = model.reader.design.response
     unit = model.units.get(response)

@@ -17,7 +17,7 @@ _PREFIX = re.compile(r"^[pnumcdkMg](?=.)")
 
 def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> None:
     """Compare the unit of the column of sds, if it has one, with that of the left side."""
-    column, response = noise.sd_column, design.response
+    column, response = noise.sds and noise.sds.column, design.response
     if not column or column not in units:
         return
     found, wanted = units[column], units.get(response)
@@ -39,20 +39,25 @@ def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> 
 
 
 def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) -> None:
-    """Refuse the error bars of T where the left side is ``T**2``, or is ``T - T0`` in another unit."""
+    """Refuse error bars in the unit of y where the left side is in another, as ``y**2`` or ``y/1000`` is."""
     found = units[column]
     for unit in dict.fromkeys(units[name] for name in design.outputs if name in units):
         if _stem(unit) != _stem(found):
             continue
         alike = [name for name in design.outputs if units.get(name) == unit]
-        together, alone = _rises(design, alike), _rises(design, alike[:1])
+        together = _rises(design, alike)
         is_straight = abs(together[1] - together[0]) < 1e-6 * abs(together[0])
-        is_unconverted = differ(unit, found) and np.allclose(np.abs(alone), 0.1, rtol=1e-9, atol=0)
-        if is_unconverted or not is_straight:
+        slopes, elsewhere = (
+            np.array([abs(_rises(design, [name], start)[0]) / 0.1 for name in alike]) for start in (0.5, 0.7)
+        )
+        # A sum, a difference or a mean of columns is in their unit, and another constant factor converts it.
+        keeps_unit = np.isclose([*slopes, slopes.sum()], 1, rtol=1e-4).any()
+        converts = not keeps_unit and np.allclose(slopes, elsewhere, rtol=1e-4, atol=0)
+        if (keeps_unit if differ(unit, found) else converts) or not is_straight:
             raise DataError(
                 f"The error bars {column!r} are in {found!r} and {alike[0]!r} is in {unit!r}, but the noise "
-                f"is that of the whole left side, {design.response!r}. Work out its sd, in its unit, in a "
-                "column of its own: for T**2 that is 2*T*dT."
+                f"is that of the whole left side, {design.response!r}. Give its sd, in its unit, as an "
+                "expression: for T**2 that is '2*T*dT', and for y/1000 it is 'dy/1000'."
             )
 
 
@@ -60,10 +65,10 @@ def _stem(unit: str) -> str:
     return _PREFIX.sub("", unit_key(unit))
 
 
-def _rises(design: Design, moved: list[str]) -> Array:
+def _rises(design: Design, moved: list[str], start: float = 0.5) -> Array:
     """Return how the left side rises over two equal steps of some columns, the first by 0.1 each time."""
     # Unrelated values keep the terms from cancelling by chance.
-    columns = {name: np.full(3, math.cos(at + 0.5) ** 2) for at, name in enumerate(design.outputs)}
+    columns = {name: np.full(3, math.cos(at + start) ** 2) for at, name in enumerate(design.outputs)}
     for at, name in enumerate(moved):
         columns[name] = np.array([0.1, 0.2, 0.3]) * math.exp(-at)
     with np.errstate(all="ignore"):

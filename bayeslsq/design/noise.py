@@ -1,29 +1,35 @@
 """How large the noise is in each row."""
 
+import dataclasses
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayeslsq.design.base import Columns
 from bayeslsq.design.foreign import index_of
+from bayeslsq.design.per_row import PerRow
+from bayeslsq.design.screening import Screened
 from bayeslsq.errors import ModelError
-from bayeslsq.inference.arguments import covariance_matrix, positive_number
+from bayeslsq.inference.arguments import LARGEST, covariance_matrix, positive_number
 from bayeslsq.inference.noise_priors import FlatSigma, NoisePrior, Reciprocal
 from bayeslsq.inference.priors import Flat
 from bayeslsq.kernels import Array
 
+_PER_ROW = ("sds", "weights", "counts")
+
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """The noise of a model. Row i has sd ``sigma * sd_column[i] / sqrt(weights[i])``.
+    """The noise of a model. Row i has sd ``sigma * sds[i] / sqrt(weights[i])``.
 
     Attributes
     ----------
     sigma : float or NoisePrior
-        It is 1.0 when a column or a covariance matrix gives the noise.
-    sd_column, weights, counts : str or None
-        Names of columns.
+        It is 1.0 when `sds` or a covariance matrix gives the noise.
+    sds, weights, counts : PerRow or None
     cov : array or None
         The covariance of the rows of one call.
     on_response : bool
@@ -33,9 +39,9 @@ class Noise:
     """
 
     sigma: float | NoisePrior
-    sd_column: str | None = None
-    weights: str | None = None
-    counts: str | None = None
+    sds: PerRow | None = None
+    weights: PerRow | None = None
+    counts: PerRow | None = None
     cov: Array | None = None
     on_response: bool = False
     cov_index: Any = None
@@ -51,7 +57,10 @@ class Noise:
             raise ModelError(f"{' and '.join(stated)} each state all of the noise. Give only one of them.")
         for name, column in (("weights", weights), ("counts", counts)):
             if column is not None and not isinstance(column, str):
-                raise ModelError(f"`{name}` names a column. Put the values in the data, and pass their name.")
+                raise ModelError(
+                    f"`{name}` names a column, or computes with some, as '1/x^2' does. Put the values in "
+                    "the data, and pass their name."
+                )
         if noise_cov is not None:
             if weights or counts:
                 raise ModelError("noise_cov leaves no room for weights or counts. Fold them into the matrix.")
@@ -59,9 +68,15 @@ class Noise:
             cov.flags.writeable = False
             return cls(1.0, cov=cov, cov_index=index_of(noise_cov))
         sd, on_response = (noise_sd, False) if response_sd is None else (response_sd, True)
+        per_row = [PerRow(text) if text else None for text in (weights, counts)]
         if isinstance(sd, str):
-            return cls(1.0, sd, weights, counts, on_response=on_response)
-        return cls(_sigma(sd, "".join(stated)), None, weights, counts, on_response=on_response)
+            return cls(1.0, PerRow(sd), per_row[0], per_row[1], on_response=on_response)
+        return cls(_sigma(sd, "".join(stated)), None, per_row[0], per_row[1], on_response=on_response)
+
+    @property
+    def sd_column(self) -> PerRow | None:
+        """Another name for `sds`."""
+        return self.sds
 
     @property
     def is_known(self) -> bool:
@@ -71,17 +86,96 @@ class Noise:
     @property
     def weighing(self) -> tuple[object, ...]:
         """A value that is equal for two noises only if they make the same rows, whatever their sigma."""
-        return self.sd_column, self.weights, self.counts, self.on_response, self.cov is None
+        return (
+            *((name, rule.node) for name, rule in self._per_row.items()),
+            self.on_response,
+            self.cov is None,
+        )
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the noise reads."""
-        return tuple(filter(None, (self.sd_column, self.weights, self.counts)))
+        return tuple(dict.fromkeys(name for rule in self._per_row.values() for name in rule.names))
+
+    @cached_property
+    def size_columns(self) -> tuple[str, ...]:
+        """Those of `columns` that the noise of one new reading depends on."""
+        return tuple(dict.fromkeys(name for rule in (self.sds, self.weights) if rule for name in rule.names))
+
+    @cached_property
+    def possible_headings(self) -> tuple[str, ...]:
+        """The texts that are read as arithmetic unless a table has a column of that exact name."""
+        return tuple(str(rule) for rule in self._per_row.values() if rule.is_ambiguous)
 
     @cached_property
     def is_uniform(self) -> bool:
         """Whether every row is one independent reading of sd sigma."""
-        return not self.columns and self.cov is None and not self.on_response
+        return not self._per_row and self.cov is None and not self.on_response
+
+    def settled(self, headings: Container[str]) -> "Noise":
+        """Return the noise as a table with these headings settles it."""
+        found: dict[str, Any] = {name: rule.settled(headings) for name, rule in self._per_row.items()}
+        return self if found == self._per_row else dataclasses.replace(self, **found)
+
+    def of_rows(self, columns: Screened) -> tuple[Array | None, Array | None]:
+        """Return each row's sd over sigma, and its count. Either is None if it is 1 throughout."""
+        noise, weights, counts = (
+            rule and _checked(rule, role, columns)
+            for role, rule in (("noise sd", self.sds), ("weight", self.weights), ("count", self.counts))
+        )
+        if weights is not None:
+            noise = (1.0 if noise is None else noise) / np.sqrt(np.where(weights > 0, weights, 1.0))
+            if not weights.all():  # Such a row is no reading, so it adds no degree of freedom.
+                counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
+        return noise, counts
+
+    def of_new_readings(self, columns: Columns, weight: Any = None) -> Any:
+        """Return new readings' sd over sigma: NaN where it has no value, and None if it cannot be known.
+
+        A `weight` takes the place of the model's `weights`.
+        """
+        needed = [rule for rule in (self.sds, self.weights if weight is None else None) if rule]
+        if self.cov is not None or any(name not in columns for rule in needed for name in rule.names):
+            return None
+        if weight is None:
+            weight = self.weights.values(columns) if self.weights else 1.0
+        sds = self.sds.values(columns) if self.sds else 1.0
+        with np.errstate(all="ignore"):
+            return np.where(sds >= 0, sds, np.nan) / np.sqrt(weight)
+
+    def check_weight(self, weight: Any, noise_sd: Any) -> None:
+        """Refuse a `weight` for new readings where it has no meaning."""
+        if weight is not None and (noise_sd is not None or not self.weights):
+            raise ModelError(
+                "`weight` is for a fit that has weights, and says what `noise_sd` would. Give one of the two."
+            )
+
+    def lacking(self, where: str) -> str:
+        """Say what must be given for a new reading. `where` tells where columns could be added."""
+        rule = self.sds or self.weights
+        columns = f", or {', '.join(map(repr, rule.names))} {where}" if rule else ""
+        if self.sds or not self.weights:
+            return f"Each reading has its own noise, so a new one needs its sd. Give `noise_sd`{columns}."
+        return (
+            f"The fit has weights, so a new reading needs its own. Give `weight`, on the scale of "
+            f"{self.weights!r}{columns}."
+        )
+
+    @cached_property
+    def _per_row(self) -> dict[str, PerRow]:
+        return {name: rule for name in _PER_ROW if (rule := getattr(self, name))}
+
+
+def _checked(rule: PerRow, role: str, columns: Screened) -> Array:
+    values, what = rule.values(columns.values), f"The {role} {rule!r}"
+    if not rule.column:
+        columns.require_finite(values, what, rule.names)
+    if role == "noise sd":
+        remedy = "No reading is exact: give its resolution."
+        columns.require(values >= 1 / LARGEST, values, f"{what} must be above zero", remedy)
+    else:
+        columns.require(values >= 0, values, f"{what} must not be negative", "Correct that row.")
+    return values
 
 
 def _sigma(sd: Any, argument: str) -> float | NoisePrior:
@@ -97,7 +191,7 @@ def _sigma(sd: Any, argument: str) -> float | NoisePrior:
         )
     if not hasattr(sd, "__float__"):
         raise ModelError(
-            f"`{argument}` must be a number, a column's name, or a prior on sigma such as HalfNormal(1), "
-            f"not {sd!r}."
+            f"`{argument}` must be a number, a column's name, an expression, or a prior on sigma such as "
+            f"HalfNormal(1), not {sd!r}."
         )
     return positive_number(sd, f"`{argument}`")

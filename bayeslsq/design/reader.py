@@ -24,11 +24,10 @@ _MISSING_REMEDY = " Correct it, or pass missing='drop' to the model to skip such
 
 
 class NewRows(NamedTuple):
-    """Where to predict. `noise` is a new reading's sd over sigma, or None if the table does not say."""
+    """Where to predict. `columns` holds the inputs, and those of the noise's columns that were given."""
 
     design: Array
     offset: Any
-    noise: Any
     index: Any  # type: ignore[assignment]
     columns: Columns
 
@@ -71,7 +70,7 @@ class Reader:
     def check_aliases(self) -> None:
         """Refuse a `columns` argument that names what the model does not read."""
         for name in self.aliases:
-            if name not in (*self.names, *self.design.parts):
+            if name not in (*self.names, *self.design.parts, *self.noise.possible_headings):
                 raise ModelError(
                     f"`columns` names {name!r}, but the model reads {listing(self.names)}."
                     f"{suggestion(name, self.names)} Write it as {{name in the model: heading in the data}}."
@@ -95,7 +94,9 @@ class Reader:
         half as much as the fit. They then show in the triangle, and the caller must `check_trusted`.
         """
         table = self.table(data, y)
-        values = {name: self._column(table, name) for name in self._value_names}
+        if self.noise.possible_headings and (noise := self.noise.settled(table)) is not self.noise:
+            return dataclasses.replace(self, noise=noise).screened(data, y)
+        values = {name: self.column(table, name) for name in self._value_names}
         if self.time:
             values[self._clock] = table.times(self.time)
         columns = Screened(table, values)
@@ -113,13 +114,13 @@ class Reader:
         table, reader = columns.table, self._settled(columns)
         design, offset, observed, target = reader._evaluate(columns, trusting)
         rate, log_slope = reader.design.log_rate, None
-        noise, counts = self._row_noise(columns), self._counts(columns)
+        noise, counts = (None, None) if self.noise.is_uniform else reader.noise.of_rows(columns)
         if rate:
             log_slope = -np.log(rate * observed)
             if self.noise.on_response:
                 noise = (1.0 if noise is None else noise) / (rate * observed)
         root = self._noise_root(noise_cov, columns)
-        times = columns.values[self._clock] if self.time else None
+        times = columns.values[reader._clock] if self.time else None
         rows = Rows(
             design, target, offset, observed, noise, counts, log_slope, root, times, columns.kept, table.index
         )
@@ -135,26 +136,24 @@ class Reader:
     def read_new(self, data: Any) -> NewRows:
         """Return the rows at which to predict."""
         table = self.table(data)
-        optional = [name for name in (self.noise.sd_column, self.noise.weights) if name and name in table]
+        optional = [name for name in self.noise.size_columns if name in table]
         columns = Screened(
-            table, {name: self._column(table, name) for name in (*self.design.inputs, *optional)}
+            table, {name: self.column(table, name) for name in (*self.design.inputs, *optional)}
         )
         columns.screen(False, " A prediction needs every input: correct or remove that row.")
         units = self._merged_units(table)
-        if self.noise.sd_column in optional:
+        if optional:
             check_error_bars(self.design, self.noise, units)
         design, offset = self._predictors(columns)
-        noise: Any = self._row_noise(columns, zero_weight=np.inf)
-        if self.noise.cov is not None or (self.noise.sd_column and self.noise.sd_column not in optional):
-            noise = None
-        elif noise is None:
-            noise = 1.0
-        return NewRows(design, 0.0 if offset is None else offset, noise, table.index, columns.values)
+        return NewRows(design, 0.0 if offset is None else offset, table.index, columns.values)
 
-    def _column(self, table: Table, name: str) -> Array:
+    def column(self, table: Table, name: str) -> Array:
+        """Return one of the columns that the model reads."""
         return read_vector(table, name) if name in self.noise.columns else self.design.read(table, name)
 
     def _settled(self, columns: Screened) -> "Reader":
+        if self.noise.possible_headings and (noise := self.noise.settled(columns.table)) is not self.noise:
+            return dataclasses.replace(self, noise=noise)._settled(columns)
         design, units = self.design.settled(columns.values), self._merged_units(columns.table)
         check_error_bars(design, self.noise, units)
         if design is self.design and units is self.units:
@@ -207,26 +206,6 @@ class Reader:
             columns.require(observed > 0, observed, f"{self.design.response!r} must be above zero", remedy)
             return np.log(observed) / self.design.log_rate
         return observed
-
-    def _row_noise(self, columns: Screened, zero_weight: float = 1.0) -> Array | None:
-        noise = None
-        if self.noise.sd_column in columns.values:
-            noise = columns.values[self.noise.sd_column]
-            rule = f"The noise sd {self.noise.sd_column!r} must be above zero"
-            columns.require(noise >= 1 / LARGEST, noise, rule, "No reading is exact: give its resolution.")
-        if self.noise.weights in columns.values:
-            weights = columns.not_negative(self.noise.weights, "weight")
-            relative = np.divide(
-                1, np.sqrt(weights), out=np.full_like(weights, zero_weight), where=weights > 0
-            )
-            noise = relative if noise is None else noise * relative
-        return noise
-
-    def _counts(self, columns: Screened) -> Array | None:
-        counts = columns.not_negative(self.noise.counts, "count") if self.noise.counts else None
-        if self.noise.weights and not (weights := columns.values[self.noise.weights]).all():
-            return np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
-        return counts
 
     def _noise_root(self, noise_cov: Any, columns: Screened) -> Array | None:
         cov = self.noise.cov

@@ -82,9 +82,10 @@ class ClosedForm:
         spread, factor = self.fit.spread, sd_factor(self.scale, self.dof)
         return spread * factor if factor < math.inf else times(spread, factor)
 
-    def cov(self) -> Array:
-        """Return the covariance of the coefficients."""
-        return times(self.root @ self.root.T, sd_factor(self.scale, self.dof) ** 2)
+    def cov(self, weights: Array | None = None) -> Array:
+        """Return the covariance of the coefficients, or of ``weights @ coefficients``."""
+        root = self.root if weights is None else weights @ self.root
+        return times(root @ root.T, sd_factor(self.scale, self.dof) ** 2)
 
     def shape_matrix(self) -> Array:
         """Return a matrix proportional to the covariance, even where that is infinite or zero."""
@@ -93,17 +94,12 @@ class ClosedForm:
     def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> StudentT:
         """Return the distribution of ``weights @ coefficients + offset`` plus noise.
 
-        The noise has sd ``noise * sigma``. A known sd `extra` adds to the scale in quadrature, with
-        Welch-Satterthwaite degrees of freedom where sigma is unknown.
+        The noise has sd ``noise * sigma``, and the known sd `extra` besides.
         """
         projected = weights @ self.root
         scale = times(np.sqrt(np.einsum("...i,...i", projected, projected) + noise**2), self.scale)
-        dof = self.dof
-        if np.any(extra):
-            estimated, scale = scale, np.hypot(scale, extra)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                dof = dof * (scale / estimated) ** 4 if 0 < dof < math.inf else dof
-        return StudentT(weights @ self.mean + offset, scale, dof)
+        marginal = StudentT(weights @ self.mean + offset, scale, self.dof)
+        return marginal.widened(extra) if np.any(extra) else marginal
 
     @cached_property
     def sigma(self) -> Marginal:
@@ -136,6 +132,8 @@ class ClosedForm:
         prior_dof, prior_squares = prior.sigma.conjugate
         if prior_squares:
             shared += prior_dof / 2 * math.log(prior_squares) - math.lgamma(prior_dof / 2)
+        else:  # The density of sigma is then a bare power, as it is in the numerical integral.
+            shared += (prior_dof / 2 - 1) * math.log(2)
         total = math.log(prior_squares + squares)
         return float(
             shared - count / 2 * math.log(math.pi) + math.lgamma(self.dof / 2) - self.dof / 2 * total

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import ImproperError
+from bayeslsq.errors import DataError, ImproperError, UnsupportedError
 from bayeslsq.inference.arguments import Seed, probability, random_generator
 from bayeslsq.kernels import Array
 
@@ -26,6 +26,22 @@ def plain(values: ArrayLike) -> Values:
     return float(array) if array.ndim == 0 else array
 
 
+class Joint(ABC):
+    """How the rows of a `Marginal` vary together."""
+
+    @abstractmethod
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        """Return joint draws, shape (count, rows)."""
+
+    @abstractmethod
+    def cov(self) -> Array:
+        """Return the covariance of the rows."""
+
+    @abstractmethod
+    def combine(self, weights: Array) -> "Marginal":
+        """Return the distribution of a weighted sum of the rows."""
+
+
 class Marginal(ABC):
     """The posterior of a quantity. Arguments broadcast against its `shape`.
 
@@ -35,10 +51,13 @@ class Marginal(ABC):
         Empty for a parameter, and ``(rows,)`` for predictions.
     tail : float or array
         Moments of lower order than this exist, and the others do not.
+    joint : Joint or None
+        For predictions, how the rows vary together.
     """
 
     shape: tuple[int, ...] = ()
     tail: Values = math.inf
+    joint: Joint | None = None
 
     @abstractmethod
     def mean(self) -> Values:
@@ -97,12 +116,40 @@ class Marginal(ABC):
     def rvs(
         self, size: int | tuple[int, ...] | None = None, rng: Seed = None, *, random_state: Seed = None
     ) -> Values:
-        """Return independent draws, of shape ``size + shape``. `random_state` is SciPy's name for `rng`."""
+        """Return draws, of shape ``size + shape``. `random_state` is SciPy's name for `rng`.
+
+        The rows of one draw share their coefficients and sigma, and separate draws are independent.
+        """
         leading = () if size is None else tuple(np.atleast_1d(size).tolist())
         if np.any(self._is_improper()):
             raise ImproperError(NO_PROPER_POSTERIOR)
         generator = random_generator(random_state if rng is None else rng)
-        return plain(self._draw(leading + self.shape, generator))
+        if self.joint is None:
+            return plain(self._draw(leading + self.shape, generator))
+        return self.joint.draw(math.prod(leading), generator).reshape(leading + self.shape)
+
+    def cov(self) -> Array:
+        """Return the covariance of the rows, shape (rows, rows), with infinity where there is none."""
+        return self._rows().cov()
+
+    def combine(self, weights: ArrayLike) -> "Marginal":
+        """Return the distribution of a weighted sum of the rows: ``[-1, 1]`` gives a difference of two."""
+        joint = self._rows()
+        try:
+            values = np.array(weights, dtype=float)
+        except (TypeError, ValueError):
+            values = np.empty(())
+        if values.shape != self.shape or not np.isfinite(values).all():
+            raise DataError(f"`weights` must hold one finite number for each of the {self.shape[0]} rows.")
+        return joint.combine(values)
+
+    def _rows(self) -> Joint:
+        if self.joint is None:
+            raise UnsupportedError(
+                "This is one quantity, and only the rows of a prediction can be combined. For parameters, "
+                "use post.cov and derive."
+            )
+        return self.joint
 
     def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
         return self.ppf(generator.random(shape))
@@ -151,6 +198,8 @@ class StudentT(Linear):
         The degrees of freedom. At zero the scale is infinite.
     """
 
+    _sd: Any = None
+
     def __init__(self, loc: ArrayLike, scale: ArrayLike, dof: ArrayLike = math.inf) -> None:
         self.loc, self.scale, self.dof = plain(loc), plain(scale), plain(np.maximum(dof, 0.0))
         self.shape, self.tail = np.shape(self.loc), self.dof
@@ -159,7 +208,16 @@ class StudentT(Linear):
         return self.loc.copy() if self.shape else self.loc
 
     def std(self) -> Values:
-        return plain(times(self.scale, sd_over_scale(self.dof)))
+        return plain(times(self.scale, sd_over_scale(self.dof)) if self._sd is None else self._sd.copy())
+
+    def widened(self, sd: Any) -> "StudentT":
+        """Add independent normal noise. The sd stays exact, and the rest is Welch and Satterthwaite's."""
+        scale = np.hypot(self.scale, sd)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            dof = self.dof * (scale / self.scale) ** 4 if 0 < self.dof < math.inf else self.dof
+        wider = StudentT(self.loc, scale, dof)
+        wider._sd = np.hypot(self.std(), sd)
+        return wider
 
     def logpdf(self, x: ArrayLike) -> Values:
         from scipy.special import betaln

@@ -59,9 +59,11 @@ class Averaged(NamedTuple):
         variance += times((free**2).sum(axis=2) + noise**2, self.rule.mean_square[:, None])
         return (base + loading @ self.mean[..., None])[..., 0] + offset, np.sqrt(variance)
 
-    def cov(self) -> Array:
-        """Return the covariance of the coefficients."""
+    def cov(self, weights: Array | None = None) -> Array:
+        """Return the covariance of the coefficients, or of ``weights @ coefficients``."""
         loading, free, unsized = self.spectrum.loading, self.spectrum.free, np.isinf(self.within)
+        if weights is not None:
+            loading, free = weights @ loading, weights @ free
         inner = self.between + np.where(unsized, 0.0, self.within)[:, None, :] * np.eye(unsized.shape[1])
         cov = loading @ inner @ loading.swapaxes(1, 2)
         unbounded = free @ free.swapaxes(1, 2) + (loading * unsized[:, None, :]) @ loading.swapaxes(1, 2)
@@ -85,9 +87,9 @@ class Mixture:
         """Return the sds of the coefficients."""
         return np.array(self._sd)
 
-    def cov(self) -> Array:
-        """Return the covariance of the coefficients."""
-        return np.asarray(self._averaged.cov()[0])
+    def cov(self, weights: Array | None = None) -> Array:
+        """Return the covariance of the coefficients, or of ``weights @ coefficients``."""
+        return np.asarray(self._averaged.cov(weights)[0])
 
     def shape_matrix(self) -> Array:
         """Return the covariance or, where that is infinite or zero, its shape at a typical sigma."""

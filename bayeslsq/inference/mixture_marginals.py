@@ -10,24 +10,12 @@ from numpy.typing import ArrayLike
 
 from bayeslsq.inference.marginals import Linear, Marginal, Values, plain
 from bayeslsq.inference.noise_priors import HalfNormal
+from bayeslsq.inference.predictive import NewReadings, log_predictive, log_sum
 from bayeslsq.inference.quadrature import Density, Rule
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 
 _CELLS_AT_ONCE = 200_000
-
-
-def mixed_logpdf(gaps: Array, sds: Array, weights: Array) -> Array:
-    """Return the log density of a mix of normals, whose parts lie along the last axis."""
-    with np.errstate(divide="ignore", over="ignore"):
-        terms = np.log(weights / sds) - (gaps / sds) ** 2 / 2
-    return _log_sum(terms) - math.log(2 * math.pi) / 2
-
-
-def _log_sum(terms: Array) -> Array:
-    peak = np.maximum(terms.max(axis=-1), -1e300)
-    with np.errstate(divide="ignore"):
-        return np.asarray(peak + np.log(np.exp(terms - peak[..., None]).sum(axis=-1)))
 
 
 class NormalMixture(Linear):
@@ -57,8 +45,14 @@ class NormalMixture(Linear):
         return plain(self._sd.copy())
 
     def logpdf(self, x: ArrayLike) -> Values:
-        weights = self._rule.weights[0]
-        return self._each(x - self._mean, lambda gap, means, sds: mixed_logpdf(gap - means, sds, weights))
+        gaps, rows = np.broadcast_arrays(x - self._mean, np.arange(len(self._loading)).reshape(self.shape))
+        result, rule = np.empty(gaps.shape), self._rule
+        for piece in pieces(gaps.size, max(1, _CELLS_AT_ONCE // rule.sigma.size)):
+            at = rows.flat[piece]
+            parts = self._loading[at], self._exposure[at], self._extra[at] ** 2
+            readings = NewReadings(gaps.flat[piece], self._component_means[None], *parts)
+            result.flat[piece] = log_predictive(self._density.spectrum, self._density.prior, rule, readings)
+        return plain(result)
 
     def cdf(self, x: ArrayLike) -> Values:
         from scipy.special import ndtr
@@ -85,7 +79,7 @@ class NormalMixture(Linear):
             exponents = rate * means + (rate * sds) ** 2 / 2
             gentle = np.abs(exponents).max(axis=1) < 500
             excess = np.expm1(np.where(gentle[:, None], exponents, 0.0)) @ np.exp(log_weights)
-            return np.where(gentle, np.log1p(excess), _log_sum(exponents + log_weights))
+            return np.where(gentle, np.log1p(excess), log_sum(exponents + log_weights))
 
         # Of the priors on sigma, only a half-normal can outrun exp(constant * sigma**2).
         bearable = density.prior.scale**-2 if isinstance(density.prior, HalfNormal) else 0.0

@@ -85,10 +85,15 @@ class Density:
         upper = np.maximum(largest, max(landmarks, default=-np.inf)) + _MARGIN
         lower -= np.minimum(_NEGLIGIBLE / self.lower_tail, _LONGEST_TAIL)
         upper += np.minimum(_NEGLIGIBLE / np.maximum(self.upper_tail - 2, 0), _LONGEST_TAIL)
+        upper += self._stretch(np.where(noisy, smallest - crowding, largest))
         if isinstance(self.prior, LogNormal):  # An exact fit drags this prior down without a limit.
             lower -= np.where(noisy, 0, np.minimum(spectrum.residual_dof * self.prior.log_sd**2, 100))
         lower, upper = np.maximum(lower, -_LOG_RANGE), np.minimum(upper, _LOG_RANGE)
         return lower, upper, np.where(noisy, smallest - crowding, (lower + upper) / 2)
+
+    def _stretch(self, log_sigma: Array) -> Array | float:
+        """Return how much further up the mass may lie than the spectrum and the prior suggest."""
+        return 0.0
 
 
 class Rule(NamedTuple):
@@ -142,7 +147,9 @@ def integrate(density: Density) -> Iterator[Rule]:
             # A far node can carry the second moment while it carries no mass.
             matters = reach + 2 * np.maximum(nodes - mode, 0) >= peak - _NEGLIGIBLE
         needed = np.sqrt((np.where(matters, curvature, 0).max(axis=1) + 30) / 0.7) * step
-        done = ((needed <= 1) & (peak[:, 0] < 1e3)) | (step <= _FINEST_STEP)
+        # Far in a forecast's tail, rounding hides whatever a finer step would show.
+        resolved = needed**2 <= np.maximum(1, -1e-12 * peak[:, 0])
+        done = (resolved & (peak[:, 0] < 1e3)) | (step <= _FINEST_STEP)
         if done.any():
             finished = np.flatnonzero(done)
             picked = _most(matters[done])

@@ -8,8 +8,8 @@ from bayeslsq.inference.closed_form import noise_estimate, sd_factor
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.marginals import times
 from bayeslsq.inference.mixture import Averaged
-from bayeslsq.inference.mixture_marginals import mixed_logpdf
 from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.inference.predictive import NewReadings, log_predictive
 from bayeslsq.inference.quadrature import Density, integrate
 from bayeslsq.inference.spectrum import decompose
 from bayeslsq.kernels import Array
@@ -113,11 +113,9 @@ def _read_mixtures(
             centre, spread = (moment[:, 0] + unseen for moment in averaged.moments(probe, noise=noise[at]))
             error[at], forecast_sd[at] = probes.target[at] - centre, spread
             if rule.step:
-                means, variances = spectrum.components(rule.sigma)
-                loading = probe @ spectrum.loading
-                gaps = error[at, None] - (loading @ (means - averaged.mean[..., None]))[:, 0]
-                exposure = ((probe @ spectrum.free) ** 2).sum(axis=2) + noise[at] ** 2
-                sds = np.sqrt((loading**2 @ variances)[:, 0] + exposure * rule.sigma**2)
-                log_density[at] = mixed_logpdf(gaps, sds, rule.weights)
+                exposure = (((probe @ spectrum.free) ** 2).sum(axis=2) + noise[at] ** 2)[:, 0]
+                loading = (probe @ spectrum.loading)[:, 0]
+                readings = NewReadings(error[at], averaged.mean, loading, exposure, np.zeros(len(at)))
+                log_density[at] = log_predictive(spectrum, prior.sigma, rule, readings)
     estimates = Estimates(mean, sd, cov if covariances else None)
     return estimates, Forecasts(error, forecast_sd, log_density=log_density)

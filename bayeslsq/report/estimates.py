@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, StudentT, Values
+from bayeslsq.inference.simulated import Simulated
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import beside, span, with_uncertainty
-from bayeslsq.studies.derived.simulated import Simulated
 
 #: Beyond this relative uncertainty, the antilog of a quantity is too skewed for a ± to describe it.
 _MOST_RELATIVE = 0.25

@@ -94,11 +94,14 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
     required = design.inputs if inputs_only else reader.names
     if design.parts:
         required = (*design.parts, *(name for name in required if name != "x"))
-    optional = [name for name in (reader.noise.sd_column, reader.noise.weights) if name and inputs_only]
+    noise = reader.noise
+    optional = (*(noise.size_columns if inputs_only else ()), *noise.possible_headings)
+    # Where a column could stand for an expression, the file need not have what that computes with.
+    spare = set(noise.columns).difference(design.inputs, design.outputs) if noise.possible_headings else ()
     categories, undecided = getattr(design, "categories", ()), getattr(design, "undecided", ())
 
     def kind(name: str) -> Kind:
-        if name in (*reader.noise.columns, reader.time):
+        if name in (*noise.columns, *optional, reader.time):
             return Kind.NUMBERS
         if name in categories or name not in required:
             return Kind.LABELS
@@ -111,7 +114,7 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
             heading=reader.aliases.get(name, name),
             unit=model.units.get(name),
             kind=kind(name),
-            required=name in required or name in extra,
+            required=(name in required and name not in spare) or name in extra,
             is_undecided=name in undecided,
         )
         for name in dict.fromkeys((*required, *optional, *extra))

@@ -1,11 +1,12 @@
 """Plots of the data: the fit, its residuals, and the curve after each row."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 
-from bayeslsq.errors import UnsupportedError, require_kind
+from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.inference.arguments import probability
 from bayeslsq.inference.marginals import StudentT
 from bayeslsq.kernels import Array
@@ -115,16 +116,15 @@ def _strip_below(ax: Any) -> Any:
 
 def _curves(ax: Any, post: Posterior, readings: Readings, x: Abscissa, prob: float) -> None:
     """Draw a curve with its bands for each group."""
-    noise, grid = post.model.reader.noise, x.grid()
-    reading = "a new reading of weight 1" if noise.weights else "a new reading"
+    grid = x.grid()
     for at, level in enumerate(readings.groups):
         prediction, colour = post.predict(readings.table_at(grid, level)), style.PALETTE[at]
         ax.plot(
             x.shown(grid), prediction.curve.median(), color=colour, label="fit" if level is None else None
         )
         bands = [("the curve", prediction.curve, 0.3)]
-        if not noise.sd_column and noise.cov is None:
-            bands.append((reading, prediction.observation, 0.12))
+        with contextlib.suppress(DataError):  # Between the rows, a reading's noise may not be known.
+            bands.append(("a new reading", prediction.observation, 0.12))
         for name, marginal, alpha in bands:
             lower, upper = marginal.interval(prob)
             if np.isfinite(upper - lower).any():

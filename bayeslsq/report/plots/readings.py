@@ -103,7 +103,7 @@ class Readings:
         rows, noise = self.rows, self.model.reader.noise
         if rows.noise_root is not None:
             return np.asarray(np.linalg.norm(rows.noise_root, axis=1))
-        return rows.noise if noise.sd_column else None
+        return rows.noise if noise.sds else None
 
     def _numeric_inputs(self) -> dict[str, Array]:
         design, rows = self.model.reader.design, self.rows

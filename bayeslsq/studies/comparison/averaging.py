@@ -1,5 +1,6 @@
 """Predictions mixed over several models."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.inference.marginals import Marginal, Values, plain
+from bayeslsq.inference.marginals import Joint, Marginal, Values, plain
 from bayeslsq.kernels import Array
 from bayeslsq.prediction import Prediction
 from bayeslsq.studies.crossings import bisect
@@ -19,6 +20,7 @@ class Blend(Marginal):
     def __init__(self, parts: Sequence[Marginal], weights: Array) -> None:
         self._parts, self._weights, self.shape = parts, weights, parts[0].shape
         self.tail = np.min([np.broadcast_to(part.tail, self.shape) for part in parts], axis=0)
+        self.joint = _BlendedRows(parts, weights) if self.shape else None
 
     def mean(self) -> Values:
         return self._mixed([part.mean() for part in self._parts])
@@ -43,12 +45,37 @@ class Blend(Marginal):
         return plain(bisect(lambda x: self.cdf(x) < q, quantiles.min(axis=0), quantiles.max(axis=0)))
 
     def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
-        draws = np.array([part._draw(shape, generator) for part in self._parts])
-        chosen = generator.choice(len(draws), (1, *shape), p=self._weights)
-        return np.take_along_axis(draws, chosen, axis=0)[0]
+        count = math.prod(shape[: len(shape) - len(self.shape)])
+        return _BlendedRows(self._parts, self._weights).draw(count, generator).reshape(shape)
 
     def _mixed(self, values: list[Any]) -> Values:
         return plain(np.tensordot(self._weights, values, axes=1))
+
+
+class _BlendedRows(Joint):
+    """One model is the right one for all the rows at once."""
+
+    def __init__(self, parts: Sequence[Marginal], weights: Array) -> None:
+        self._parts, self._weights = parts, weights
+
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        chosen = generator.choice(len(self._parts), count, p=self._weights)
+        draws = np.empty((count, *self._parts[0].shape))
+        for number in np.unique(chosen):
+            draws[chosen == number] = self._parts[number].rvs(int((chosen == number).sum()), generator)
+        return draws
+
+    def cov(self) -> Array:
+        means = np.array([part.mean() for part in self._parts])
+        with np.errstate(invalid="ignore"):
+            gaps = means - self._weights @ means
+            cov = gaps.T * self._weights @ gaps
+            for part, weight in zip(self._parts, self._weights, strict=True):
+                cov += weight * part.cov()
+        return np.where(np.isnan(cov), np.inf, cov)
+
+    def combine(self, weights: Array) -> Marginal:
+        return Blend([part.combine(weights) for part in self._parts], self._weights)
 
 
 class AveragedPrediction(Prediction):
@@ -56,9 +83,12 @@ class AveragedPrediction(Prediction):
 
     def __init__(self, predictions: Sequence[Prediction], weights: Array) -> None:
         self._predictions, self._weights = predictions, weights
-        # A summary shows readings only if every model knows their noise.
-        template = min(predictions, key=lambda prediction: prediction._rows.noise is not None)
-        self._rows, self._noise_sd = template._rows, template._noise_sd
+        self._rows = predictions[0]._rows
+
+    @property
+    def knows_noise(self) -> bool:
+        """Whether every model knows the noise of the new readings."""
+        return all(prediction.knows_noise for prediction in self._predictions)
 
     @cached_property
     def curve(self) -> Marginal:

@@ -20,7 +20,7 @@ from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, StudentT
 from bayeslsq.inference.mixture import Mixture, solve
-from bayeslsq.inference.mixture_marginals import mixed_logpdf
+from bayeslsq.inference.predictive import mixed_logpdf
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge, pieces
 from bayeslsq.kernels.rank import is_determined
@@ -137,6 +137,6 @@ def _mixed(solution: Mixture, readings: Conditioned) -> Array:
             np.where(sound, mixed_logpdf(error, sd, without), np.nan),
             (ndtr(error / sd) * without).sum(axis=1),
             leverage @ weights,
-            mixed_logpdf(residual, noise * np.sqrt(1 + leverage), weights),
+            solution.combine(design, noise=readings.noise).logpdf(target),
         ]
     )

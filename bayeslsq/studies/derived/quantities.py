@@ -6,6 +6,7 @@ from bayeslsq.design.expression import Call, names_in
 from bayeslsq.errors import require_kind
 from bayeslsq.inference.arguments import Seed
 from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal
+from bayeslsq.inference.simulated import Simulated
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.derived.expressions import (
@@ -17,7 +18,6 @@ from bayeslsq.studies.derived.expressions import (
 )
 from bayeslsq.studies.derived.monotone import Monotone
 from bayeslsq.studies.derived.reduction import function_of, linear_marginal, reduce
-from bayeslsq.studies.derived.simulated import Simulated
 
 
 def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: Seed = 0) -> Marginal:

@@ -45,16 +45,33 @@ class Curve:
         self.bounds = (-math.inf, math.inf) if bounds is None else checked_range(bounds, "bounds")
         self._post, self._mean = post, post.mean.to_numpy()
         self._design = design = post.model.reader.design
-        self.name, table = _free_input(design, at), Table(dict(at), {})
-        self._fixed = {name: np.ravel(design.read(table, name)) for name in at}
+        self._noise = post.model.reader.noise
+        self.name, table = _free_input(design, at, self._noise.size_columns), Table(dict(at), {})
+        self._fixed = {name: np.ravel(post.model.reader.column(table, name)) for name in at}
         for name, value in self._fixed.items():
             if value.size != 1 or value[0] != value[0]:  # NaN, which isnan cannot ask of a label.
                 raise DataError(f"`at` must give one value for {name!r}, not {at[name]!r}.")
 
-    def distribution(self, x: Array, noise: float = 0.0, extra: float = 0.0) -> Linear:
+    def distribution(self, x: Array, noise: Any = 0.0, extra: float = 0.0) -> Linear:
         """Return the distribution at each x, with noise as in ``solution.combine``."""
         rows, offset = self._rows(x)
         return self._post.solution.combine(rows, offset, noise, extra)
+
+    def noise(self, x: Array, reading: float, is_weighted: bool) -> Array:
+        """Return the sd over sigma that the model gives a reading at each x, which is NaN if it gives none.
+
+        If the reading `is_weighted` already, the model's weights are left out.
+        """
+        design, columns = self._design, self._columns(x)
+        if len(design.outputs) == 1 and design.outputs[0] in self._noise.size_columns:
+            values = np.full(len(x), reading)
+            if design.response in design.outputs:  # As in a prediction, the curve stands for the response.
+                values = np.exp(design.log_rate * self.height(x)) if design.log_rate else self.height(x)
+            columns = {design.outputs[0]: values} | columns
+        noise = self._noise.of_new_readings(columns, 1.0 if is_weighted else None)
+        if noise is None:
+            raise DataError(self._noise.lacking("in `at`"))
+        return np.where(noise <= LARGEST, noise, np.full(len(x), np.nan))
 
     def height(self, x: Array) -> Array:
         """Return the posterior mean at each x, which is not finite where the curve has no value."""
@@ -110,10 +127,12 @@ class Curve:
         # The sign changes at a pole too, but there the gap grows as it is closed in on.
         return found[np.abs(self.height(found) - target) <= np.abs(gaps[[cells, cells + 1]]).max(axis=0)]
 
+    def _columns(self, x: Array) -> dict[str, Array]:
+        return {name: np.repeat(value, len(x)) for name, value in self._fixed.items()} | {self.name: x}
+
     def _rows(self, x: Array) -> tuple[Array, Array]:
-        columns = {name: np.repeat(value, len(x)) for name, value in self._fixed.items()} | {self.name: x}
         try:
-            rows, offset = self._design.predictors(columns, len(x))
+            rows, offset = self._design.predictors(self._columns(x), len(x))
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
             raise DataError(
                 f"The model cannot be evaluated at every number {self.name!r} ({error}). Give the range "
@@ -122,7 +141,7 @@ class Curve:
         return rows, np.zeros(len(x)) + (0.0 if offset is None else offset)
 
 
-def _free_input(design: Design, at: Mapping[str, Any]) -> str:
+def _free_input(design: Design, at: Mapping[str, Any], others: tuple[str, ...]) -> str:
     if design.is_verbatim:
         raise UnsupportedError(
             "A design matrix does not say how its columns depend on x. State the model as an equation, "
@@ -130,7 +149,7 @@ def _free_input(design: Design, at: Mapping[str, Any]) -> str:
         )
     if not hasattr(at, "keys"):
         raise DataError(f"`at` must map inputs to their values, as in at={{'site': 'b'}}, but is {at!r}.")
-    for name in at.keys() - set(design.inputs):
+    for name in at.keys() - {*design.inputs, *others}:
         raise DataError(
             f"`at` names {name!r}, but the inputs are {listing(design.inputs)}."
             f"{suggestion(name, design.inputs)}"

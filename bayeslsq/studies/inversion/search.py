@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslsq.errors import (
+    DataError,
     ImproperError,
     require_kind,
 )
@@ -31,6 +31,7 @@ def invert(
     *,
     mean_response: bool = False,
     noise_sd: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
     at: Mapping[str, Any] | None = None,
     bounds: Range | None = None,
     prior: Normal | Range | None = None,
@@ -48,6 +49,8 @@ def invert(
         Whether `y` is a value of the curve itself, which has no noise.
     noise_sd : float or sequence, optional
         The known sd of each reading, in place of the model's noise and on the same scale.
+    weight : float or sequence, optional
+        After a fit with weights, that of each reading, if the model cannot work it out from x.
     at : mapping, optional
         The value of every input but the one to find.
     bounds : (float, float), optional
@@ -63,9 +66,20 @@ def invert(
         post = Posterior(model, model.dynamics.ahead(post.digest, model.joint_prior))
     curve = Curve(post, at or {}, bounds)
     with np.errstate(all="ignore"):
-        target = target_of(model, y, mean_response, noise_sd)
-        forecast = partial(curve.distribution, noise=target.noise, extra=target.extra)
+        target = target_of(model, y, mean_response, noise_sd, weight)
+
+        def noise(x: Array) -> Any:
+            return target.noise and target.noise * curve.noise(x, target.reading, weight is not None)
+
+        def forecast(x: Array) -> Marginal:
+            return curve.distribution(x, noise(x), target.extra)
+
         estimate = curve.solve(target.value)
+        if np.isnan(noise_there := np.ravel(noise(np.array([estimate])))[0]):
+            raise DataError(
+                f"The model gives no noise to a reading at {curve.name} = {estimate:.6g}, where the curve "
+                "meets this one. Give the reading's own `weight` or `noise_sd`."
+            )
         uncertainty, dof, wald = _propagate(
             forecast(np.array([estimate])), estimate, curve.slope(estimate), prob
         )
@@ -92,7 +106,7 @@ def invert(
         wald=wald,
         fieller=tuple((start, end) for start, end in fieller.tolist()),
         posterior=posterior,
-        warnings=tuple(_warnings(post, curve.name, target, fieller)),
+        warnings=tuple(_warnings(post, curve.name, target, noise_there, fieller)),
     )
 
 
@@ -105,10 +119,12 @@ def _propagate(forecast: Marginal, x: float, slope: float, prob: float) -> tuple
     return np.abs(spread / slope).item(), np.asarray(dof).item(), (lower, upper)
 
 
-def _warnings(post: Posterior, name: str, target: Target, fieller: Array) -> Iterator[str]:
+def _warnings(
+    post: Posterior, name: str, target: Target, noise_there: float, fieller: Array
+) -> Iterator[str]:
     if len(fieller) > 1 or np.isinf(fieller).any():
         yield f"The curve is too uncertain to bound {name}. Do not rely on the ± or the Wald interval."
-    noise = post.solution.combine(np.zeros(len(post.model.names)), 0.0, target.noise, target.extra)
+    noise = post.solution.combine(np.zeros(len(post.model.names)), 0.0, noise_there, target.extra)
     if target.readings > 1 and target.stray and 2 * target.readings * noise.cdf(-target.stray) < LEVEL:
         yield (
             "These readings differ by more than their noise explains, yet were averaged as repeats of one "

@@ -20,7 +20,9 @@ class Target(NamedTuple):
     readings : int
         How many were averaged. Zero for a mean response.
     noise, extra : float
-        The sd of `value` is ``hypot(noise * sigma, extra)``.
+        The sd of `value` is ``hypot(noise * sigma, extra)``, if the model gives a reading the sd sigma.
+    reading : float
+        The mean of the readings as they were given.
     stray : float
         The largest gap of a reading from `value`, scaled to have no more than that sd.
     """
@@ -30,9 +32,12 @@ class Target(NamedTuple):
     noise: float = 0.0
     extra: float = 0.0
     stray: float = 0.0
+    reading: float = 0.0
 
 
-def target_of(model: Model, y: ArrayLike, mean_response: bool, noise_sd: ArrayLike | None) -> Target:
+def target_of(
+    model: Model, y: ArrayLike, mean_response: bool, noise_sd: ArrayLike | None, weight: ArrayLike | None
+) -> Target:
     """Check and average the readings. The parameters are those of `invert`."""
     design, noise = model.reader.design, model.reader.noise
     given = _numbers(y, "y")
@@ -45,22 +50,22 @@ def target_of(model: Model, y: ArrayLike, mean_response: bool, noise_sd: ArrayLi
             "that reading."
         )
     if mean_response:
-        if len(given) > 1 or noise_sd is not None:
+        if len(given) > 1 or noise_sd is not None or weight is not None:
             raise DataError("A mean response is one exact value. For readings, leave `mean_response` out.")
         return Target(float(values[0]))
-    if noise_sd is None and (noise.sd_column or noise.cov is not None):
-        raise DataError("Each reading has a noise of its own here, so give these readings' sd as `noise_sd`.")
-    sds = np.ones(1) if noise_sd is None else _numbers(noise_sd, "noise_sd")
+    noise.check_weight(weight, noise_sd)
+    argument, sizes = ("noise_sd", noise_sd) if weight is None else ("weight", weight)
+    sds = np.ones(1) if sizes is None else _numbers(sizes, argument)
     if len(sds) not in (1, len(given)) or (sds <= 0).any():
-        raise DataError("`noise_sd` must be one number above zero, or one for each reading.")
-    sds = np.broadcast_to(sds, len(given))
+        raise DataError(f"`{argument}` must be one number above zero, or one for each reading.")
+    sds = np.broadcast_to(sds if weight is None else sds**-0.5, len(given))
     if noise.on_response:
         sds = sds / (design.log_rate * observed)
     weights = (sds.min() / sds) ** 2
     mean, sd = float(np.average(values, weights=weights)), float(sds.min() / np.sqrt(weights.sum()))
     stray = sd * float(np.abs((values - mean) / sds).max())
     if noise_sd is None:
-        return Target(mean, len(given), noise=sd, stray=stray)
+        return Target(mean, len(given), noise=sd, stray=stray, reading=float(given.mean()))
     return Target(mean, len(given), extra=sd, stray=stray)
 
 

@@ -70,21 +70,24 @@ def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
         raise ImproperError(
             f"Nothing can be drawn from the improper prior of {listing(improper)}. Give proper priors."
         )
-    if not isinstance(model.dynamics, Static | Drift) or noise.counts or noise.on_response:
+    needs_readings = noise.on_response or not set(noise.columns).isdisjoint(model.reader.design.outputs)
+    if not isinstance(model.dynamics, Static | Drift) or noise.counts or needs_readings:
         raise UnsupportedError(
-            "Forgetting, Window, `counts` and `response_sd` say how to weigh given readings, not how they "
-            "arise, so they cannot be simulated. Leave them out, as with model.replace(...)."
+            "Forgetting, Window, `counts`, `response_sd` and noise that is worked out from the response say "
+            "how to weigh given readings, not how they arise, so they cannot be simulated. Leave them out, "
+            "as with model.replace(...)."
         )
     new = model.reader.read_new(data)
     blank = np.zeros(len(new.design))
     rows = Rows(new.design, blank, new.offset, blank)
     if noise.cov is not None and len(noise.cov) == len(blank):
         return model, rows._replace(noise_root=np.linalg.cholesky(noise.cov))
-    if new.noise is None or not np.isfinite(new.noise).all():
+    sds = noise.of_new_readings(new.columns)
+    if sds is None or not (np.isfinite(sds) & (sds > 0)).all():
         raise DataError(
             "Simulation needs the noise of every row: its sd, a weight above zero, or its part of noise_cov."
         )
-    return model, rows._replace(noise=blank + new.noise)
+    return model, rows._replace(noise=blank + sds)
 
 
 def draw_targets(
@@ -120,5 +123,7 @@ def _settled(model: Model, data: Any) -> Model:
     """Let a formula learn its columns. It learns from its inputs alone, so any valid response will do."""
     reader, table = model.reader, Table(data, model.reader.aliases)
     stand_ins = {name: 1.0 for name in reader.design.outputs if name not in table}
-    columns = {name: table.column(name) for name in reader.names if name not in stand_ins}
+    columns = {
+        name: table.column(name) for name in (*reader.names, *reader.noise.possible_headings) if name in table
+    }
     return model.rows(columns | stand_ins)[0]

@@ -1,6 +1,7 @@
 """The distribution of a quantity that is known only by draws."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +12,15 @@ from bayeslsq.inference.marginals import Marginal, Values, plain
 from bayeslsq.kernels import Array
 
 
+def _unknown() -> float:
+    raise UnsupportedError(
+        "This quantity is known by draws, which cannot show that it has a mean or an sd: a ratio has "
+        "neither. Use median() and interval()."
+    )
+
+
 class Simulated(Marginal):
-    """A distribution known by independent draws. It has quantiles, but no mean and no sd.
+    """A distribution known by independent draws. It has a mean and an sd only if they are known otherwise.
 
     Attributes
     ----------
@@ -20,17 +28,23 @@ class Simulated(Marginal):
         In rising order.
     """
 
-    def __init__(self, draws: Array) -> None:
-        self.draws = np.sort(draws)
+    def __init__(
+        self, draws: Array, mean: Callable[[], float] = _unknown, sd: Callable[[], float] = _unknown
+    ) -> None:
+        self.draws, self._mean, self._sd = np.sort(draws), mean, sd
+
+    @property
+    def numerical_error(self) -> float:
+        """The standard error of an end of the 95 % interval, in half-widths of the central 68 %."""
+        reach = math.sqrt(0.025 * 0.975 / len(self.draws))
+        low, high = self.ppf([[0.025 - reach, 0.975 - reach, 0.1587], [0.025 + reach, 0.975 + reach, 0.8413]])
+        return float((high - low)[:2].max() / ((high - low)[2] or 1.0))
 
     def mean(self) -> Values:
-        raise UnsupportedError(
-            "This quantity is known by draws, which cannot show that it has a mean or an sd: a ratio has "
-            "neither. Use median() and interval()."
-        )
+        return self._mean()
 
     def std(self) -> Values:
-        return self.mean()
+        return self._sd()
 
     def logpdf(self, x: ArrayLike) -> Values:
         """Return the log of a density estimated from the draws nearest to `x`."""

@@ -3,6 +3,7 @@
 import ast
 import functools
 import itertools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bayeslsq.design.expression import LOG_RATES
@@ -76,7 +77,8 @@ class Statement:
     """
 
     def __init__(self, written: str) -> None:
-        self.written, text = written, FormulaText(written)
+        self.written = written
+        self._text = text = FormulaText(written)
         response, terms = expand(text)
         compiler = Compiler(text)
         self.numbers, self.quoted, self.learners = compiler.numbers, compiler.quoted, compiler.learners
@@ -110,6 +112,15 @@ class Statement:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return parse_formula, (self.written,)
+
+    def refuse_pitfalls(self, levels: Mapping[str, list[Level]]) -> None:
+        """Refuse a formula that seems to mean something else, given the `levels` that are known so far."""
+        text = self._text
+        if text.pitfalls:
+            numbers = {name for name, tree in text.trees.items() if levels.get(text.label(tree)) == []}
+            for reason, position, if_numbers in text.pitfalls:
+                if all(factors & numbers for factors in if_numbers):
+                    text.refuse(reason, position)
 
     def _add(self, compiler: Compiler, label: str, node: ast.expr) -> None:
         match node:

@@ -3,19 +3,19 @@
 formulaic parses them. Its own expansion has no bound on time or memory, and lets ``x + x**2`` pass as ``x``.
 """
 
-import ast
 import itertools
 import re
 from collections.abc import Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.formula.text import SYNTAX_REMEDY, FormulaText
+from bayeslsq.design.formula.text import SYNTAX_REMEDY, FormulaText, Pitfall
 
 #: The most factors that expanding one formula may write down, repeats included.
 _MOST_WORK = 300_000
 _PLAIN_SUM = re.compile(r"f\d+ ~ f\d+(?: \+ f\d+)*")
 _FACTOR = re.compile(r"\bf\d+")
+_SELF_CROSSED = "a term crossed with itself is that term again"
 
 #: The factors that are multiplied together. The intercept has none.
 Term: TypeAlias = tuple[str, ...]
@@ -25,12 +25,18 @@ _Terms: TypeAlias = dict[frozenset[str], Term]
 
 def expand(text: FormulaText) -> tuple[str, list[Term]]:
     """Return the response and the terms, lowest degree first, in the names of the text's outline."""
-    if _PLAIN_SUM.fullmatch(text.outline):  # The commonest formulas need not wait for formulaic to load.
-        response, *factors = _FACTOR.findall(text.outline)
-        return response, [(), *((factor,) for factor in dict.fromkeys(factors))]
+    factors = _FACTOR.findall(text.outline)
+    # The commonest formulas need not wait for formulaic to load.
+    if _PLAIN_SUM.fullmatch(text.outline) and len(set(factors)) == len(factors):
+        return factors[0], [(), *((factor,) for factor in factors[1:])]
+    if "|" in text.outline:
+        text.refuse(
+            "'|' is not supported, so groups cannot share a learnt spread. For an intercept of each "
+            "level write C(g), and for a slope of each, C(g):x. To fit each group apart, use fit_groups"
+        )
     left, right = _parse(text)
     if getattr(left, "token", None) not in text.trees:
-        text.refuse("its left side must be one column or function. Put arithmetic inside I(...)")
+        text.refuse("its left side must be one column or function", 0)
     return left.token, sorted(_Expansion(text).terms(right).values(), key=len)
 
 
@@ -42,10 +48,12 @@ def _parse(text: FormulaText) -> list[Any]:
     try:
         tree: Any = DefaultFormulaParser().get_ast(text.outline)
     except (FormulaicError, AttributeError) as error:  # The second comes of brackets that do not match.
+        if operators := re.search(r"[*/] [-/0]", text.outline):
+            text.refuse("an operator lacks the term that it acts on", operators.start())
         detail = str(error).partition("\n")[0] if isinstance(error, FormulaicError) else "Unmatched brackets"
         detail = _FACTOR.sub(lambda match: text.label(text.trees[match[0]])[:80], detail[:200])
         text.refuse(f"{detail.rstrip('.')}. {SYNTAX_REMEDY}")
-    if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~":
+    if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~" or text.outline.count("~") > 1:
         text.refuse("it needs a response on the left of one '~', as in 'y ~ x'")
     return list(tree.args)
 
@@ -55,6 +63,7 @@ class _Expansion:
 
     def __init__(self, text: FormulaText) -> None:
         self._text, self._work = text, 0
+        self._position = len(text.outline) - 1  # Where the latest leaf is in the outline.
 
     def terms(self, node: Any) -> _Terms:
         # A long sum is a deep tree, so its left edge is walked without recursion.
@@ -62,70 +71,70 @@ class _Expansion:
         while len(getattr(node, "args", ())) == 2:
             operations.append((node.operator.symbol, node.args[1]))
             node = node.args[0]
-        terms = self._unary(node) if hasattr(node, "args") else self._leaf(node.token)
+        terms = self._unary(node) if hasattr(node, "args") else self._leaf(node)
         for symbol, right in reversed(operations):
-            terms = self._binary(terms, symbol, right)
+            if symbol == "**":
+                terms = self._power(terms, getattr(right, "token", ""))
+            else:
+                terms = self._binary(terms, symbol, self.terms(right))
             if len(terms) > MOST_COEFFICIENTS:
                 self._refuse_size()
         return terms
 
-    def _leaf(self, token: str) -> _Terms:
-        if token != "1" and token not in self._text.trees:
-            self._text.refuse(f"the constant {token[:40]} is not a term. Put arithmetic inside I(...)")
-        return _keyed([() if token == "1" else (token,)])
+    def _leaf(self, leaf: Any) -> _Terms:
+        self._position = leaf.source_start or self._position  # The intercept that formulaic adds has none.
+        if leaf.token != "1" and leaf.token not in self._text.trees:
+            self._refuse(f"the constant {self._text.outline[self._position :].split()[0][:40]} is not a term")
+        return _keyed([() if leaf.token == "1" else (leaf.token,)])
 
     def _unary(self, node: Any) -> _Terms:
         if node.operator.symbol == ".":
             self._text.refuse("'.' would make the model depend on the table. Name the columns")
+        terms = self.terms(node.args[0])
         if node.operator.symbol != "+":
-            self._text.refuse(f"{node.operator.symbol!r} is misplaced. Put arithmetic inside I(...)")
-        return self.terms(node.args[0])
-
-    def _binary(self, left: _Terms, symbol: str, right: Any) -> _Terms:
-        match symbol:
-            case "+":
-                return _keyed(self.terms(right).values(), left)
-            case "-":
-                return self._without(left, self.terms(right))
-            case ":":
-                return self._interaction(left, self.terms(right))
-            case "*":
-                others = self.terms(right)
-                return _keyed([*others.values(), *self._interaction(left, others).values()], left)
-            case "/":
-                return self._nested(left, self.terms(right))
-            case "in":
-                return self._nested(self.terms(right), left)
-            case "**":
-                return self._power(left, getattr(right, "token", ""))
-        self._text.refuse(f"{symbol!r} is not supported. To fit each group apart, use fit_groups")
-
-    def _without(self, terms: _Terms, unwanted: _Terms) -> _Terms:
-        for key, term in unwanted.items():
-            if terms.pop(key, None) is None:
-                name = ":".join(self._text.label(self._text.trees[factor]) for factor in term) or "1"
-                self._text.refuse(
-                    f"'-' removes terms, and {name!r} is not among those before it. To subtract, write "
-                    "I(a - b)"
-                )
+            self._refuse(f"{node.operator.symbol!r} is misplaced")
         return terms
 
-    def _interaction(self, left: _Terms, right: _Terms) -> _Terms:
-        if len(left) == len(right) == 1 and (shared := next(iter(left)) & next(iter(right))):
-            self._refuse_square((min(shared),), 2)
-        return self._product(left, right)
-
-    def _nested(self, outer: _Terms, inner: _Terms) -> _Terms:
+    def _binary(self, left: _Terms, symbol: str, right: _Terms) -> _Terms:
+        if symbol == "+":
+            for term in (term for key, term in right.items() if key in left):
+                if self._name(term).startswith("offset("):
+                    reason = "an offset that is written twice counts once. Add inside one offset(...)"
+                    self._text.pitfalls.append(Pitfall(reason))
+            return _keyed(right.values(), left)
+        if symbol == "-":
+            for key, term in right.items():
+                if left.pop(key, None) is None:
+                    self._refuse(
+                        f"'-' removes terms, and {self._name(term)!r} is not among those before it. "
+                        "So a - b is not I(a - b)"
+                    )
+            return left
+        self._note_intercept(left, right)
+        for factor in sorted(_factors(left) & _factors(right)):
+            if len(left) == len(right) == 1 and symbol in (":", "*"):
+                self._refuse(_SELF_CROSSED)
+            self._note(_SELF_CROSSED, {factor})
+        if symbol == ":":
+            return self._product(left, right)
+        if symbol == "*":
+            return _keyed([*right.values(), *self._product(left, right).values()], left)
+        if symbol == "/":
+            self._note("between terms a/b means a + a:b, not a ratio", _factors(left), _factors(right))
+        outer, inner = (left, right) if symbol == "/" else (right, left)  # The one other is %in%.
         every_factor = tuple(dict.fromkeys(itertools.chain(*outer.values())))
         return _keyed(self._product(_keyed([every_factor]), inner).values(), outer)
 
     def _power(self, base: _Terms, exponent: str) -> _Terms:
         if not re.fullmatch("[1-9][0-9]{0,5}", exponent):
-            self._text.refuse(
-                "'**' between terms takes a whole number. For a power of a column write I(x**0.5)"
-            )
+            self._refuse("'**' between terms takes a whole number, the order of their interactions")
         if len(base) == 1:
-            self._refuse_square(next(iter(base.values())), int(exponent))
+            self._refuse(_SELF_CROSSED)
+        self._note_intercept(base)
+        # With more factors, as in (a + b + c)**2, this is the usual way to ask for every pair.
+        if len(factors := _factors(base)) <= int(exponent):
+            reason = "between terms (a + b)**2 means a*b, which has no square in it"
+            self._note(reason, *({factor} for factor in factors))
         terms = base
         for _ in range(min(int(exponent), len(base)) - 1):
             terms = self._product(terms, base)
@@ -138,18 +147,28 @@ class _Expansion:
         pairs = itertools.product(left.values(), right.values())
         return _keyed(tuple(dict.fromkeys(first + second)) for first, second in pairs)
 
-    def _refuse_square(self, term: Term, exponent: int) -> NoReturn:
-        inside = "..."
-        if len(term) == 1:
-            power = ast.BinOp(self._text.trees[term[0]], ast.Pow(), ast.Constant(exponent))
-            inside = "**".join(self._text.label(power).rsplit(" ** ", 1))
-        self._text.refuse(f"a term crossed with itself is that term again. For its power, write I({inside})")
+    def _name(self, term: Term) -> str:
+        return ":".join(self._text.label(self._text.trees[factor]) for factor in term) or "1"
+
+    def _note_intercept(self, *operands: _Terms) -> None:
+        if any(frozenset() in terms for terms in operands):
+            self._note("between terms 1 is the intercept, which can only be added or removed")
+
+    def _note(self, reason: str, *if_numbers: set[str]) -> None:
+        self._text.pitfalls.append(Pitfall(reason, self._position, if_numbers))
+
+    def _refuse(self, reason: str) -> NoReturn:
+        self._text.refuse(reason, self._position)
 
     def _refuse_size(self) -> NoReturn:
         self._text.refuse(
             f"it expands to too many terms (a model has at most {MOST_COEFFICIENTS:,} coefficients). Use "
             "fewer terms, or interactions of lower order"
         )
+
+
+def _factors(terms: _Terms) -> set[str]:
+    return set().union(*terms)
 
 
 def _keyed(terms: Iterable[Term], earlier: _Terms | None = None) -> _Terms:

@@ -3,8 +3,8 @@
 import ast
 import keyword
 import re
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Iterator, Set
+from typing import NamedTuple, NoReturn
 
 from bayeslsq.design.parser import DEEPEST_NESTING
 from bayeslsq.errors import ModelError
@@ -17,10 +17,30 @@ _TOO_DEEP = f"The formula nests more than {DEEPEST_NESTING} levels deep. Simplif
 # A string that is never closed runs to the end, so that no text is searched twice.
 _STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.?)*+(?:{quote}|$)" for quote in "'\"")
 _NAME = re.compile(rf"{_STRING}|%in%|`(?P<quoted>[^`]+)`|(?<!\w)(?P<name>[^\W\d]\w*)")
-_TOKEN = re.compile(rf"{_STRING}|%in%|[\w.]+[(\[]?|\S")
-_BETWEEN_FACTORS = re.compile(r"[-+*/:~|()\[\]]|%in%|[0-9.]+")
+_TOKEN = re.compile(rf"{_STRING}|%in%|[0-9.]++[eE][-+][0-9]+|[\w.]+[(\[]?|\S")
+_NUMBER = "[0-9.]+(?:[eE][-+]?[0-9]+)?"
+_BETWEEN_FACTORS = re.compile(rf"[-+*/:~|()\[\]]|%in%|{_NUMBER}")
 _STAND_IN = re.compile(r"_q\d+_")
 _RESERVED = frozenset(keyword.kwlist) - {"True", "False", "None"}
+
+
+class Pitfall(NamedTuple):
+    """A part of a formula that has a meaning, but not the one that it seems to have.
+
+    A new model refuses it. A saved fit that holds one keeps that meaning, so parsing only notes it.
+
+    Attributes
+    ----------
+    reason : str
+    position : int or None
+        Where it is in the outline, if it looks like arithmetic between terms.
+    if_numbers : tuple of set of str
+        It misleads only if each of these sets of factors holds one that is not a category.
+    """
+
+    reason: str
+    position: int | None = None
+    if_numbers: tuple[Set[str], ...] = ()
 
 
 class FormulaText:
@@ -34,6 +54,7 @@ class FormulaText:
     trees : dict
         The syntax tree of each factor, by its name in `outline`. In a tree, a column that Python would
         refuse or rewrite, such as `yield`, µ or one between backticks, has a stand-in.
+    pitfalls : list of Pitfall
     """
 
     def __init__(self, text: str) -> None:
@@ -46,6 +67,7 @@ class FormulaText:
         self._stand_ins: dict[str, str] = {}
         self._factor_names: dict[str, str] = {}
         self.trees: dict[str, ast.expr] = {}
+        self.pitfalls: list[Pitfall] = []
         source = _NAME.sub(self._mask, text)
         self._originals = {stand_in: name for name, stand_in in self._stand_ins.items()}
         source = re.sub(rf"({_STRING})|\^", lambda match: match[1] or "**", source)
@@ -61,10 +83,32 @@ class FormulaText:
         """Return a tree as it appears in the names of coefficients."""
         return self.column(tree.id) if isinstance(tree, ast.Name) else self._unmasked(ast.unparse(tree))
 
-    def refuse(self, reason: str) -> NoReturn:
-        """Raise an error about this formula."""
+    def refuse(self, reason: str, position: int | None = None) -> NoReturn:
+        """Raise an error about this formula, and spell out the arithmetic at a `position` in the outline."""
+        if position is not None:
+            reason += f". For arithmetic, write I({self._arithmetic(position)})"
         shown = self._text if len(self._text) <= 120 else self._text[:117] + "..."
         raise ModelError(f"{shown!r} cannot be used as a formula: {reason}.") from None
+
+    def _arithmetic(self, position: int) -> str:
+        """Return the summand around a position in the outline, or all of the left side, as arithmetic."""
+        left, _, right = self.outline.partition("~")
+        summands = _summands(right)
+        at = len(_summands(right[: position - len(left)])) - 1
+        if position < len(left):
+            chosen = left
+        elif re.fullmatch(rf"[ +]*{_NUMBER} *", summands[at]):  # A lone constant belongs with its neighbour.
+            chosen = "".join(summands[max(at - 1, 0) :][:2])
+        else:  # So does what is subtracted.
+            chosen = "".join(summands[max(at - summands[at].startswith("-"), 0) : at + 1])
+        chosen = re.sub(r"(?<=[\w)]) ([-+]) | ", lambda match: match[0] if match[1] else "", chosen)
+        chosen = re.sub(r"^(f\d+)\*\1$", r"\1**2", re.sub(":|%in%", "*", chosen).lstrip("+"))
+        spelt = re.sub(r"f\d+", lambda match: self._operand(self.trees[match[0]]), chosen)
+        return spelt if len(spelt) <= 200 else "..."
+
+    def _operand(self, tree: ast.expr) -> str:
+        source = self._unmasked(ast.unparse(tree))
+        return source if isinstance(tree, ast.Name | ast.Attribute | ast.Call) else f"({source})"
 
     def _mask(self, match: re.Match[str]) -> str:
         name = match["name"]
@@ -110,6 +154,16 @@ class FormulaText:
         name = self._factor_names.setdefault(spelling, f"f{len(self.trees)}")
         self.trees[name] = tree
         return name
+
+
+def _summands(outline: str) -> list[str]:
+    """Cut part of an outline before each + or - that joins two terms outside all brackets."""
+    cuts, depth = [0], 0
+    for mark in re.finditer(r"[(\[)\]]|(?<=[\w.)\]] )[-+]", outline):
+        depth += (mark[0] in "([") - (mark[0] in ")]")
+        if not depth and mark[0] in "+-":
+            cuts.append(mark.start())
+    return [outline[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
 
 
 def _parsed(source: str) -> tuple[ast.expr, str]:

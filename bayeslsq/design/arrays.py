@@ -1,8 +1,9 @@
 """Models that take ``x`` and ``y`` as arrays: a design matrix, or a basis function."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,14 +18,20 @@ from bayeslsq.kernels import Array
 _FLOAT = np.dtype(float)
 
 
-class _ArrayDesign(Design):
+class ArrayDesign(Design):
     """``fit(x, y)`` is short for ``fit({"x": x, "y": y})``, a form that has room for further columns.
 
     Where a function takes only `data`, the pair ``(x, y)`` will do too.
+
+    Attributes
+    ----------
+    encoding : tuple of str or None
+        The column labels of the first table that gave ``x`` by position. Later tables are read by them.
     """
 
     inputs: tuple[str, ...] = ("x",)
     outputs, response = ("y",), "y"
+    encoding: tuple[str, ...] | None = None
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = () if isinstance(names, str) else tuple(names)
@@ -43,6 +50,44 @@ class _ArrayDesign(Design):
             return _Pair({"x": data, "y": y}, indexed[0].index if indexed else None)
         return self._from_table(data, aliases) if self._has_columns(data) else {"x": data}
 
+    def settled(self, columns: Columns) -> Self:
+        return self.labelled(getattr(columns["x"], "labels", None))
+
+    def labelled(self, labels: Sequence[str] | None) -> Self:
+        """Return this design with the labels of ``x`` that data, a saved fit or another fit has."""
+        if labels is None or tuple(labels) == self.encoding:
+            return self
+        if self.encoding:
+            raise ModelError(
+                f"One fit has the columns {listing(self.encoding)}, and the other {listing(labels)}. Give "
+                "every part the same columns in the same order, and fit again."
+            )
+        design = copy.copy(self)
+        design.encoding = tuple(labels)
+        return design
+
+    def _by_position(self, table: Table) -> Array:
+        """Return ``x``. If it has labels, its columns are put in the order of the first table's."""
+        given = table.column("x")
+        frame = _rows_as_table(given)
+        if isinstance(frame, Mapping) or not self._has_columns(frame):
+            return table.numbers("x")
+        view = Table(frame, {})
+        found = tuple(map(str, view.names))
+        if found == tuple(map(str, range(len(found)))):  # pandas numbers the columns of a bare array.
+            return table.numbers("x")
+        labels, by_text = self.encoding or found, dict(zip(found, view.names, strict=True))
+        if not by_text.keys() >= set(labels):
+            raise DataError(
+                f"The model was fitted with the columns {listing(labels)}, but these data have "
+                f"{listing(found)}. Give them the same labels, or pass an array to go by position."
+            )
+        in_order = labels == found and frame is given
+        x = table.numbers("x") if in_order else _stacked(view, [by_text[label] for label in labels])
+        labelled = x.view(_Labelled)
+        labelled.labels = labels
+        return labelled
+
     def _has_columns(self, data: Any) -> bool:
         """Tell whether `data` labels its columns. Where a row has several, a Series is one row."""
         if isinstance(data, Mapping) or hasattr(data, "columns"):
@@ -51,18 +96,13 @@ class _ArrayDesign(Design):
 
     def _by_name(self, given: Any, aliases: Mapping[str, str]) -> Array | None:
         """Return the coefficients' columns of a table or of a list of rows, or None to go by position."""
-        if type(given) in (list, tuple) and len(given) and _labels_a_row(given[0]):
-            import pandas as pd
-
-            given = pd.DataFrame(given)
-        if not self._has_columns(given):
+        if not self._has_columns(given := _rows_as_table(given)):
             return None
         named = Table(given, aliases)
         # Labels that match only in part are more likely a slip than a wish to go by position.
         if not isinstance(given, Mapping) and not any(name in named for name in self.names):
             return None
-        columns = Screened(named, {name: read_vector(named, name) for name in self.names})
-        return np.column_stack(list(columns.values.values()))
+        return _stacked(named, self.names)
 
     @abstractmethod
     def _from_table(self, table: Any, aliases: Mapping[str, str]) -> Any:
@@ -70,6 +110,29 @@ class _ArrayDesign(Design):
 
     def observed(self, columns: Columns) -> Array:
         return columns["y"]
+
+
+class _Labelled(np.ndarray):
+    """The values of ``x``, which take the `labels` of their columns along until the design is settled."""
+
+    labels: tuple[str, ...] | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.labels = getattr(source, "labels", None)
+
+
+def _stacked(table: Table, labels: Sequence[Any]) -> Array:
+    columns = Screened(table, {label: read_vector(table, label) for label in labels})
+    return np.column_stack(list(columns.values.values()))
+
+
+def _rows_as_table(given: Any) -> Any:
+    """Return a list of labelled rows as one table, and anything else as it is."""
+    if type(given) in (list, tuple) and len(given) and _labels_a_row(given[0]):
+        import pandas as pd
+
+        return pd.DataFrame(given)
+    return given
 
 
 def _labels_a_row(data: Any) -> bool:
@@ -91,7 +154,7 @@ class _Pair(dict[str, Any]):
         self.index, self.units = index, units or {}
 
 
-class Matrix(_ArrayDesign):
+class Matrix(ArrayDesign):
     """A design matrix that the user has made, with one column for each name.
 
     `offset` names a column that adds to the mean with no coefficient.
@@ -136,7 +199,7 @@ class Matrix(_ArrayDesign):
             return read_vector(table, name)
         if (named := self._by_name(table.column(name), table.aliases)) is not None:
             return named
-        matrix, width = table.numbers(name), len(self.names)
+        matrix, width = self._by_position(table), len(self.names)
         if matrix.ndim < 2 and (width == 1 or matrix.size in (0, width)):
             matrix = matrix.reshape(-1, width)
         if matrix.ndim != 2 or matrix.shape[1] != width:
@@ -147,7 +210,7 @@ class Matrix(_ArrayDesign):
         return matrix
 
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
-        return columns["x"], columns[self.offset] if self.offset else None
+        return np.asarray(columns["x"]), columns[self.offset] if self.offset else None
 
     def is_ready(self, data: Any, y: Any) -> bool:
         floats = type(data) is type(y) is np.ndarray and data.dtype is y.dtype is _FLOAT
@@ -171,7 +234,7 @@ class Matrix(_ArrayDesign):
         return None
 
 
-class Basis(_ArrayDesign):
+class Basis(ArrayDesign):
     """A Python function from ``x`` to the values that multiply the coefficients."""
 
     def __init__(self, function: Callable[[Any], Any], names: Sequence[str], vectorized: bool) -> None:
@@ -198,10 +261,10 @@ class Basis(_ArrayDesign):
         return table if isinstance(table, Mapping) or "x" in view or "y" in view else {"x": table}
 
     def read(self, table: Table, name: str) -> Array:
-        return table.numbers(name) if name == "x" else read_vector(table, name)
+        return self._by_position(table) if name == "x" else read_vector(table, name)
 
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
-        x, width = columns["x"], len(self.names)
+        x, width = np.asarray(columns["x"]), len(self.names)
         if not length:
             return np.empty((0, width)), None
         values = self._values(x.copy())  # The function may write to its argument.

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS, Design
 from bayeslsq.design.equation import Equation, LogCurve
+from bayeslsq.design.expression import names_in
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
@@ -162,7 +163,9 @@ class Model:
         """The priors of all parameters, laid out as arrays."""
         design = self._reader.design
         steady = self._dynamics.reaches_steady_state
-        return JointPrior(design.names, self._priors, self._reader.noise.sigma, design.groups, steady)
+        return JointPrior(
+            design.names, self._priors, self._reader.noise.sigma, design.groups, steady, _intercept(design)
+        )
 
     @cached_property
     def _stream(self) -> Stream:
@@ -298,6 +301,13 @@ class Model:
             )
         if design.names:
             self._dynamics.check(self.joint_prior)
+
+
+def _intercept(design: Design) -> str | None:
+    if isinstance(design, Equation):
+        pairs = zip(design.names, design.factors, strict=True)
+        return next((name for name, factor in pairs if not names_in(factor)), None)
+    return "Intercept" if "Intercept" in design.names else None
 
 
 def _labels(mapping: Mapping[str, str] | None, argument: str) -> dict[str, str]:

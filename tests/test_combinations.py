@@ -27,16 +27,19 @@ FORMS = {
         bl.Model("y = Intercept + b*x", {("Intercept", "b"): prior}, **options),
         DATA,
     ),
-    "formula": lambda prior, **options: (bl.Model("y ~ x", prior, **options), DATA),
+    "formula": lambda prior, **options: (bl.Model("y ~ x", {tuple(NAMES): prior}, **options), DATA),
     "matrix": lambda prior, **options: (
-        bl.Model(NAMES, prior, **options),
+        bl.Model(NAMES, {tuple(NAMES): prior}, **options),
         DATA | {"Intercept": np.ones(ROWS)},
     ),
     "basis": lambda prior, **options: (
-        bl.Model.from_basis(lambda x: [1, x], NAMES, priors=prior, **options),
+        bl.Model.from_basis(lambda x: [1, x], NAMES, priors={tuple(NAMES): prior}, **options),
         DATA,
     ),
-    "log": lambda prior, **options: (bl.Model("log(y) ~ x", prior, **options), DATA | {"y": np.exp(LEFT)}),
+    "log": lambda prior, **options: (
+        bl.Model("log(y) ~ x", {tuple(NAMES): prior}, **options),
+        DATA | {"y": np.exp(LEFT)},
+    ),
 }
 PRIORS = {
     "Flat": bl.Flat(),

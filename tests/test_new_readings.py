@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import bayeslsq as bl
 from bayeslsq.cli import main
+from benchmarks.coverage import UNITS, coverage
 
 #: Massart et al. (1997), Handbook of Chemometrics and Qualimetrics, part A, example 8.
 MASSART = {
@@ -139,3 +140,9 @@ def test_the_command_line_takes_a_weight_or_refuses(tmp_path):
     )
     assert "observation" not in run("predict", "--at", "x=44").stdout
     assert "observation" in run("predict", "--at", "x=44", "--weight", "0.145").stdout
+
+
+@pytest.mark.parametrize("kind", ["column of weights", "weights 1/x^2", "sd 0.05*y"])
+def test_intervals_cover_in_any_units(kind):
+    usual, other = (coverage(kind, units, 100) for units in UNITS)
+    assert usual == other and min(usual) >= 0.89

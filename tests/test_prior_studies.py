@@ -72,7 +72,7 @@ CALIBRATED = {
     "exponential": BASE.replace(noise_sd=bl.Exponential(mean=0.5)),
     "log-normal": BASE.replace(noise_sd=bl.LogNormal(-1, 0.5)),
     "conjugate": make_model("scaled", "inverse-gamma"),
-    "g-prior": make_model("flat", "inverse-gamma").replace(priors=bl.GPrior(5)),
+    "g-prior": make_model("flat", "inverse-gamma").replace(priors={("a", "b", "c"): bl.GPrior(5)}),
     "correlated": BASE.replace(noise_cov=0.1 * np.eye(6) + 0.3),
     "drift": make_model("proper", "known", "drift"),
 }

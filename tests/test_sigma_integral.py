@@ -167,6 +167,7 @@ def test_g_prior_equals_the_joint_normal_that_it_stands_for(noise_sd):
     X = np.column_stack([np.ones(5), LINE["x"]])
     joint = bl.NoiseScaled(bl.JointNormal([0, 0], 5 * np.linalg.inv(X.T @ X)))
     one, other = (
-        bl.Model(["a", "b"], prior, noise_sd=noise_sd).fit(X, LINE["y"]) for prior in (bl.GPrior(), joint)
+        bl.Model(["a", "b"], prior, noise_sd=noise_sd).fit(X, LINE["y"])
+        for prior in ({("a", "b"): bl.GPrior()}, joint)
     )
     assert [*one.mean, *one.sd, one.log_evidence] == approx([*other.mean, *other.sd, other.log_evidence])

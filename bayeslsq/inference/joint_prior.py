@@ -61,6 +61,8 @@ class JointPrior:
         Names that stand for several coefficients, such as a formula's terms.
     steady : bool
         Whether the model's dynamics can bring its triangle to rest.
+    intercept : str, optional
+        The coefficient whose column is constant, which a g-prior leaves flat unless it names it.
 
     Attributes
     ----------
@@ -79,10 +81,11 @@ class JointPrior:
         sigma: float | NoisePrior,
         groups: Mapping[str, Sequence[str]],
         steady: bool = False,
+        intercept: str | None = None,
     ) -> None:
         self._steady = steady
         self.names, self.sigma, self.width = tuple(names), sigma, len(names)
-        assigned = _assign(self.names, priors, groups)
+        assigned = _assign(self.names, priors, groups, intercept)
         self.blocks = list(assigned.values())
         self.stated = {
             key: assigned[key].prior if key in assigned else prior for key, prior in priors.items()
@@ -193,7 +196,10 @@ def _aligned(prior: Prior, members: list[str], names: tuple[str, ...]) -> Prior:
 
 
 def _assign(
-    names: tuple[str, ...], priors: Mapping[PriorKey, Prior], groups: Mapping[str, Sequence[str]]
+    names: tuple[str, ...],
+    priors: Mapping[PriorKey, Prior],
+    groups: Mapping[str, Sequence[str]],
+    intercept: str | None,
 ) -> dict[PriorKey, Block]:
     positions = {name: position for position, name in enumerate(names)}
     taken: set[str] = set()
@@ -231,6 +237,16 @@ def _assign(
         if key != OTHERS:
             parts = (key,) if isinstance(key, str) else key
             cover([name for part in parts for name in expand(part)], prior, key)
+    if isinstance(priors.get(OTHERS), GPrior):
+        # Shrinking the intercept to zero would pass the response's whole level off as noise.
+        if intercept and intercept not in taken:
+            cover([intercept], Flat(), (OTHERS, intercept))
+        if not taken:
+            raise ModelError(
+                "A GPrior should leave the intercept flat, and this model does not say which that is. Name "
+                f"it, as in priors={{{names[0]!r}: Flat(), '*': GPrior()}}. If there is none, key the GPrior "
+                "by a tuple of all the names."
+            )
     cover([name for name in names if name not in taken], priors.get(OTHERS, Flat()), OTHERS)
     return blocks
 

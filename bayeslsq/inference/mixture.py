@@ -146,7 +146,8 @@ class Mixture:
         digest = self._digest
         integral = self.density.log_value(self.rule.anchor) + self.rule.log_total
         volume = self._prior.log_volume(digest) + self.spectrum.log_volume[0]
-        return float(digest.log_scale - digest.count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
+        count = digest.count - len(self._prior.flat)
+        return float(digest.log_scale - count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
 
 
 def solve(prior: JointPrior, digest: Digest, combined: Array) -> ClosedForm | Mixture:

@@ -125,7 +125,7 @@ class GPrior:
     """Zellner's g-prior: mean zero and covariance ``g * sigma**2 * inv(X.T @ X)``.
 
     X holds the columns that the prior covers, less what the flat coefficients' columns explain. So
-    with a flat intercept they are centred, as is usual.
+    with a flat intercept they are centred, as is usual. The intercept stays flat unless the key names it.
 
     Parameters
     ----------

@@ -87,13 +87,19 @@ def compare(
     posteriors, rows = _fitted(_named(models), data)
     _require_same_readings(rows)
     improper = [name for name, post in posteriors.items() if post.model.joint_prior.improper]
-    evidence = np.array([math.nan if improper else post.log_evidence for post in posteriors.values()])
     notes = []
-    if improper:
+    if improper and _share_improper_priors(posteriors, rows):
+        improper = []
+        notes.append(
+            "The models share their improper priors, so log_evidence is up to one constant that cancels."
+        )
+    elif improper:
         notes.append(
             f"Ranked by leave-one-out. Bayes factors are not available for {listing(improper)}, because a "
-            "flat prior, or the default 1/sigma, is improper. They need proper priors throughout."
+            "flat prior, or the default 1/sigma, is improper. They need priors that are proper, or that all "
+            "the models share."
         )
+    evidence = np.array([math.nan if improper else _log_evidence(post) for post in posteriors.values()])
     try:
         scores = [score_rows(post, rows[name]) for name, post in posteriors.items()]
     except ImproperError as error:
@@ -102,6 +108,24 @@ def compare(
         scores = []
         notes.append(f"There is no leave-one-out. {error}")
     return Comparison(_table(list(posteriors), evidence, scores), " ".join(notes), posteriors)
+
+
+def _share_improper_priors(posteriors: Mapping[str, Posterior], rows: Mapping[str, Rows]) -> bool:
+    """Tell whether every improper prior is on the same quantity in all the models, so that it cancels."""
+
+    def improper_parts(name: str) -> tuple[Any, ...]:
+        prior, own = posteriors[name].model.joint_prior, rows[name]
+        columns = sorted((own.design[:, position] + 0.0).tobytes() for position in prior.flat)
+        sigma = (prior.sigma, own.dense_multipliers().tobytes()) if "sigma" in prior.improper else None
+        return columns, sigma, posteriors[name].model.reader.design.log_rate
+
+    first, *others = map(improper_parts, posteriors)
+    return all(other == first for other in others)
+
+
+def _log_evidence(post: Posterior) -> float:
+    post.mean  # noqa: B018  This raises if a coefficient is left open.
+    return post.solution.log_evidence()
 
 
 def _named(models: Any) -> dict[str, Model | Posterior]:

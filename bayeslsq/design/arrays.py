@@ -94,15 +94,20 @@ class ArrayDesign(Design):
             return True
         return len(self.parts) > 1 and _labels_a_row(data)
 
-    def _by_name(self, given: Any, aliases: Mapping[str, str]) -> Array | None:
-        """Return the coefficients' columns of a table or of a list of rows, or None to go by position."""
+    def _by_name(self, given: Any, aliases: Mapping[str, str], dated: set[str]) -> Array | None:
+        """Return the coefficients' columns of a table or of a list of rows, or None to go by position.
+
+        Those that hold dates are added to `dated`.
+        """
         if not self._has_columns(given := _rows_as_table(given)):
             return None
         named = Table(given, aliases)
         # Labels that match only in part are more likely a slip than a wish to go by position.
         if not isinstance(given, Mapping) and not any(name in named for name in self.names):
             return None
-        return _stacked(named, self.names)
+        matrix = _stacked(named, self.names)
+        dated |= named.dated
+        return matrix
 
     @abstractmethod
     def _from_table(self, table: Any, aliases: Mapping[str, str]) -> Any:
@@ -197,7 +202,7 @@ class Matrix(ArrayDesign):
     def read(self, table: Table, name: str) -> Array:
         if name != "x":
             return read_vector(table, name)
-        if (named := self._by_name(table.column(name), table.aliases)) is not None:
+        if (named := self._by_name(table.column(name), table.aliases, table.dated)) is not None:
             return named
         matrix, width = self._by_position(table), len(self.names)
         if matrix.ndim < 2 and (width == 1 or matrix.size in (0, width)):
@@ -237,6 +242,9 @@ class Matrix(ArrayDesign):
 class Basis(ArrayDesign):
     """A Python function from ``x`` to the values that multiply the coefficients."""
 
+    #: A few different x of the first data, at which a saved fit records the function's values.
+    examples: tuple[Any, ...] = ()
+
     def __init__(self, function: Callable[[Any], Any], names: Sequence[str], vectorized: bool) -> None:
         super().__init__(names)
         if not callable(function):
@@ -249,6 +257,16 @@ class Basis(ArrayDesign):
     @property
     def signature(self) -> Any:
         return self.names, essence(self.function)
+
+    def settled(self, columns: Columns) -> Self:
+        basis, examples, x = super().settled(columns), list(self.examples), columns["x"]
+        for row in x[:: len(x) // 16 + 1].tolist() if len(examples) < 4 else ():
+            if row not in examples and all(np.shape(row) == np.shape(other) for other in examples):
+                examples.append(row)
+        if len(examples) > len(self.examples):
+            basis = copy.copy(basis)
+            basis.examples = tuple(examples[:: max(len(examples) // 4, 1)])
+        return basis
 
     def arrange(self, data: Any, y: Any, aliases: Mapping[str, str]) -> Any:
         if np.isscalar(y) and np.ndim(data) == 1 and len(data) > 1:  # One row whose x is a vector.
@@ -294,5 +312,6 @@ class Basis(ArrayDesign):
                 "inputs, pass an array of shape (rows, inputs). Of a table, only the column 'x' is read."
             ) from error
         # A list of Series from a vectorized function holds columns, which are in order.
-        named = None if self.vectorized and isinstance(values, list | tuple) else self._by_name(values, {})
+        in_order = self.vectorized and isinstance(values, list | tuple)
+        named = None if in_order else self._by_name(values, {}, set())
         return values if named is None else named

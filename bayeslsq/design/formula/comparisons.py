@@ -11,8 +11,8 @@ import numpy as np
 
 from bayeslsq.design.foreign import as_array
 from bayeslsq.design.formula.labels import Coded, coded
-from bayeslsq.design.formula.levels import level_key
 from bayeslsq.design.formula.singles import widened
+from bayeslsq.design.spellings import level_key, value_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 
@@ -119,7 +119,7 @@ class Quoted:
 
     def _is(self, label: Any) -> bool:
         key = level_key(label)
-        if key == self.key:
+        if key == self.key or (self._kind == "times" and value_key(label) == value_key(self._text)):
             return True
         if self._date and (date := _date(key)):
             self._check_zone(date.tzinfo)

@@ -35,6 +35,10 @@ def option(name: str, value: object = None) -> Remedy:
     return Remedy(f"{name}={value!r}", f"{flag}{'=' if typed.startswith('-') else ' '}{typed}")
 
 
+class Line(int):
+    """The number of the line that an error refuses, as a part of its message."""
+
+
 class BayesLsqError(ValueError):
     """Base class of every error that bad input causes.
 
@@ -48,6 +52,12 @@ class BayesLsqError(ValueError):
     def command_line(self) -> str:
         """The message for a user of the command line, with options in place of Python's arguments."""
         return "".join(getattr(part, "command_line", str(part)) for part in self.args)
+
+    @property
+    def line(self) -> int | None:
+        """The line of the data that is refused, if a part of the message is a `Line`."""
+        lines = (part if isinstance(part, Line) else getattr(part, "line", None) for part in self.args)
+        return next(filter(None, lines), None)
 
 
 class ModelError(BayesLsqError):

@@ -130,7 +130,7 @@ FAULTS = {
     "two orders of date": ("x,y\n31/01/2021,1\n30/01/2021,1\n01/31/2021,2\n", "line 4.*'01/31/2021'"),
     "clock times under another unit": ("x (min),y\n1:30,1\n", "line 2.*seconds, not 'min'"),
     "two units for one column": ("x (A),y\nmA,V\n1,2\n", r"'x \(A\)'.*'mA'"),
-    "no header": ("1,2\n3,4\n", r"header='x,y' \(--header 'x,y'\)"),
+    "no header": ("1,2\n3,4\n", "header='x,y'"),
     "another heading": ("Run 3\nxx,y\n1,2\n", "no column 'x'.*'xx', 'y'.*Did you mean 'xx'"),
     "nothing": (" \n\n", "no data"),
 }
@@ -152,7 +152,7 @@ def test_headings_and_labels_survive_each_encoding(encoding):
 
 def test_other_code_pages_are_named():
     data, model = "Ток;Сила\n1,5;2\n".encode("cp1251"), bl.Model("Сила ~ Ток")
-    assert "--encoding" in refusal(data, model)
+    assert "encoding=" in refusal(data, model)
     assert read(data, model, encoding="cp1251")["Ток"].tolist() == [1.5]
     assert "line 2" in refusal(b"x,y\nZ\xfcrich,1\n", encoding="utf-8")
 
@@ -189,7 +189,7 @@ def test_a_cell_may_repeat_its_columns_unit_but_not_another():
     ],
 )
 def test_a_number_that_may_be_thousands_needs_the_decimal_mark(text):
-    assert "decimal=',' (--decimal ',')" in refusal(text)
+    assert "decimal=','" in refusal(text)
     assert {read(text, decimal=mark)["x"].iloc[0] for mark in ".,"} == {1.234, 1234}
 
 
@@ -239,7 +239,7 @@ def test_clock_times_are_lengths_of_time():
 
 
 def test_a_date_that_may_be_two_needs_the_order():
-    assert "date_order='dmy' (--date-order dmy)" in refusal("x,y\n02/09/2021,1\n")
+    assert "date_order='dmy'" in refusal("x,y\n02/09/2021,1\n")
     assert "date_order='ymd'" in refusal("x,y\n21-02-19,1\n")
     for order, moment in {"dmy": (2003, 9, 2), "mdy": (2003, 2, 9), "ymd": (2002, 9, 3)}.items():
         assert column(["02/09/03"], date_order=order).tolist() == [datetime(*moment)]

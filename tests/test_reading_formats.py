@@ -59,7 +59,7 @@ def test_a_table_is_found_on_a_later_sheet_and_off_the_corner():
 
 def test_two_sheets_with_the_columns_need_a_choice():
     sheets = {"Monday": [["x", "y"], [1, 2]], "Tuesday": [["x", "y"], [3, 4]]}
-    with pytest.raises(bl.DataError, match=r"'Monday', 'Tuesday'.*sheet='Monday' \(--sheet Monday\)"):
+    with pytest.raises(bl.DataError, match=r"'Monday', 'Tuesday'.*sheet='Monday'"):
         bl.read(workbook(**sheets), LINE)
     for choice in ("Tuesday", 2, "2"):
         assert bl.read(workbook(**sheets), LINE, sheet=choice)["x"].tolist() == [3]
@@ -69,9 +69,35 @@ def test_two_sheets_with_the_columns_need_a_choice():
 
 def test_a_stored_number_does_not_depend_on_the_decimal_mark_of_text():
     rows = [["x", "y"], [1.234, 1], ["1,5", 2]]
-    with pytest.raises(bl.DataError, match=r"line 3.*'1,5'"):
+    for options in ({}, {"decimal": ","}):
+        assert bl.read(workbook(data=rows), LINE, **options)["x"].tolist() == [1.234, 1.5]
+
+
+def test_stored_numbers_do_not_settle_the_decimal_mark_of_text():
+    rows = [["x", "y"], [0.5, 1.5], ["1,234", 2.5], [-2.5e-7, 3.5]]
+    with pytest.raises(bl.DataError, match=r"line 3.*'1,234'.*decimal mark"):
         bl.read(workbook(data=rows), LINE)
-    assert bl.read(workbook(data=rows), LINE, decimal=",")["x"].tolist() == [1.234, 1.5]
+    for mark, number in {",": 1.234, ".": 1234}.items():
+        assert bl.read(workbook(data=rows), LINE, decimal=mark)["x"].tolist() == [0.5, number, -2.5e-7]
+
+
+def test_a_merged_cell_gives_its_value_to_each_row():
+    table = pd.DataFrame(
+        {"site": list("aaabb"), "x": [1.5, 1.5, 2, 2, 3], "run": range(5), "y": [3.0, 1, 4, 1, 5]}
+    )
+    file = io.BytesIO()
+    table.set_index(["site", "x", "run"]).to_excel(file)
+    assert len(openpyxl.load_workbook(file).active.merged_cells.ranges) == 3
+    frame = bl.read(io.BytesIO(file.getvalue()), bl.Model("y ~ site + x"))
+    assert frame.to_dict("list") == table.drop(columns="run").to_dict("list")
+
+
+def test_a_reading_that_is_merged_over_two_rows_counts_once():
+    book, file = openpyxl.load_workbook(workbook(data=[["x", "y"], [1, 2], [], [3, 4]])), io.BytesIO()
+    for cells in ("A2:A3", "B2:B3"):
+        book.active.merge_cells(cells)
+    book.save(file)
+    assert bl.read(io.BytesIO(file.getvalue()), LINE).to_dict("list") == {"x": [1, 3], "y": [2, 4]}
 
 
 @pytest.mark.parametrize(
@@ -113,4 +139,4 @@ def test_parquet_types():
     with pytest.raises(bl.DataError, match="'x' holds values of type list"):
         bl.read(parquet(x=[[1], [2]], y=[1, 2]), LINE)
     with pytest.raises(bl.DataError, match=r"line 2.*'OVERLOAD'"):
-        bl.read(parquet(x=["0.2", "OVERLOAD", "0.4"], y=[1, 2, 3]), LINE)
+        bl.read(parquet(y=["0.2", "OVERLOAD", "0.4"], x=[1, 2, 3]), LINE)

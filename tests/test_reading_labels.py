@@ -11,8 +11,8 @@ NUMBERED = "Trial,x,y\n1,1,2.1\n2,2,3.9\n3,3,6.2\n"
 NAMED = "site,x,y\nridge,1,2.1\nvalley,2,3.9\nshore,3,6.2\n"
 
 
-def read(text, formula="y ~ x"):
-    return bl.read(io.BytesIO(text.encode()), bl.Model(formula))
+def read(text, formula="y ~ x", **options):
+    return bl.read(io.BytesIO(text.encode()), bl.Model(formula), **options)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,10 @@ def test_totals_and_means_are_known_by_their_numbers(text):
     "text",
     [
         FIVE + "15,29.5\n",
-        FIVE + "3,6.0\n",
+        FIVE + "3,6.1\n",
+        FIVE_NUMBERED + "6,3,6.0\n",
+        FIVE_NUMBERED + "\n6,3,6.0\n",
+        "x,y\n1,2.1\n5,10.0\n3,5.9\n3,6.0\n",
         FIVE + "\n3,6.2\n",
         "x,y\n0,0\n1,1.23456\n2,2.46912\n3,3.70368\n",
         "x,y\n" + "".join(f"{2**power},{2**power}\n" for power in range(9)),
@@ -132,14 +135,13 @@ def test_totals_and_means_are_known_by_their_numbers(text):
     ],
 )
 def test_a_reading_that_is_near_the_totals_or_means_by_chance_is_kept(text):
-    assert len(read(text)) == text.count(",") - 1
+    assert len(read(text)) == len(text.split()) - 1
 
 
 @pytest.mark.parametrize(
     ("x", "y"),
     [
         ("5 10 15 20 50 100", ".05 .10 .15 .20 .50 1.01"),
-        ("5 10 15 20 50 100", ".1 .4 .5 .6 1.7 3.3"),
         ("0 5 10 15 30", "0 .101 .203 .304 .607"),
         ("10 20 30 40 100", ".101 .203 .304 .402 1.008"),
         ("100 200 200 500 1000", "100 200 200 500 1000"),
@@ -149,14 +151,31 @@ def test_a_reading_that_is_near_the_totals_or_means_by_chance_is_kept(text):
         (".1 .2 .4 .8 1.6", "3 6 12 24 NA"),
         ("1 2 3 4 5 15", "2.1 3.9 6.2 7.8 10.1 NA"),
         ("0 2 4 6 8 10", "0.000 0.120 0.240 0.362 0.480 0.601"),
-        ("100 200 300 400 500 300", "1.02 2.01 2.99 4.03 4.98 3.01"),
-        ("1 2 3 4 2.5", "2.1 3.9 6.2 7.8 5.0"),
         ("-10 -5 0 5 10 0", "-2.01 -1.0 0 1.01 2.0 0.001"),
     ],
 )
 def test_a_designed_series_is_kept(x, y):
     rows = [",".join(pair) for pair in zip(x.split(), y.split(), strict=True)]
     assert len(read("\n".join(["x,y", *rows]))) == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        ("1 2 3 6", "2.1 3.9 6.2 12.2"),
+        ("1 10 100 111", "5.2 13.9 104.1 123.2"),
+        ("5 10 15 20 50 100", ".1 .4 .5 .6 1.7 3.3"),
+        ("1 2 3 4 5 3", "2.1 3.9 6.2 7.8 10.1 6.0"),
+        ("100 200 300 400 500 300", "1.02 2.01 2.99 4.03 4.98 3.01"),
+        ("1 2 3 4 2.5", "2.1 3.9 6.2 7.8 5.0"),
+    ],
+)
+def test_a_last_row_that_is_exactly_the_totals_or_means_must_be_called_real(x, y):
+    rows = [",".join(pair) for pair in zip(x.split(), y.split(), strict=True)]
+    text, last = "\n".join(["x,y", *rows]), float(y.split()[-1])
+    with pytest.raises(bl.DataError, match=f"totals or means.*real='{last:g}'"):
+        read(text)
+    assert len(read(text, real=last)) == len(rows)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +198,9 @@ def test_simulated_calibrations_are_kept_and_their_totals_refused():
         for digits in range(5):
             y = np.round(rng.uniform(1, 3) * np.array(x) + rng.normal(0, 10.0**-digits, len(x)), digits)
             text = "x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))
-            assert len(read(text)) == len(x)
+            misses = np.abs(y[-1] - np.array([y[:-1].sum(), y[:-1].mean()]))
+            is_exact = misses.min() < 0.51 * 10.0**-digits
+            assert len(read(text, real=y[-1] if is_exact else None)) == len(x)
             with pytest.raises(bl.DataError, match="totals or means"):
                 read(f"{text}\n{sum(x)},{y.sum():.{digits}f}\n")
 

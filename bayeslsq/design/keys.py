@@ -10,7 +10,7 @@ import pandas as pd
 from bayeslsq.design.foreign import stated_levels, with_gaps
 from bayeslsq.design.spellings import sort_key
 from bayeslsq.design.table import Table
-from bayeslsq.errors import DataError, ModelError
+from bayeslsq.errors import DataError, ModelError, option
 from bayeslsq.kernels import Array
 
 
@@ -33,8 +33,10 @@ def group_codes(table: Table, by: Any, length: int, drops_missing: bool) -> tupl
     for name, (codes, _) in parts.items():
         if not drops_missing and length and codes.min() < 0:
             raise DataError(
-                f"The key {name!r} is missing in {table.row_name(int(codes.argmin()))}. Correct it, or pass "
-                "missing='drop' to the model to skip such rows."
+                f"The key {name!r} is missing in {table.row_name(int(codes.argmin()))}. Correct it, or skip "
+                "such rows with ",
+                option("missing", "drop"),
+                ".",
             )
     return _combined(list(parts.values()))
 

@@ -1,5 +1,6 @@
 """One view of every kind of table that users pass, and errors that name a row."""
 
+import shlex
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.foreign import as_array, is_dask, is_pandas, lists_levels, row_name
-from bayeslsq.errors import DataError, listing, suggestion
+from bayeslsq.errors import DataError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
 
 #: What to do about text in a column of numbers, unless the caller knows better.
@@ -123,8 +124,9 @@ class Table:
             return name
         raise DataError(
             f"The data have no column {label!r}; they have {listing(self.names)}."
-            f"{suggestion(label, self.names)} If it goes by another name, pass "
-            f"columns={{{name!r}: ...}} to the model. If it is a parameter, give it a prior."
+            f"{suggestion(label, self.names)} If it goes by another name, say so with ",
+            columns_option(name),
+            ". If it is a parameter, give it a prior.",
         )
 
     def _adopt(self, index: Any, label: str) -> None:
@@ -149,6 +151,11 @@ class Table:
                     f"is not a number. {remedy}"
                 ) from None
         return numbers
+
+
+def columns_option(name: str) -> Remedy:
+    """Word the model's argument that gives the heading of a column."""
+    return Remedy(f"columns={{{name!r}: ...}} in the model", f"--column {shlex.quote(f'{name}=HEADING')}")
 
 
 def _with_stated_levels(column: Any, table: Any) -> Any:

@@ -46,17 +46,21 @@ def is_unit(text: str) -> bool:
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
-    """Split ``Current (A)``, ``Current[A]`` or ``Current / A`` into a name and what may be a unit."""
+    """Split ``I (A)``, ``I[A]``, ``I / A`` or ``I, A`` into a name and what may be a unit."""
     heading = " ".join(heading.translate(_FULL_WIDTH).split())
     if len(heading) > _LONGEST_HEADING or _FUNCTION.fullmatch(heading):
         return heading, None
     if parts := _BRACKETED.fullmatch(heading):
-        return _split_bracketed(parts["stem"], parts["round"] or parts["square"] or "")
+        stem, inside = _split_bracketed(parts["stem"], parts["round"] or parts["square"] or "")
+        # In "Temp, °C (S/N: 1)" the brackets hold a note, as the colon shows.
+        return split_unit(stem) if ":" in (inside or "") and "," in stem else (stem, inside)
     before, *tolerance = _TOLERANCE.split(heading)
     if tolerance and before.endswith((")", "]")):  # As in "x (m) ±0.01".
         return split_unit(before)
-    stem, _, unit = (part.strip() for part in heading.partition("/"))
-    return (stem, unit) if stem and is_unit(unit) else (heading, None)
+    for stem, _, unit in (heading.rpartition(","), heading.partition("/")):
+        if stem.strip() and is_unit(unit.strip()):
+            return stem.strip(), unit.strip()
+    return heading, None
 
 
 def is_uncertainty(heading: str, headings: Iterable[str]) -> bool:

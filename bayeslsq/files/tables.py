@@ -4,6 +4,8 @@ import contextlib
 import io
 import itertools
 import math
+import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,10 +16,24 @@ from bayeslsq.errors import BayesLsqError, DataError, FileError, ModelError
 from bayeslsq.files.reading import blocks, stream
 from bayeslsq.files.reading.delimited import open_text
 from bayeslsq.files.reading.request import Request, request_for
-from bayeslsq.files.sources import name_of
+from bayeslsq.files.sources import STDIN, name_of
 from bayeslsq.model import Model
 
-_PARQUET, _WORKBOOKS = b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+#: How each format starts. Before version 13 a Stata file starts with its format number and byte order.
+_FORMATS = {
+    "Parquet": rb"PAR1\x15",
+    "a workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "Stata": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00",
+    "a PDF document": rb"%PDF-",
+    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*",
+    "an HDF5 or NetCDF file": rb"\x89HDF|CDF[\x01\x02\x05]",
+    "a MATLAB file": rb"MATLAB \d\.\d MAT",
+    "an SQLite database": rb"SQLite format 3\x00",
+    "an Arrow or Feather file": rb"ARROW1\x00",
+    "an SPSS file": rb"\$FL[23]@",
+    "a NumPy array": rb"\x93NUMPY",
+    "compressed data": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
+}
 #: How many blocks `read_chunks` holds back while it waits for a row that settles a doubt.
 _MOST_BLOCKS_HELD = 8
 _CONTENTS = {"f": "plain numbers", "M": "dates", "m": "times"}
@@ -39,7 +55,8 @@ def read(
     Parameters
     ----------
     source : path, "-" or file
-        CSV, TSV, aligned text, a workbook or Parquet, told apart by content. "-" is standard input.
+        CSV, TSV, aligned text, a workbook, Parquet or Stata, told apart by content. A folder is read as
+        partitioned Parquet, and "-" is standard input.
     model : Model, optional
         Says which columns to read, in what units, and which are categories. If left out, all are read.
     inputs_only : bool
@@ -56,6 +73,10 @@ def read(
         A sheet's name, or its number from 1, if several have the columns.
     header : sequence of str, optional
         The headings, if the file has none.
+    na : sequence of str or float, optional
+        More markers of a missing value, such as ``-99.99`` or ``"OVLD"``.
+    real : sequence of float, optional
+        Numbers that are readings, though they look like such a marker or like the total in a last row.
 
     Returns
     -------
@@ -68,7 +89,7 @@ def read(
         )
     request = request_for(model, inputs_only, extra, options)
     with _opened(source, request) as table:
-        converted = blocks.refusing_footers(blocks.converted(table, math.inf), table, not inputs_only)
+        converted = blocks.checked(blocks.converted(table, math.inf), table, not inputs_only)
         return blocks.as_frame(list(converted), table.columns)
 
 
@@ -89,7 +110,7 @@ def read_chunks(
     request = request_for(model, inputs_only, extra, options, live)
     with _opened(source, request) as table:
         converted = blocks.converted_at_once(table) if live else blocks.converted(table, _MOST_BLOCKS_HELD)
-        checked = blocks.refusing_footers(converted, table, not inputs_only)
+        checked = blocks.checked(converted, table, not inputs_only)
         yield blocks.as_frame(list(itertools.islice(checked, 1)), table.columns)
         for block in checked:
             yield blocks.as_frame([block], table.columns)
@@ -128,11 +149,16 @@ def _opened(source: Any, request: Request) -> Iterator[blocks.OpenTable]:
     """Open a source of any format, and put its name on every error."""
     name = name_of(source)
     try:
-        with stream.opened(source) as file:
-            yield _by_content(file, request)
+        if isinstance(source, str | os.PathLike) and source != STDIN and os.path.isdir(source):
+            from bayeslsq.files.reading.typed import open_folder
+
+            yield open_folder(source, request)
+        else:
+            with stream.opened(source) as file:
+                yield _by_content(file, request)
     except BayesLsqError as error:
         kind = DataError if isinstance(error, DataError) else type(error)
-        raise kind(f"{name}: {error}") from None
+        raise kind(f"{name}: ", error) from None
     except (OSError, UnicodeError, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(". \n")
         raise FileError(f"Cannot read {name}: {reason}.") from error
@@ -141,16 +167,20 @@ def _opened(source: Any, request: Request) -> Iterator[blocks.OpenTable]:
 def _by_content(file: Any, request: Request) -> blocks.OpenTable:
     pieces = stream.pieces_of(file, request.live)
     first = next(pieces, b"")
-    if isinstance(first, str) or not first.startswith((_PARQUET, *_WORKBOOKS)):
+    start = b"" if isinstance(first, str) else first
+    form = next((name for name, pattern in _FORMATS.items() if re.match(pattern, start)), None)
+    if form is None:
         return open_text(stream.text_blocks(first, pieces, request.options.encoding), request)
+    if form not in ("Parquet", "a workbook", "Stata"):
+        raise FileError(f"This is {form}, not a table that can be read. Save the table as CSV or Parquet.")
     # These formats keep their contents list at the end, so a pipe must be taken in whole.
     if not (hasattr(file, "seekable") and file.seekable()):
         file = io.BytesIO(first + b"".join(pieces))
     file.seek(0)
-    if first.startswith(_PARQUET):
-        from bayeslsq.files.reading.parquet import open_parquet
+    if form == "a workbook":
+        from bayeslsq.files.reading.workbook import open_workbook
 
-        return open_parquet(file, request)
-    from bayeslsq.files.reading.workbook import open_workbook
+        return open_workbook(file, request)
+    from bayeslsq.files.reading.typed import open_parquet, open_stata
 
-    return open_workbook(file, request)
+    return open_parquet(file, request) if form == "Parquet" else open_stata(file, request)

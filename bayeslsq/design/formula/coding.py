@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bayeslsq.design.formula.labels import as_coded
+from bayeslsq.design.formula.levels import levels_option
 from bayeslsq.design.formula.singles import twins
 from bayeslsq.design.formula.statement import Factor
 from bayeslsq.design.spellings import Level, level_key, value_key
@@ -104,5 +105,7 @@ class CategoryCoding:
         raise DataError(
             f"{name!r} has the level {key!r}{where}, but the model knows only {listing(self._levels)}."
             f"{suggestion(key, self._positions)} A new level needs a coefficient of its own: declare all the "
-            f"levels up front, as in Model(..., levels={{{name!r}: [...]}}), and fit again."
+            "levels up front, as in ",
+            levels_option(name),
+            ", and fit again.",
         )

@@ -91,13 +91,23 @@ class Formula(Design):
         }
         return frozenset(entering - statement.computed - coded)
 
+    def unambiguous(self) -> "Formula":
+        """Return this formula, unless it seems to mean something else, as ``1/T`` does."""
+        self._statement.refuse_pitfalls(self._encoding.levels)
+        return self
+
+    def known_labels(self, name: str) -> frozenset[str]:
+        """Return a column's levels so far, and any text that it is compared with, as they are spelt."""
+        compared = (quoted.key for quoted in self._statement.quoted if quoted.name == name)
+        return frozenset({*self._level_keys.get(name, ()), *compared})
+
     def read(self, table: Table, name: str) -> Array:
         values = self._values(table, name)
         # Floats that pandas lends unconverted are no category, and asking for their type is slow.
         if name in self._mistakable and (table.index is None or values.base is None):
             _require_type_kept(table.column(name), self._mistakable[name])
         for quoted in self._statement.quoted:
-            if quoted.name == name and quoted.key not in self.level_keys.get(name, ()):
+            if quoted.name == name and quoted.key not in self._level_keys.get(name, ()):
                 quoted.check(table, values)
         return values
 
@@ -107,7 +117,7 @@ class Formula(Design):
             remedy = "use it only as a term of the right side"
         remedy = f"Correct it or, if the column names categories, {remedy}."
         if name in self.categories or name in self.undecided:
-            return read_labels(table, name, name in self.categories, self.level_keys.get(name, ()), remedy)
+            return read_labels(table, name, name in self.categories, self._level_keys.get(name, ()), remedy)
         return read_vector(table, name, remedy)
 
     def settled(self, columns: Columns) -> "Formula":
@@ -183,8 +193,7 @@ class Formula(Design):
         }
 
     @cached_property
-    def level_keys(self) -> dict[str, set[str]]:
-        """The levels that are known so far, as `level_key` spells them, by column."""
+    def _level_keys(self) -> dict[str, set[str]]:
         factors, levels = self._statement.factors, self._encoding.levels
         return {factors[label].name: set(map(level_key, own)) for label, own in levels.items() if own}
 

@@ -97,6 +97,7 @@ class Encoding(NamedTuple):
             else:
                 transform, _ = self.statement.learners[label]
                 constants[label] = transform.checked(transform.learn(found))
+        self.statement.refuse_pitfalls(levels)
         return Encoding(self.statement, levels, constants).accurate()
 
     def accurate(self) -> "Encoding":

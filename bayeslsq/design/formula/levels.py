@@ -1,6 +1,7 @@
 """The levels of a category, as declared or as found in data."""
 
 import math
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,10 +11,15 @@ from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.labels import Coded
 from bayeslsq.design.formula.singles import as_written
 from bayeslsq.design.spellings import Level, level_key, plain_level, sort_key, usual_level, value_key
-from bayeslsq.errors import DataError, ModelError, listing
+from bayeslsq.errors import DataError, ModelError, Remedy, listing
 
 _LARGEST_EXACT = 2**53
 _NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
+
+
+def levels_option(name: str) -> Remedy:
+    """Word the model's argument that declares a category's levels."""
+    return Remedy(f"Model(..., levels={{{name!r}: [...]}})", f"--levels {shlex.quote(f'{name}=A,B,C')}")
 
 
 def checked_levels(levels: Any, name: str) -> list[Level]:
@@ -75,8 +81,9 @@ class Seen(NamedTuple):
         if len(levels) == 1:
             raise DataError(
                 f"The formula learns its levels from the first data, in which {name!r} is always "
-                f"{levels[0]!r}. Start with more rows, or declare every level: "
-                f"Model(..., levels={{{name!r}: [...]}})."
+                f"{levels[0]!r}. Start with more rows, or declare every level: ",
+                levels_option(name),
+                ".",
             )
         if not all(map(_is_finite, levels)):
             raise DataError(f"{name!r} has no finite value in some rows. Correct or remove them.")
@@ -89,7 +96,9 @@ class Seen(NamedTuple):
             if twin := own.get(value_key(key)):
                 raise DataError(
                     f"{self.name!r} holds {twin!r} in some rows and {key!r} in others. Declare the one level "
-                    f"or the two that are meant: Model(..., levels={{{self.name!r}: [...]}})."
+                    "or the two that are meant: ",
+                    levels_option(self.name),
+                    ".",
                 )
 
     def _look_like_measurements(self) -> bool:

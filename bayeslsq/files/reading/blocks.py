@@ -62,14 +62,19 @@ def converted_at_once(table: OpenTable) -> Iterator[Block]:
         yield from _up_to_fault(block, table.columns)
 
 
-def refusing_footers(blocks: Iterator[Block], table: OpenTable, are_readings: bool) -> Iterator[Block]:
-    """Pass converted blocks on, and then refuse a footer. Only among readings do its numbers show it."""
-    tallies = [footers.Tally() for _ in table.columns]
+def checked(blocks: Iterator[Block], table: OpenTable, are_readings: bool) -> Iterator[Block]:
+    """Pass converted blocks on, and then refuse what only the whole table shows: a far -999, or a footer.
+
+    Only among readings do a footer's numbers show it.
+    """
+    tallies = [footers.Tally(column.position, column.real) for column in table.columns]
     for block in blocks:
         if table.ending:
             for tally, values in zip(tallies, block.arrays, strict=True):
                 tally.add(values, block.lines)
         yield block
+    for column in table.columns:
+        column.watch.check()
     if table.ending:
         ending = table.ending()
         footers.refuse_labelled(ending)
@@ -122,8 +127,12 @@ def _up_to_fault(block: Block, columns: list[Column]) -> Iterator[Block]:
 
 def _joined(arrays: list[pa.Array]) -> Any:
     """Join the pieces of a column. A piece with no value at all has no type of its own."""
-    kind = next((array.type for array in arrays if array.type != pa.null()), pa.float64())
+    typed = [array for array in arrays if array.type != pa.null()]
+    kind = typed[0].type if typed else pa.float64()
+    if pa.types.is_dictionary(kind) and all(array.dictionary == typed[0].dictionary for array in typed):
+        return pa.chunked_array(array.cast(kind) for array in arrays).to_pandas().array
+    if not (pa.types.is_floating(kind) or pa.types.is_temporal(kind)):
+        # Pieces that each list their own levels say nothing of an order.
+        return pa.chunked_array([array.cast(pa.large_string()) for array in arrays]).to_pandas().array
     arrays = [pa.nulls(len(array), kind) if array.type == pa.null() else array for array in arrays]
-    if pa.types.is_string(kind):
-        return pa.chunked_array(arrays, kind).to_pandas().array
     return np.concatenate([array.to_numpy(zero_copy_only=False) for array in arrays] or [np.empty(0)])

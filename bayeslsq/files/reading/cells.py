@@ -10,7 +10,7 @@ from bayeslsq.errors import DataError
 
 #: Taken off both ends of every cell. Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
 PADDING = " \t\r\n\0\x1a\u00a0\u3000\u200b\ufeff"
-#: What a column of numbers or dates may hold for "no value".
+#: What a column of numbers or dates may hold for "no value", besides any cell with no letter or digit.
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "NaT", "null", "NULL", "None")
 
 
@@ -29,12 +29,14 @@ class Cells(NamedTuple):
         """Return the same places with other contents."""
         return self._replace(array=array)
 
-    def refuse(self, bad: pa.Array, fault: str, remedy: str, error: type[DataError] = DataError) -> NoReturn:
+    def refuse(
+        self, bad: pa.Array, fault: str, *remedy: object, error: type[DataError] = DataError
+    ) -> NoReturn:
         """Raise an error about the first cell for which `bad` is true."""
         row = pc.index(bad, True).as_py()
         cell = quoted(str(self.array[row].as_py()))
         raise error(
-            f"In line {self.lines[row]}, column {self.heading!r} holds {cell}, which {fault}. {remedy}"
+            f"In line {self.lines[row]}, column {self.heading!r} holds {cell}, which {fault}. ", *remedy
         )
 
 

@@ -7,12 +7,16 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayeslsq.design.spellings import plain_level
 from bayeslsq.design.units import DATES, is_unit
-from bayeslsq.errors import DataError
-from bayeslsq.files.reading import dates, labels, numerals
+from bayeslsq.errors import DataError, option
+from bayeslsq.files.reading import dates, labels, markers, numerals
 from bayeslsq.files.reading.cells import MISSING, PADDING, AmbiguityError, Cells, matching, quoted
 from bayeslsq.files.reading.headings import Found
-from bayeslsq.files.reading.request import Kind, Request, option
+from bayeslsq.files.reading.request import Kind, Request
+
+#: The levels of a factorial design or of a test strip, which are labels though they have no letter.
+_SIGNS = "[-−+±/]+"
 
 
 class Column:
@@ -22,12 +26,30 @@ class Column:
     ----------
     is_plain : bool
         Whether its last cells were numbers that need no cleaning, so that the parser may convert the next.
+    na : tuple of str
+        What the user has named as marking a missing value.
+    real : frozenset of float
+        What the user has named as readings, though they look like markers or totals.
+    known : frozenset of str
+        The labels that the model already has for it.
+    watch : Watch
+        Its `check` refuses a far -999 among the numbers so far.
     """
 
     def __init__(self, found: Found, request: Request, conventions: numerals.Conventions) -> None:
         self.name, self.kind = found.wanted.name, found.wanted.kind
         self.position, self.heading, self.unit = found.position, found.heading, found.unit
         self.is_plain = False
+        self.na, self.known = request.options.na, found.wanted.known or frozenset()
+        self._na_numbers, self._is_live = markers.numbers_in(self.na), request.live
+        self.real = markers.numbers_in(request.options.real)
+        self.watch = markers.Watch(self.heading, self.real)
+        self._has_signs = False
+        # A category's dates are rewritten as a typed table gives them, unless the model has them as written.
+        is_rewritten = (
+            found.wanted.known is not None and not _local_dates(pa.array(self.known, pa.string())).true_count
+        )
+        self._labels_are_dates = None if is_rewritten else False
         self._conventions, self._mark = conventions, request.options.decimal
         self._orders = [request.options.date_order] if request.options.date_order else None
         self._parse: Callable[[Cells], pa.Array] | None = None
@@ -38,30 +60,33 @@ class Column:
         if self._is_wary:
             self._hint = f" If the column names categories, write C({self.name}) in the formula."
         elif found.wanted.is_undecided and request.live:
-            self._hint = (
-                " If the column names categories, a stream must declare them with `levels` (--levels)."
-            )
+            self._hint = " If the column names categories, a stream must declare their levels first."
 
     def preview(self, sample: list[str]) -> None:
         """Learn from a few cells that the column holds numbers, if their decimal mark is in no doubt."""
         shows_mark = self._conventions.separator == "," or numerals.marks_shown(sample)
         if sample and shows_mark and all(re.fullmatch(numerals.NUMBER, cell) for cell in sample):
             with contextlib.suppress(DataError):
-                self.convert(pa.array(sample, pa.string()), range(len(sample)))
+                self._from_text(Cells(pa.array(sample, pa.string()), range(len(sample)), self.heading))
 
     def convert(self, array: pa.Array, lines: Sequence[int]) -> pa.Array:
         """Return floats, moments, durations or labels. A missing value is null."""
         cells = Cells(array, lines, self.heading)
         values = self._from_text(cells) if pa.types.is_string(array.type) else array
+        if pa.types.is_floating(values.type):
+            values = markers.without(values, self._na_numbers)
+            self.watch.add(cells.holding(values))
+            if self._is_live:
+                self.watch.check()
         if values.null_count < len(values):
             self._settle_unit(values, cells)
         return values
 
     def _from_text(self, raw: Cells) -> pa.Array:
-        text = pc.utf8_trim(raw.array, PADDING)
+        text = self._without_gaps(pc.utf8_trim(raw.array, PADDING))
         if self.kind is Kind.LABELS:
             return self._labels(raw.holding(text))
-        present = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+        present = markers.without(text, MISSING)
         if self._parse is None:
             if self.kind is Kind.EITHER and self._names_categories(present):
                 return self._labels(raw.holding(text))
@@ -70,6 +95,18 @@ class Column:
             self._parse = self._parser(present.drop_null()[:100])
         return self._parse(raw.holding(present))
 
+    def _without_gaps(self, text: pa.Array) -> pa.Array:
+        """Return text with null for the user's markers, and for a cell with no letter or digit."""
+        text = markers.without(text, self.na)
+        if self.kind is Kind.LABELS and not self.known:  # C(...) takes every cell as it is written.
+            return text
+        marks = set(
+            text.filter(pc.invert(pc.match_substring_regex(text, r"[\pL\pN\x{fffd}]"))).unique().to_pylist()
+        )
+        self._has_signs |= "+" in marks and self.kind is Kind.EITHER and self._parse is None
+        signs = {mark for mark in marks if self._has_signs and re.fullmatch(_SIGNS, mark)}
+        return markers.without(text, marks - signs - self.known)
+
     def _settle_unit(self, values: pa.Array, cells: Cells) -> None:
         """Dates and times count in seconds, so they must not be mixed with numbers that count in days."""
         is_date = pa.types.is_timestamp(values.type)
@@ -77,10 +114,10 @@ class Column:
             remedy = "The model's earlier data had dates there, so write it as one, such as 2021-01-31."
             cells.refuse(values.is_valid(), "is not a date", remedy)
         if pa.types.is_temporal(values.type) and self.unit != "s":
-            if self.unit and is_unit(self.unit):
+            if self.unit and is_unit(self.unit) and not is_date:
                 remedy = "Write plain numbers, or take the unit away."
                 cells.refuse(values.is_valid(), f"counts in seconds, not {self.unit!r}", remedy)
-            # Any other unit was a format or a zone, as in "Time (hh:mm)".
+            # Any other unit was a format or a zone, as in "Time (hh:mm)". A date states its own.
             self.unit = DATES if is_date else None
 
     def _names_categories(self, present: pa.Array) -> bool:
@@ -95,6 +132,11 @@ class Column:
 
     def _labels(self, cells: Cells) -> pa.Array:
         spelt = labels.respelled(cells)
+        if self._labels_are_dates is None and len(present := spelt.array.drop_null()[:100]):
+            self._labels_are_dates = not _local_dates(present).false_count
+        if self._labels_are_dates:
+            days = self._dates(spelt.holding(markers.without(spelt.array, MISSING))).dictionary_encode()
+            return pa.array(map(plain_level, days.dictionary.to_pylist()), pa.string()).take(days.indices)
         if self._is_wary:
             self._census.refuse_slips(spelt, self.name)
         return spelt.array
@@ -105,7 +147,7 @@ class Column:
             numerals.NUMBER: self._numbers,
             dates.DATE: self._dates,
             dates.CLOCK: self._durations,
-            "(?i:true|false)": self._truths,
+            labels.TRUTH: self._truths,
         }
         return parsers[max(parsers, key=lambda pattern: matching(sample, pattern).true_count)]
 
@@ -125,8 +167,8 @@ class Column:
     def _refuse_other_mark(self, values: pa.Array, cells: Cells) -> None:
         bad = _unread(values, cells)
         if self._mark and matching(cells.array.filter(bad)[:1], numerals.NUMBER).true_count:
-            remedy = f"Correct it, or pass {option('decimal', numerals.OTHER_MARK[self._mark])}."
-            cells.refuse(bad, f"is not a number with {self._mark!r} as its decimal mark", remedy)
+            remedy = "Correct it, or pass ", option("decimal", numerals.OTHER_MARK[self._mark]), "."
+            cells.refuse(bad, f"is not a number with {self._mark!r} as its decimal mark", *remedy)
 
     def _dates(self, cells: Cells) -> pa.Array:
         if (values := dates.iso_dates(cells.array)) is not None:
@@ -138,10 +180,10 @@ class Column:
         self._orders = list(readings)
         for other in others:
             if not values.equals(other):
-                choices = " or ".join(option("date_order", order) for order in readings)
-                remedy = f"Give the order of day, month and year, with {choices}."
+                choices = [part for order in readings for part in (" or ", option("date_order", order))]
+                remedy = "Give the order of day, month and year, with ", *choices[1:], "."
                 doubtful = pc.not_equal(values, other).fill_null(False)
-                cells.refuse(doubtful, "may be more than one date", remedy, AmbiguityError)
+                cells.refuse(doubtful, "may be more than one date", *remedy, error=AmbiguityError)
         return values
 
     def _durations(self, cells: Cells) -> pa.Array:
@@ -154,14 +196,23 @@ class Column:
     def _complete(self, values: pa.Array, cells: Cells, what: str) -> pa.Array:
         """Return the values, once sure that every cell has given one."""
         if values.null_count != cells.array.null_count:
-            bad, remedy = (
-                _unread(values, cells),
-                "Correct it, or empty the cell to mark the value as missing.",
-            )
-            if matching(cells.array.filter(bad)[:1], dates.STOPWATCH).true_count:
-                remedy = "Write every time in the column as seconds, or with its hours, as in 0:01:30.5."
-            cells.refuse(bad, f"is not {what}", remedy + self._hint)
+            bad = _unread(values, cells)
+            cell = cells.array.filter(bad)[0].as_py()
+            remedy: list[object] = [
+                "Correct it or, if it marks a missing value, pass ",
+                option("na", cell),
+                ".",
+            ]
+            if re.fullmatch(dates.STOPWATCH, cell):
+                remedy = ["Write every time in the column as seconds, or with its hours, as in 0:01:30.5."]
+            elif re.fullmatch(dates.DATE, cell):
+                remedy = ["Correct it. A year from 40 to 49 needs all four digits."]
+            cells.refuse(bad, f"is not {what}", *remedy, self._hint)
         return values
+
+
+def _local_dates(cells: pa.Array) -> pa.Array:
+    return pc.and_(matching(cells, dates.DATE), matching(cells, dates.LOCAL_DATE))
 
 
 def _unread(values: pa.Array, cells: Cells) -> pa.Array:

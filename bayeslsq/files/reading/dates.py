@@ -16,12 +16,19 @@ _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
 _ZONE = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
 # Python's re and Arrow's RE2 both read these patterns.
 DATE = rf"(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>{_TIME}) ?(?P<zone>{_ZONE})?)?"
-CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|\d\d?:[0-5]\d(?::[0-5]\d)? ?[AaPp][Mm]"
+_DAYS = r"-?\d{1,6} days?,? \+?"  # As pandas and Python write a duration: "2 days 13:05:00".
+CLOCK = rf"(?:{_DAYS})?\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|\d\d?:[0-5]\d(?::[0-5]\d)? ?[AaPp][Mm]"
+#: A date that is surely one, but is not in the form that sorts and that typed tables print.
+LOCAL_DATE = (
+    r"(?:\d\d?[./-]\d\d?[./-]\d{4}|\d{4}[./]\d\d?[./]\d\d?|.*[a-zA-Z]{3}.*\d{4}|\d\d?/\d\d?/\d\d)\b.*"
+)
 #: Minutes and seconds. They are not read, since 01:30 in the same column would be taken for 90 minutes.
 STOPWATCH = r"\d+:\d\d[.,]\d+"
 
 _SELF_EVIDENT = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y-%m")
 _BY_ORDER = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+#: A year of two digits is from 1950 to 2039. Those between are refused, so no series can leap a century.
+_UNCLEAR_YEARS = (2040, 2049)
 _MOMENT = pa.timestamp("us")
 
 
@@ -58,15 +65,15 @@ def readings(cells: pa.Array, orders: list[str] | None) -> dict[str, pa.Array]:
 def durations(cells: pa.Array) -> pa.Array:
     """Return hours, minutes and perhaps seconds as lengths of time, with null for any other cell."""
     cells = pc.if_else(matching(cells, CLOCK), pc.replace_substring(cells, ",", "."), None)
-    parts = pc.extract_regex(
-        cells, r"(?P<hours>\d{1,9}):(?P<minutes>\d+):?(?P<seconds>[\d.]*) ?(?P<half>\w?)"
-    )
-    hours, minutes, seconds = (
-        pc.utf8_lpad(pc.struct_field(parts, place), 1, "0").cast(pa.float64()) for place in range(3)
+    clock = r"(?P<hours>\d{1,9}):(?P<minutes>\d+):?(?P<seconds>[\d.]*) ?(?P<half>\w?)"
+    parts = pc.extract_regex(cells, rf"^(?:(?P<days>-?\d+) d\D+)?{clock}")
+    days, hours, minutes, seconds = (
+        pc.utf8_lpad(pc.struct_field(parts, place), 1, "0").cast(pa.float64()) for place in range(4)
     )
     half = pc.utf8_lower(pc.struct_field(parts, "half"))
     morning = pc.if_else(pc.equal(hours, 12), 0.0, pc.if_else(pc.less(hours, 12), hours, None))
     hours = pc.if_else(pc.equal(half, ""), hours, pc.add(morning, pc.if_else(pc.equal(half, "p"), 12, 0)))
+    hours = pc.add(hours, pc.multiply(days, 24))
     seconds = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), 60), seconds)
     return pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64()).cast(pa.duration("us"))
 
@@ -84,7 +91,11 @@ def _parsed(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:
     midnights = pd.Series(pd.NaT, days.index, "datetime64[us]")
     for form in formats:
         if midnights.hasnans:
-            midnights = midnights.fillna(pd.to_datetime(days, format=form, errors="coerce").dt.as_unit("us"))
+            found = pd.to_datetime(days, format=form, errors="coerce").dt.as_unit("us")
+            if "%y" in form:  # pandas takes 68 for 2068.
+                found = found.mask(found.dt.year.between(*_UNCLEAR_YEARS))
+                found = found.mask(found.dt.year > _UNCLEAR_YEARS[1], found - pd.DateOffset(years=100))
+            midnights = midnights.fillna(found)
     return midnights
 
 

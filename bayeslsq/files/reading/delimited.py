@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading.blocks import Block, OpenTable, joined_lines
-from bayeslsq.files.reading.cells import PADDING
+from bayeslsq.files.reading.cells import PADDING, quoted
 from bayeslsq.files.reading.dialects import Aligned, Dialect, Separated
 from bayeslsq.files.reading.footers import TAIL, Ending
 from bayeslsq.files.reading.layout import Layout
@@ -50,6 +50,12 @@ def open_text(blocks: Iterator[bytes], request: Request) -> OpenTable:
         if not "".join(lines).strip(PADDING):
             raise DataError("There are no data, not even a header. Check what should have written them.")
         nearest = _best_guess(lines, request._replace(wanted=None))
+        if not _is_table(lines, nearest):
+            raise DataError(
+                f"This is not a table: it starts {quoted(''.join(lines).strip(PADDING).splitlines()[0])}. A "
+                "table has a line of headings, and then a line for each row with a bare value under each "
+                "heading. Convert it to CSV."
+            )
         refuse_headless(nearest.header if nearest else None, request)
     dialect, header = guess
     layout = Layout(header, dialect.separator)
@@ -59,7 +65,7 @@ def open_text(blocks: Iterator[bytes], request: Request) -> OpenTable:
     # The header may span lines, so the body begins where the next row does.
     first = next((row.line for row in dialect.rows(lines, 1) if row.line > layout.start), len(lines) + 1)
     offset = sum(map(len, _first_lines(text, first - 1)))
-    header_line = lines[header.row.line - 1] if header.row.line else ""
+    header_line = lines[header.row.line - 1] if header.row.line and not header.has_row_names else ""
     body = _Body(dialect.below(header_line, len(header.headings)), layout, first)
     return OpenTable(layout.columns, body.blocks(itertools.chain([text[offset:]], blocks)), body.ending)
 
@@ -92,6 +98,18 @@ def _best_guess(lines: Sequence[str], request: Request) -> _Guess | None:
             if header.is_sure and header.width > 1:
                 break
     return max(guesses, key=_Guess.merit, default=None)
+
+
+def _is_table(lines: Sequence[str], nearest: _Guess | None) -> bool:
+    """Tell a table with other columns from JSON, markup, prose, or a log of "name: value" lines."""
+    if re.match(r'\s*(?:[{<]|\[\s*[\[{"])', "".join(lines[:2]).lstrip(PADDING)):
+        return False
+    if nearest:
+        header = nearest.header
+        has_plain_names = not any(map(str.isdigit, "".join(header.headings)))
+        if header.is_sure or (has_plain_names and header.width > 1 and all(map(header.fits, header.below))):
+            return True
+    return any(re.match(r'[\s"+.-]*\d', line) for line in lines)
 
 
 def _has_waited(lines: Sequence[str], guess: _Guess | None) -> bool:
@@ -170,7 +188,7 @@ class _Body:
         """Tell whether the text has a comment, or a value beyond the last heading. Arrow would pass both."""
         if (b"#" in text or b"`" in text) and _COMMENT.search(b"\n" + text):
             return True
-        if surplus := self._layout.row_length - len(self._layout.header.headings):
+        if (surplus := self._layout.row_length - len(self._layout.header.headings)) > 0:
             line_end = b"\r" if b"\r" in text else b"\n"
             return text.count(self._dialect.separator.encode() * surplus + line_end) != text.count(line_end)
         return False

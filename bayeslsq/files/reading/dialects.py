@@ -43,7 +43,8 @@ class Separated:
                 if reader.line_num > start + 1:
                     self._refuse_swallowed(lines[start + 1 : reader.line_num], first + start)
                 is_open = reader.line_num > len(lines)
-                yield Row(first + start, [] if is_open else [cell.strip(PADDING) for cell in cells] or [""])
+                cells = [] if is_open else [cell.strip(PADDING) for cell in cells] or [""]
+                yield Row(first + start, cells, lines[start].startswith('"'))
                 start = reader.line_num
         except csv.Error as error:
             raise DataError(
@@ -114,8 +115,11 @@ class Aligned:
         """Yield the rows, numbered from `first`."""
         for line, text in enumerate(lines, first):
             is_data = self._width and text.strip(PADDING) and not text.lstrip().startswith("```")
-            cells = self._placed(text, line) if is_data else self._cell.findall(text)
-            yield Row(line, [cell.strip(PADDING + '"') for cell in cells] or [""])
+            # Whatever quotes its text, as R does, has no need of wide gaps.
+            is_quoted = text.startswith('"')
+            pattern = _WORD if is_quoted and "  " not in text else self._cell
+            cells = self._placed(text, line) if is_data else pattern.findall(text)
+            yield Row(line, [cell.strip(PADDING + '"') for cell in cells] or [""], is_quoted)
 
     def _placed(self, text: str, line: int) -> list[str]:
         """Return a cell for each heading, by the first way of cutting the line that leaves no doubt."""
@@ -129,7 +133,7 @@ class Aligned:
         placed = {self._heading_over(phrase): phrase[0] for phrase in phrases}
         if None not in placed and len(placed) == len(phrases) and (len(phrases) > 1 or len(words) == 1):
             return [placed.get(position, "") for position in range(self._width)]
-        if len(words) == self._width:
+        if len(words) == self._width or not (self._spans or any(map(str.isdigit, text))):
             return words
         raise DataError(
             f"Line {line} has {len(words)} cells that do not line up with the {self._width} headings: "

@@ -10,10 +10,11 @@ from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.files.reading.cells import MISSING, quoted
 from bayeslsq.files.reading.row import Row, is_value
 
@@ -48,10 +49,25 @@ class Ending(NamedTuple):
         return any(self.rows[at - 1].line < line < self.rows[at].line for line in self.blank_lines)
 
 
-class Tally:
-    """The sum and the count of one column's numbers so far, and the last few of them."""
+class Match(NamedTuple):
+    """How a number agrees with the sum or the mean of those above it."""
 
-    def __init__(self) -> None:
+    #: Whether a reading would hardly ever do so.
+    is_unlike_reading: bool
+    #: Whether it agrees to the last digit, and does not simply repeat or continue the numbers before it.
+    is_exact: bool
+    #: Whether the column has enough digits for that to be more than luck.
+    is_fine: bool
+
+
+class Tally:
+    """The sum and the count of one column's numbers so far, and the last few of them.
+
+    A number that the user has called `real` is never a sum or a mean.
+    """
+
+    def __init__(self, position: int, real: Collection[float]) -> None:
+        self.position, self._real = position, real
         self._total, self.count = 0.0, 0
         self._last: deque[tuple[int, float | None]] = deque(maxlen=TAIL)
 
@@ -62,11 +78,20 @@ class Tally:
             self.count += len(values) - values.null_count
             self._last.extend(zip(lines[-TAIL:], values[-TAIL:].to_pylist(), strict=True))
 
-    def verdict(self, line: int, is_marked: bool) -> bool | None:
-        """Tell whether a line's number is too telling a sum or mean for a reading. None if it is neither."""
-        numbers = {at: number for at, number in self._last if number is not None}
+    def numbers(self) -> dict[int, float]:
+        """Return the last numbers, by line."""
+        return {line: number for line, number in self._last if number is not None}
+
+    def compare(self, line: int, is_marked: bool) -> Match | None:
+        """Tell how a line's number agrees with the sum or the mean of those above it, if it does."""
+        numbers = self.numbers()
         above = [number for at, number in numbers.items() if at < line]
-        if line not in numbers or len(above) < 3 or not math.isfinite(self._total):
+        if (
+            line not in numbers
+            or numbers[line] in self._real
+            or len(above) < 3
+            or not math.isfinite(self._total)
+        ):
             return None
         value, rest = numbers[line], list(numbers.values())[len(above) :]
         total, count = self._total - sum(rest), self.count - len(rest)
@@ -75,15 +100,19 @@ class Tally:
         rounding = step / 2 + 1e-12 * abs(value)
         # A spreadsheet adds up the digits that it does not show, too. Whole numbers seldom hide any.
         hidden = step * math.sqrt(count) if step < 1 else 0.0
-        if abs(value - total / count) <= rounding + hidden / count:
+        is_fine = spread > 20 * step
+        goes_on = min(abs(value - above[-1]), abs(value - 2 * above[-1] + above[-2])) <= rounding
+        if (miss := abs(value - total / count)) <= rounding + hidden / count:
             # A designed series may well end at its centre, and a coarse reading often equals the mean.
             is_centre = abs(value - min(above) - spread / 2) <= 1e-4 * spread
-            is_fine = step < usual_step or spread > 1e6 * step
-            return (is_fine and not is_centre) or (is_marked and spread > 20 * step)
-        if abs(value - total) <= rounding + hidden:
+            has_more_digits = step < usual_step or spread > 1e6 * step
+            is_unlike = (has_more_digits and not is_centre) or (is_marked and is_fine)
+            return Match(is_unlike, miss <= rounding and not goes_on, is_fine)
+        if (miss := abs(value - total)) <= rounding + hidden:
             # Designed series end with their own sum: 1.5 times the largest in 0, 1, 2, 3, and 2.5 times in
-            # 10, 20, 30, 40, 100. A response in proportion does the same.
-            return abs(total) - hidden > (1.75 if is_marked else 2.75) * max(map(abs, above))
+            # 10, 20, 30, 40, 100. A response in proportion does nearly the same.
+            is_unlike = abs(total) - hidden > (1.75 if is_marked else 2.75) * max(map(abs, above))
+            return Match(is_unlike, miss <= rounding and not goes_on, abs(total) > 20 * step)
         return None
 
 
@@ -99,15 +128,42 @@ def refuse_labelled(ending: Ending) -> None:
 
 
 def refuse_totals(ending: Ending, tallies: Sequence[Tally]) -> None:
-    """Refuse a row in which every number is the sum or the mean of those above it, and one tellingly so."""
+    """Refuse a row in which every number is the sum or the mean of those above, unless chance explains it."""
+    tallies = [tally for tally in tallies if tally.count]
     for at, row in list(enumerate(ending.rows))[-_LAST_ROWS:]:
-        is_marked = _has_odd_label(ending, at) or (row is ending.rows[-1] and ending.is_apart(at))
-        verdicts = [tally.verdict(row.line, is_marked) for tally in tallies if tally.count]
-        if any(verdicts) and None not in verdicts:
+        is_last = row is ending.rows[-1] and not _has_next_number(ending, at, tallies)
+        is_marked = _has_odd_label(ending, at) or (is_last and ending.is_apart(at))
+        matches = [match for tally in tallies if (match := tally.compare(row.line, is_marked))]
+        if len(matches) == len(tallies) and (
+            any(match.is_unlike_reading for match in matches) or (is_last and _is_exact(matches, tallies))
+        ):
             raise DataError(
                 f"Line {row.line} seems to sum up the other rows, because it holds their totals or means. "
-                "Remove it, or put '# ' before it. If it is a reading, move it to the top."
+                "Remove it, or put '# ' before it. If it is a reading, pass ",
+                option("real", repr(tallies[-1].numbers()[row.line]).removesuffix(".0")),
+                ".",
             )
+
+
+def _is_exact(matches: Sequence[Match], tallies: Sequence[Tally]) -> bool:
+    """Tell whether several columns agree to the last digit, in rows that scatter about their line."""
+    if len(matches) < 2 or not all(match.is_exact for match in matches):
+        return False
+    columns = [tally.numbers() for tally in tallies]
+    lines = set(columns[0]).intersection(*columns)
+    rows = np.array([[column[line] for column in columns] for line in lines])
+    has_scatter = np.linalg.matrix_rank(rows - rows[0], rtol=1e-12) >= min(len(columns), len(rows) - 1)
+    return bool(has_scatter) and any(match.is_fine for match in matches)
+
+
+def _has_next_number(ending: Ending, at: int, tallies: Sequence[Tally]) -> bool:
+    """Tell whether a first column that is not fitted counts the rows, and counts this one too."""
+    if any(tally.position == ending.span.start for tally in tallies):
+        return False
+    counts = [
+        re.findall(r"\d{1,9}", row.cell(ending.span.start)) for row in ending.rows[max(at - 1, 0) : at + 1]
+    ]
+    return len(counts) == 2 and all(counts) and int(counts[1][-1]) == int(counts[0][-1]) + 1
 
 
 def _is_footer_label(ending: Ending, at: int, place: int) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
+from bayeslsq.design.table import columns_option
 from bayeslsq.design.units import (
     DATES,
     differ,
@@ -57,7 +58,7 @@ def best_positions(wanted: Sequence[Wanted], headings: Sequence[str]) -> dict[st
 
     # Each name claims the headings that have its closest spelling, which has the lowest rank.
     claims: dict[int, dict[Wanted, int]] = defaultdict(dict)
-    for column in wanted:
+    for column in (column for column in wanted if not column.is_exact):
         for rank, key in enumerate([*_spellings(column.heading), *_spellings(column.name)]):
             if key in by_spelling:
                 for position in by_spelling[key]:
@@ -66,7 +67,7 @@ def best_positions(wanted: Sequence[Wanted], headings: Sequence[str]) -> dict[st
 
     # Only `columns=` may give two names one column. With both t and T in a model, the heading T is not also
     # a loose match for t, and V is a match for neither of "V (ch1)" and "V (ch2)".
-    best: dict[str, list[int]] = {column.name: [] for column in wanted}
+    best = {column.name: by_spelling["exact", column.heading] if column.is_exact else [] for column in wanted}
     for position, ranks in sorted(claims.items()):
         for column, rank in ranks.items():
             if all(rank < ranks[rival] for rival in ranks if rival.heading != column.heading):
@@ -96,8 +97,9 @@ def _all_columns(headings: Sequence[str]) -> list[Wanted]:
 
 def _unit(column: Wanted, heading: str, below: str, names_column: bool) -> str | None:
     """Return a column's unit in the model's spelling, once sure that the file and the model agree."""
-    if column.unit == DATES:  # Its cells will show whether it agrees.
-        return DATES
+    # Its cells will show whether it holds dates. And a fit may have taken "(S/N 1)" for the unit of "T, °C".
+    if column.unit == DATES or (not below and "," in heading and heading.endswith(f"({column.unit})")):
+        return column.unit
     stated, beside = (None, None) if names_column else _units_in(column, heading, below)
     if differ(beside, below):
         raise DataError(f"The heading {heading!r} has the unit {below!r} below it. Correct one of the two.")
@@ -120,7 +122,9 @@ def _units_in(column: Wanted, heading: str, below: str) -> tuple[str | None, str
     if (is_name or are_remarks) and differ(stated, beside):
         raise DataError(
             f"There is no column {column.heading!r}, and {heading!r} is another. If it is the one that is "
-            f"meant, say so in the model, as columns={{{column.name!r}: ...}}."
+            "meant, say so with ",
+            columns_option(column.name),
+            ".",
         )
     return (None, None) if is_name else (without_remarks(stated), without_remarks(beside))
 
@@ -129,14 +133,16 @@ def _refuse_absent(column: Wanted, headings: Sequence[str]) -> NoReturn:
     named = [heading[:60] for heading in headings if heading]
     raise DataError(
         f"There is no column {column.heading!r}; the headings are {listing(named)}."
-        f"{suggestion(column.heading, named)} If it goes by another name, say so in the model, as "
-        f"columns={{{column.name!r}: ...}}."
+        f"{suggestion(column.heading, named)} If it goes by another name, say so with ",
+        columns_option(column.name),
+        ".",
     )
 
 
 def _refuse_tie(column: Wanted, headings: Sequence[str], positions: list[int]) -> NoReturn:
     both = " and ".join(f"{headings[position]!r} (column {position + 1})" for position in positions[:5])
     raise DataError(
-        f"{column.name!r} matches {both} equally well. Rename one, or give the exact heading in the model, "
-        f"as columns={{{column.name!r}: ...}}."
+        f"{column.name!r} matches {both} equally well. Rename one, or give the exact heading with ",
+        columns_option(column.name),
+        ".",
     )

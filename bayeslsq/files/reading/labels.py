@@ -6,12 +6,13 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayeslsq.errors import option
 from bayeslsq.files.reading.cells import MISSING, Cells, matching, quoted
 from bayeslsq.files.reading.dates import STOPWATCH
 from bayeslsq.files.reading.numerals import NUMBER
-from bayeslsq.files.reading.request import option
 from bayeslsq.files.reading.row import VALUE
 
+TRUTH = "(?i:true|false)"
 _TRUTHS = {"true": "True", "false": "False"}
 _MOST_WATCHED = 10_000
 _MAY_BE_MISSING = pa.array([text for text in MISSING if text not in ("", "None")])
@@ -26,8 +27,8 @@ def respelled(cells: Cells) -> Cells:
     spellings = pa.array(map(_spelling, encoded.dictionary.to_pylist()), pa.string())
     labels = cells.holding(spellings.take(encoded.indices))
     if (garbled := pc.match_substring(labels.array, "\ufffd")).true_count:
-        remedy = f"Name the file's encoding, as in {option('encoding', 'cp1252')}."
-        labels.refuse(garbled, "cannot be decoded", remedy)
+        remedy = "Name the file's encoding, as in ", option("encoding", "cp1252"), "."
+        labels.refuse(garbled, "cannot be decoded", *remedy)
     return labels
 
 
@@ -43,7 +44,7 @@ class Census:
 
     def shows_labels(self, cells: pa.Array) -> bool:
         """Count more cells, and tell whether words now outnumber numbers, both in cells and in kinds."""
-        if not self.counts and pc.all(matching(cells[:1000], VALUE)).as_py():
+        if not self.counts and pc.all(matching(cells[:1000], f"{VALUE}|{TRUTH}")).as_py():
             return False
         if len(self.counts) < _MOST_WATCHED:
             texts, counts = cells.drop_null().value_counts()[:_MOST_WATCHED].flatten()
@@ -57,12 +58,13 @@ class Census:
         """Refuse a label that may be a missing value, or a slip for another."""
         declare = f"write C({name}) in the formula."
         if (doubtful := pc.is_in(labels.array, _MAY_BE_MISSING)).true_count:
-            remedy = f"If it is missing, empty the cell. If it is a label, {declare}"
-            labels.refuse(doubtful, "may be a label or a missing value", remedy)
+            na = option("na", labels.array.filter(doubtful)[0].as_py())
+            remedy = "If it is missing, pass ", na, f". If it is a label, {declare}"
+            labels.refuse(doubtful, "may be a label or a missing value", *remedy)
         if twins := self._near_twins():
             here, other = twins if pc.equal(labels.array, twins[0]).true_count else twins[::-1]
-            remedy = f"Spell them alike or, if they are two categories, {declare}"
-            labels.refuse(pc.equal(labels.array, here), f"is nearly the same as {quoted(other)}", remedy)
+            advice = f"Spell them alike or, if they are two categories, {declare}"
+            labels.refuse(pc.equal(labels.array, here), f"is nearly the same as {quoted(other)}", advice)
 
     def _near_twins(self) -> tuple[str, str] | None:
         """Return two labels that differ only as "North" and "north." do, the rarer first."""

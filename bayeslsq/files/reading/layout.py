@@ -1,5 +1,7 @@
 """Below a header, tell the rows of data from units, comments, notes and broken lines."""
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NoReturn
@@ -29,8 +31,11 @@ class Layout:
         The line after which the data begin.
     sample : list of Row
         The first rows of data.
+    numeric : set of int
+        The positions at which most of those have a number, date or time.
     row_length : int
-        The cells in a row: more than the headings, if only the rows end with a separator.
+        The cells in a row: more than the headings if only the rows end with a separator, and fewer if the
+        last headings name settings.
     """
 
     def __init__(self, header: Header, separator: str | None) -> None:
@@ -38,16 +43,20 @@ class Layout:
         self.header, self._last_wanted = header, max(header.positions, default=-1)
         self._span = _span(header)
         self._annotations = _annotations(header, self._span)
-        self.start = [header.row, *self._annotations][-1].line
+        self.start = [header.row, *_banners(header), *self._annotations][-1].line
 
         rows = [row for row in header.below if row.line > self.start]
         self.sample = [row for row in rows if not row.is_commented][:SAMPLE_ROWS]
-        self.row_length = max(len(header.headings), min((len(row.cells) for row in self.sample), default=0))
+        _refuse_unclear_row_names(header, self.sample)
+        lengths = [len(row.cells) for row in self.sample] or [len(header.headings)]
+        self.row_length = max(min(lengths), min(max(lengths), len(header.headings)), self._last_wanted + 1)
         self._first_cells = [row.cells[0] for row in rows if len(row.cells) >= header.width]
         counts = Counter(_value_positions(self.sample))
-        self._numeric = {position for position, count in counts.items() if 2 * count > len(self.sample)}
+        self.numeric = {position for position, count in counts.items() if 2 * count > len(self.sample)}
 
-        unit_row = next((row.headings for row in self._annotations if not row.is_rule), [])
+        unit_row = next(
+            (row.headings for row in self._annotations if _holds_units(row, header, self._span)), []
+        )
         conventions = Conventions(separator, (cell for row in self.sample for cell in row.cells[:100]))
         found = headings.match(header.request.wanted, header.headings, unit_row)
         self.columns = [Column(column, header.request, conventions) for column in found]
@@ -65,7 +74,7 @@ class Layout:
     def ending(self, last_rows: Iterable[Row]) -> Ending:
         """Pick out, from the last rows of the file, those in which to look for a footer."""
         repeats = [row.cells for row in (self.header.row, *self._annotations)]
-        below = [row for row in last_rows if row.line > self.start]
+        below = [row for row in last_rows if row.line > self.start and not self._is_banner(row)]
         rows = [
             row
             for row in below
@@ -76,7 +85,7 @@ class Layout:
     def _is_data(self, row: Row) -> bool:
         if not any(row.cells) or row.line <= self.start or row.cells == self.header.row.cells:
             return False
-        if (row.is_commented and self._is_comment(row)) or self._is_note(row):
+        if (row.is_commented and self._is_comment(row)) or self._is_note(row) or self._is_banner(row):
             return False
         self._check_length(row)
         return all(row.cells != other.cells or other.is_rule for other in self._annotations)
@@ -101,14 +110,25 @@ class Layout:
         # Bare numbers may be a reading that has slipped sideways.
         return is_clear and not is_value(next(filter(None, row.cells)))
 
+    def _is_banner(self, row: Row) -> bool:
+        """Tell whether a line of a file with no header has neither the length of a row nor any digit."""
+        is_odd = not self.header.row.line and row.filled and not self.header.fits(row)
+        return bool(is_odd) and not any(map(str.isdigit, "".join(row.cells)))
+
     def _check_length(self, row: Row) -> None:
         length, width = len(row.cells), self.header.width
         if length > len(self.header.headings):
             # One separator too many pushes a value into the next column, even if that is the last.
             may_fill_last = self._last_wanted == width - 1 or length <= self.row_length
             if any(row.cells[width if may_fill_last else width - 1 :]):
-                self._refuse_length(row, "Put quotes around a cell that holds the separator, such as 1,5.")
-        elif self._last_wanted < length < width and length in self._numeric:
+                self._refuse_length(
+                    row,
+                    "Put quotes around a cell that holds the separator, such as 1,5. If each row starts with "
+                    "its name, add a heading for that.",
+                )
+        elif length < width and (
+            self.header.has_row_names or (self._last_wanted < length and length in self.numeric)
+        ):
             # A remark may be left off. If a number is, there is no telling which.
             self._refuse_length(row, "Keep the separators of an empty cell, or remove the row.")
 
@@ -130,6 +150,21 @@ def _refuse_data_above(header: Header) -> None:
         )
 
 
+def _refuse_unclear_row_names(header: Header, sample: Sequence[Row]) -> None:
+    """Refuse rows with one cell too many, if it may be at their start or at their end."""
+    names = [row.cells[0] for row in sample]
+    is_longer = len(sample) > 1 and all(len(row.cells) == len(header.headings) + 1 for row in sample)
+    # With row names, the last heading would be over the empty cells, so it could not be one that is wanted.
+    may_be_empty = header.row.line and header.request.wanted and header.width - 1 not in header.positions
+    is_counting = is_longer and may_be_empty and names == [str(at + 1) for at in range(len(names))]
+    if is_counting or (header.has_row_names and len(set(names)) < len(names)):
+        raise DataError(
+            f"The rows have one more cell than the header in line {header.row.line}, so it is not clear which "
+            "heading goes with which column. If each row starts with its name or number, as R writes it, "
+            "add a heading at the start of that line. Otherwise add one at its end."
+        )
+
+
 def _span(header: Header) -> range:
     """Return the table's columns: the wanted ones and their neighbours, up to a column with no heading."""
     gaps = [position for position, heading in enumerate([*header.headings, ""]) if not heading]
@@ -141,26 +176,65 @@ def _value_positions(rows: Sequence[Row]) -> list[int]:
     return [position for row in rows for position, cell in enumerate(row.cells) if is_value(cell)]
 
 
+def _banners(header: Header) -> list[Row]:
+    """Return the lines above the first row of a file that has no header."""
+    if header.row.line:
+        return []
+    above = list(
+        itertools.takewhile(lambda row: not (header.fits(row) and header.has_value(row)), header.below)
+    )
+    starts_with_value = any(is_value(row.cells[0]) for row in header.below[len(above) :][:1])
+
+    def is_banner(row: Row) -> bool:
+        if any(map(is_value, row.cells)):  # A setting, unless it may be a row with too few or too many cells.
+            return starts_with_value and not (is_value(row.cells[0]) or header.fits(row))
+        return row is not above[-1] or not header.fits(row)  # That may be a header, or a failed reading.
+
+    return list(itertools.takewhile(is_banner, above)) if len(above) < len(header.below) else []
+
+
 def _annotations(header: Header, span: range) -> list[Row]:
-    """Return the rows between the header and the data that hold units, or only a ruled line."""
+    """Return the rows between the names and the data: ruled lines, units, and words next to the units."""
     if not header.row.line:
         return []
-    numeric, found = set(_value_positions(header.below)) or span, []
+    found, has_units = [], False
     for row in header.below:
         is_remark = row.is_commented and len(row.cells) < header.width
-        if row.is_rule or (not is_remark and _holds_units(row, numeric, span)):
-            found.append(row)
-        elif not row.is_commented:
+        if not (row.is_rule or is_remark) and _holds_units(row, header, span):
+            has_units = True
+        elif row.is_commented and not row.is_rule:
+            continue
+        elif not (row.is_rule or _describes_columns(row, header)):
             break
-    return found
+        found.append(row)
+    return found if has_units else list(itertools.takewhile(lambda row: row.is_rule, found))
 
 
-def _holds_units(row: Row, numeric: Collection[int], span: range) -> bool:
-    """Tell a row of units from a row of data with words, such as OVERLOAD, in its `numeric` columns."""
+def _numeric_below(row: Row, header: Header) -> set[int]:
+    later = (other for other in header.below if other.line > row.line)
+    valued = (other for other in later if any(map(is_value, other.cells)))
+    return set(_value_positions(list(itertools.islice(valued, SAMPLE_ROWS))))
+
+
+def _describes_columns(row: Row, header: Header) -> bool:
+    """Tell words such as "Avg" and "Max" above columns of numbers from a reading that failed in them all."""
+    if any(re.match(r"\W*\d", cell) for cell in row.cells):
+        return False
+    numeric = _numeric_below(row, header)
+    texts, gaps = {row.cell(place) for place in numeric}, {*MISSING, *header.request.options.na}
+    has_word = any(map(str.isalpha, "".join(texts - gaps)))
+    return has_word and len(texts) > 1 and not numeric.isdisjoint(header.positions)
+
+
+def _holds_units(row: Row, header: Header, span: range) -> bool:
+    """Tell a row of units from a row of data with words, such as OVERLOAD, in its columns of numbers."""
+    numeric: Collection[int] = _numeric_below(row, header) or span
     texts = {place: text for place, text in enumerate(row.headings) if place in span and not is_rule(text)}
     bare = {place: units.unbracketed(text) for place, text in texts.items()}
-    # "(1.5)" is an accountant's negative number, but "(1)" is the unit of a pure number.
-    if any(is_value(bare[place]) and texts[place] not in ("(1)", "[1]") for place in texts):
+    # "(1.5)" is an accountant's negative number, but "(1)" is the unit of a pure number. A number with
+    # nothing below it is a setting, such as an oscilloscope's time step.
+    values = {place for place in texts if is_value(bare[place]) and texts[place] not in ("(1)", "[1]")}
+    if not values.isdisjoint({*numeric, *(header.positions if header.request.wanted else ())}):
         return False
     if any(units.is_unit(bare[place]) for place in texts if place in numeric):
         return True

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayeslsq.errors import option
 from bayeslsq.files.reading.cells import AmbiguityError, Cells, matching
-from bayeslsq.files.reading.request import option
 
 OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " \u00a0\u2009\u202f'\u2019"
@@ -56,8 +56,14 @@ class Conventions:
             return None
         if len(seen) == 1 and (mark := self._inferred(seen[0], cells.array)):
             return mark
-        remedy = f"Say which is the decimal mark, with {option('decimal', ',')} or {option('decimal', '.')}."
-        cells.refuse(doubtful, "may be in units or in thousands", remedy, AmbiguityError)
+        remedy = (
+            "Say which is the decimal mark, with ",
+            option("decimal", ","),
+            " or ",
+            option("decimal", "."),
+            ".",
+        )
+        cells.refuse(doubtful, "may be in units or in thousands", *remedy, error=AmbiguityError)
 
     def _inferred(self, seen: str, cells: pa.Array) -> str | None:
         """Return the decimal mark of cells such as 1,234 whose own mark is `seen`, or None if in doubt."""

@@ -1,7 +1,8 @@
 """What is wanted of a file: the model's columns, and the options that settle what the file leaves open."""
 
 import enum
-from collections.abc import Sequence
+import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bayeslsq.errors import ModelError, listing, suggestion
@@ -28,6 +29,10 @@ class Wanted(NamedTuple):
     required: bool = True
     #: Whether it is a bare name in a formula that has yet to learn which of its names are categories.
     is_undecided: bool = False
+    #: If it may be one of a formula's categories, the labels that the formula has for it so far.
+    known: frozenset[str] | None = None
+    #: Whether only that very heading will do, because the name is otherwise arithmetic, such as "u/1000".
+    is_exact: bool = False
 
 
 class Options(NamedTuple):
@@ -38,6 +43,8 @@ class Options(NamedTuple):
     encoding: str | None = None
     sheet: str | int | None = None
     header: Sequence[str] | None = None
+    na: tuple[str, ...] = ()
+    real: tuple[str, ...] = ()
 
 
 class Request(NamedTuple):
@@ -57,12 +64,6 @@ def request_for(
     return Request(wanted, _checked(options), live)
 
 
-def option(name: str, value: str) -> str:
-    """Spell an option for a message, both for Python and for the command line."""
-    typed = value if value.isalnum() else repr(value)
-    return f"{name}={value!r} (--{name.replace('_', '-')} {typed})"
-
-
 def _checked(given: dict[str, Any]) -> Options:
     for name, value in given.items():
         if name not in Options._fields:
@@ -72,7 +73,7 @@ def _checked(given: dict[str, Any]) -> Options:
             )
         if name in _CHOICES and value not in (None, *_CHOICES[name]):
             raise ModelError(f"`{name}` must be one of {listing(_CHOICES[name])}, not {value!r}.")
-    options = Options(**given)
+    options = Options(**given | {name: _texts(given.get(name), name) for name in ("na", "real")})
     if options.encoding is not None:
         try:
             "".encode(options.encoding)
@@ -87,6 +88,18 @@ def _checked(given: dict[str, Any]) -> Options:
             f"{options.header!r}. A header that is in the file is found without it."
         )
     return options._replace(header=header)
+
+
+def _texts(values: Any, name: str) -> tuple[str, ...]:
+    """Return the values of an option that takes one marker or several."""
+    if values is None:
+        return ()
+    values = (
+        [values] if isinstance(values, str | Mapping) or not hasattr(values, "__iter__") else list(values)
+    )
+    if not all(isinstance(value, str | numbers.Real) and not isinstance(value, bool) for value in values):
+        raise ModelError(f"`{name}` takes numbers or text, as in {name}=[-999], not {values!r}.")
+    return tuple(str(value).strip() for value in values)
 
 
 def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live: bool) -> tuple[Wanted, ...]:
@@ -108,6 +121,9 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
         # One row of a pipe is too little to tell labels from numbers.
         return Kind.EITHER if name in undecided and not live else Kind.NUMBERS
 
+    def known(name: str) -> frozenset[str] | None:
+        return design.known_labels(name) if name in (*categories, *undecided) else None  # type: ignore[attr-defined]
+
     return tuple(
         Wanted(
             name,
@@ -116,6 +132,8 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
             kind=kind(name),
             required=(name in required and name not in spare) or name in extra,
             is_undecided=name in undecided,
+            known=known(name),
+            is_exact=name in noise.possible_headings,
         )
         for name in dict.fromkeys((*required, *optional, *extra))
     )

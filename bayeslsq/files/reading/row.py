@@ -17,6 +17,8 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
+    #: Whether its first cell was in quotes.
+    is_quoted: bool = False
 
     @property
     def filled(self) -> int:

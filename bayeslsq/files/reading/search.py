@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from bayeslsq.design import units
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.files.reading import headings
-from bayeslsq.files.reading.request import Request, option
+from bayeslsq.files.reading.request import Request
 from bayeslsq.files.reading.row import Row, is_value
 
 #: The header must be within this many lines of the top.
@@ -31,6 +31,9 @@ class Header:
     below : list of Row
     is_sure : bool
         Whether a row of values has borne it out.
+    has_row_names : bool
+        Whether each row starts with a name that has no heading, as R writes them. The header is then
+        taken to start with an empty cell.
     """
 
     def __init__(self, row: Row, positions: Sequence[int], above: Row | None, request: Request) -> None:
@@ -38,7 +41,7 @@ class Header:
         self.headings = row.headings
         self.width = max((place + 1 for place, heading in enumerate(self.headings) if heading), default=0)
         self.below: list[Row] = []
-        self.is_sure = False
+        self.is_sure = self.has_row_names = False
 
     @property
     def is_settled(self) -> bool:
@@ -47,10 +50,17 @@ class Header:
 
     def add(self, row: Row) -> None:
         """Take in the next row that is not blank."""
+        if not self.below and self._is_named_by_r(row):
+            self.row = self.row._replace(cells=["", *self.row.cells])
+            self.headings, self.width = self.row.headings, self.width + 1
+            self.positions, self.has_row_names = [position + 1 for position in self.positions], True
         self.below.append(row)
-        fits = len(row.cells) >= self.width and not any(row.cells[len(self.headings) :])
-        if fits and not (self.is_sure or row.is_commented or self._may_be_setting(row)):
+        if self.fits(row) and not (self.is_sure or row.is_commented or self._may_be_setting(row)):
             self.is_sure = self.has_value(row)
+
+    def fits(self, row: Row) -> bool:
+        """Tell whether a row has a cell for each heading, and nothing beyond."""
+        return len(row.cells) >= self.width and not any(row.cells[len(self.headings) :])
 
     def has_value(self, row: Row) -> bool:
         """Tell whether a row has a number, date or time in some wanted column."""
@@ -61,7 +71,7 @@ class Header:
         own = self.row
         if self.is_sure or not own.line or row.cells == own.cells:
             return False
-        if row.is_commented and not own.is_commented:
+        if row.is_commented and row.cells[0] != "#" and not own.is_commented:  # "#" heads row numbers.
             return False
         if not self.below and row.filled <= own.filled and _are_all_units(row):
             return False
@@ -70,10 +80,20 @@ class Header:
         ends_settings = bool(self.below) and row.filled == own.filled <= 2
         return row.filled > own.filled or own.is_commented or ends_settings
 
+    def _is_named_by_r(self, row: Row) -> bool:
+        """Tell whether a row is one cell too long because of its name, which R quotes like the headings."""
+        name, *cells = row.cells
+        is_longer = len(cells) == self.width == len(self.headings) and cells[-1] and any(map(is_value, cells))
+        return bool(
+            self.row.is_quoted and row.is_quoted and is_longer and (name.isdigit() or not is_value(name))
+        )
+
     def _may_be_setting(self, row: Row) -> bool:
         # One name, or none, may also be met among settings, as in "Measure,Voltage" above "Points,5".
         is_vague = len(self.positions) < 2 or self.request.wanted is None
-        is_named_value = self.width > 1 and row.filled <= 2 and not is_value(row.cells[0])
+        is_named_value = (
+            self.width > 1 and not self.has_row_names and row.filled <= 2 and not is_value(row.cells[0])
+        )
         return is_vague and is_named_value and len(self.below) < _MOST_SETTINGS
 
 
@@ -105,12 +125,14 @@ def refuse_headless(nearest: Header | None, request: Request) -> NoReturn:
         except DataError as error:
             if "".join(nearest.headings).isascii():
                 raise
-            remedy = f"If the headings look garbled, name the encoding, as in {option('encoding', 'cp1251')}."
-            raise DataError(f"{error} {remedy}") from None
+            remedy = " If the headings look garbled, name the encoding, as in "
+            raise DataError(error, remedy, option("encoding", "cp1251"), ".") from None
     names = ",".join(column.heading for column in (request.wanted or ())[:12]) or "x,y"
     raise DataError(
         f"None of the first {MOST_LINES_ABOVE:,} lines is a header that names the columns. Add one, or "
-        f"give the headings in the file's order, as in {option('header', names)}."
+        "give the headings in the file's order, as in ",
+        option("header", names),
+        ".",
     )
 
 

@@ -1,25 +1,23 @@
 """Read a table from a spreadsheet: xlsx, xlsb, xls or ods."""
 
+import contextlib
 import datetime
-import re
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import python_calamine as calamine
 
-from bayeslsq.errors import DataError, FileError, listing, suggestion
+from bayeslsq.errors import DataError, FileError, listing, option, suggestion
 from bayeslsq.files.reading.blocks import OpenTable
 from bayeslsq.files.reading.cells import PADDING
 from bayeslsq.files.reading.footers import TAIL
 from bayeslsq.files.reading.layout import Layout
-from bayeslsq.files.reading.numerals import TWO_WAY
-from bayeslsq.files.reading.request import Kind, Request, option
+from bayeslsq.files.reading.request import Kind, Request
 from bayeslsq.files.reading.row import Row
 from bayeslsq.files.reading.search import MOST_LINES_ABOVE, Header, find_header, refuse_headless
 
 #: A sheet is held as a full grid, so one stray cell in a far corner could fill the memory.
 _MOST_CELLS = 50_000_000
-_is_two_way = re.compile(TWO_WAY).fullmatch
 
 
 def open_workbook(file: IO[bytes], request: Request) -> OpenTable:
@@ -27,7 +25,7 @@ def open_workbook(file: IO[bytes], request: Request) -> OpenTable:
     try:
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = _sheet_names(book, request.options.sheet)
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
     except calamine.CalamineError as error:
         raise FileError(
             f"This is not a workbook that can be read ({error}). Save it again, or as CSV."
@@ -38,12 +36,19 @@ def open_workbook(file: IO[bytes], request: Request) -> OpenTable:
     name, *others = headers
     if others:
         raise DataError(
-            f"The sheets {listing(headers)} each hold such a table. Choose one, as in "
-            f"{option('sheet', name)}."
+            f"The sheets {listing(headers)} each hold such a table. Choose one, as in ",
+            option("sheet", name),
+            ".",
         )
     layout = Layout(headers[name], separator=None)
-    numeric = [column.position for column in layout.columns if column.kind is not Kind.LABELS]
-    rows = list(_rows(sheets[name], None, numeric, request.options.decimal or "."))
+    numeric = [
+        column.position
+        for column in layout.columns
+        if column.kind is Kind.NUMBERS or (column.kind is Kind.EITHER and column.position in layout.numeric)
+    ]
+    rows = list(_rows(sheets[name], None, numeric))
+    with contextlib.suppress(calamine.MergedCellsNotSupported):
+        _fill_merged(rows, sheets[name].merged_cell_ranges, layout)
     # A sheet may end with many rows that hold only notes or formatting.
     return OpenTable(layout.columns, layout.blocks(rows), lambda: layout.ending(rows[-10 * TAIL :]))
 
@@ -58,7 +63,9 @@ def _sheet_names(book: Any, choice: str | int | None) -> list[str]:
         return [str(name)]
     raise DataError(
         f"There is no sheet {choice!r}, only {listing(names)}.{suggestion(choice, names)} Give a name, or a "
-        f"number from 1, as in {option('sheet', '1')}."
+        "number from 1, as in ",
+        option("sheet", 1),
+        ".",
     )
 
 
@@ -69,8 +76,17 @@ def _headers(sheets: dict[str, Any], request: Request) -> dict[str, Header]:
     return {name: header for name, header in headers.items() if header.is_sure} or headers
 
 
-def _rows(sheet: Any, count: int | None, numeric: Sequence[int] = (), mark: str = ".") -> Iterator[Row]:
-    """Yield a sheet's rows as text, with `mark` as the decimal mark of the `numeric` columns."""
+def _fill_merged(rows: list[Row], ranges: Sequence[Any], layout: Layout) -> None:
+    """Give the value of a merged cell to each of its rows, unless that would repeat a whole reading."""
+    has_own = [any(map(row.cell, layout.header.positions)) for row in rows] if ranges else []
+    for (top, left), (bottom, _) in ranges:
+        if top >= layout.start and left in layout.header.positions:
+            for at in filter(has_own.__getitem__, range(top + 1, min(bottom + 1, len(rows)))):
+                rows[at].cells[left] = rows[top].cells[left]
+
+
+def _rows(sheet: Any, count: int | None, numeric: Sequence[int] = ()) -> Iterator[Row]:
+    """Yield a sheet's rows as text."""
     if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
         raise FileError(f"The sheet {sheet.name!r} spans over {_MOST_CELLS:,} cells. Save the table as CSV.")
     for line, cells in enumerate(
@@ -78,10 +94,11 @@ def _rows(sheet: Any, count: int | None, numeric: Sequence[int] = (), mark: str 
     ):
         texts = list(map(_text, cells))
         for position in numeric:
-            if position < len(cells) and isinstance(cells[position], float):
-                # A stored number is never in doubt, and one more zero keeps 1.234 from seeming so.
-                text = texts[position]
-                texts[position] = (text + "0" if _is_two_way(text) else text).replace(".", mark)
+            if position < len(cells) and isinstance(cells[position], float) and "." in texts[position]:
+                # Written as 1234e-3, a stored number says nothing of the decimal mark of text beside it.
+                digits, _, exponent = texts[position].partition("e")
+                whole, _, decimals = digits.partition(".")
+                texts[position] = f"{whole}{decimals}e{int(exponent or 0) - len(decimals)}"
         yield Row(line, texts)
 
 

@@ -15,12 +15,14 @@ from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
-from bayeslsq.design.units import differ, is_uncertainty, is_unit, split_unit, without_remarks
-from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.design.units import DATES, differ, is_uncertainty, is_unit, split_unit, without_remarks
+from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
 
-_MISSING_REMEDY = " Correct it, or pass missing='drop' to the model to skip such rows."
+_MISSING_REMEDY = (" Correct it, or skip such rows with ", option("missing", "drop"), ".")
+#: Unix seconds from 1973 to 2286. Years, serial days, 20240131 and milliseconds all lie outside.
+_UNIX_SECONDS = (1e8, 1e10)
 
 
 class NewRows(NamedTuple):
@@ -42,6 +44,8 @@ class Reader:
     units: Mapping[str, str]
     drops_missing: bool
     time: str | None
+    #: Columns that may have held dates without saying so, as those of a fit saved in the first format may.
+    unrecorded: frozenset[str] = frozenset()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,9 +58,9 @@ class Reader:
 
     @cached_property
     def expected_units(self) -> Mapping[str, str]:
-        """The units that data must have: `units`, and the common ones in the headings of `columns`."""
+        """The units that data must have: `units`, and the common ones in the model's headings."""
         in_headings = {}
-        for name, heading in self.aliases.items():
+        for name, heading in ({name: name for name in self.names} | dict(self.aliases)).items():
             unit = without_remarks(split_unit(heading)[1])
             if unit and is_unit(unit) and not is_uncertainty(heading, (*self.names, *self.aliases.values())):
                 in_headings[name] = unit
@@ -75,6 +79,24 @@ class Reader:
                     f"`columns` names {name!r}, but the model reads {listing(self.names)}."
                     f"{suggestion(name, self.names)} Write it as {{name in the model: heading in the data}}."
                 )
+
+    def check_later(self, units: Mapping[str, str]) -> None:
+        """Refuse later data whose `units` would relabel the rows that this reader has already given."""
+        for name in (*self.names, *self.design.parts):
+            unit, in_heading = units.get(name), without_remarks(split_unit(self.aliases.get(name, ""))[1])
+            own = self.expected_units.get(name) or in_heading
+            if not unit or (own and not differ(unit, own)) or (unit == DATES and name in self.unrecorded):
+                continue
+            if unit == DATES:
+                raise DataError(
+                    f"These data have dates in {name!r}, but the fit was made from plain numbers there, which "
+                    "may count in days. Write that column in the same way in both."
+                )
+            raise DataError(
+                f"These data give {name!r} in {unit!r}, but nothing says that the fit's earlier data were in "
+                f"{unit!r}. If they were, take the unit out of the heading, or fit them again with the unit in "
+                "theirs. If they were not, convert the values."
+            )
 
     def table(self, data: Any, y: Any = None) -> Table:
         """Return the arguments of `fit` as one table, under the model's names."""
@@ -133,15 +155,17 @@ class Reader:
             if not largest < 1e140:
                 raise DataError("The weighted data are too large to square. State them in larger units.")
 
-    def read_new(self, data: Any) -> NewRows:
-        """Return the rows at which to predict."""
+    def read_new(self, data: Any, is_fitted: bool = False) -> NewRows:
+        """Return the rows at which to predict. If the model `is_fitted`, they cannot bring new units."""
         table = self.table(data)
         optional = [name for name in self.noise.size_columns if name in table]
         columns = Screened(
             table, {name: self.column(table, name) for name in (*self.design.inputs, *optional)}
         )
-        columns.screen(False, " A prediction needs every input: correct or remove that row.")
-        units = self._merged_units(table)
+        columns.screen(False, [" A prediction needs every input: correct or remove that row."])
+        units = self._merged_units(columns)
+        if is_fitted and units is not self.units:
+            self.check_later(units)
         if optional:
             check_error_bars(self.design, self.noise, units)
         design, offset = self._predictors(columns)
@@ -154,26 +178,46 @@ class Reader:
     def _settled(self, columns: Screened) -> "Reader":
         if self.noise.possible_headings and (noise := self.noise.settled(columns.table)) is not self.noise:
             return dataclasses.replace(self, noise=noise)._settled(columns)
-        design, units = self.design.settled(columns.values), self._merged_units(columns.table)
+        design, units = self.design.settled(columns.values), self._merged_units(columns)
         check_error_bars(design, self.noise, units)
         if design is self.design and units is self.units:
             return self
         return dataclasses.replace(self, design=design, units=units)
 
-    def _merged_units(self, table: Table) -> Mapping[str, str]:
-        units = self.units
-        if not table.units:
-            return units
-        for name in self.names + self.design.parts:
+    def _merged_units(self, columns: Screened) -> Mapping[str, str]:
+        """Return `units`, with those that the model's headings and these data add."""
+        table, expected = columns.table, self.expected_units
+        if not (table.units or table.dated or expected):
+            return self.units
+        units = dict(expected)
+        for name in (*self.names, *self.design.parts):
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
-            if differ(unit, expected := self.expected_units.get(name)):
+            own = expected.get(name)
+            if name in table.dated:
+                # Dates count in seconds, so "s" suits them. A word such as "UTC" is no unit of theirs.
+                unit, own = "s" if "s" in (unit, own) else DATES, own if own and is_unit(own) else None
+            elif unit == DATES:  # The column has been converted since it was read.
+                unit = None
+            if differ(unit, own):
                 raise DataError(
                     f"These data give {name!r} in {unit!r}, but the model or its earlier data give it in "
-                    f"{expected!r}. Convert the values, and the column's heading with them."
+                    f"{own!r}. Convert the values, and the column's heading with them."
                 )
-            if unit and name not in units:
-                units = {**units, name: unit}
-        return units
+            if own == DATES:
+                self._require_unix_seconds(columns, name)
+            if unit and not own:
+                units[name] = unit
+        return self.units if units == self.units else units
+
+    def _require_unix_seconds(self, columns: Screened, name: str) -> None:
+        """Refuse plain numbers where the model has dates, unless they can only be seconds since 1970."""
+        values = columns.values.get(name)
+        if name in self.design.parts and type(columns.table.column("x")) is not np.ndarray:
+            values = columns.values["x"][:, self.design.parts.index(name)]
+        if type(values) is np.ndarray and values.ndim == 1:
+            outside = (values < _UNIX_SECONDS[0]) | (values > _UNIX_SECONDS[1])
+            rule = f"{name!r} held dates in the model's earlier data, so it must be a date"
+            columns.require(~outside, values, rule, "Convert the column to dates.")
 
     def _predictors(self, columns: Screened) -> tuple[Array, Any]:
         if self.design.is_verbatim:

@@ -1,6 +1,6 @@
 """Find bad values in columns, and say in which row they are."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -32,7 +32,7 @@ class Screened:
         self.table, self.values = table, values
         self.kept: Array | None = None
 
-    def screen(self, drop: bool, remedy: str, unread: Container[str] = ()) -> None:
+    def screen(self, drop: bool, remedy: Sequence[object], unread: Container[str] = ()) -> None:
         """Refuse infinite values, and refuse or drop the rows with a missing one.
 
         Plain numbers among the `unread` are let through, but not labels, where a gap would pass for a level.
@@ -48,7 +48,7 @@ class Screened:
         if any(gap.any() for gap in gaps.values()):
             if not drop:
                 row, name = min((int(gap.argmax()), name) for name, gap in gaps.items() if gap.any())
-                raise DataError(f"{name!r} is missing (NaN) in {self._row_name(row)}.{remedy}")
+                raise DataError(f"{name!r} is missing (NaN) in {self._row_name(row)}.", *remedy)
             self.kept = ~np.logical_or.reduce(list(gaps.values()))
             self.values = {name: column[self.kept] for name, column in self.values.items()}
             self.length = int(self.kept.sum())

@@ -77,7 +77,7 @@ class Column:
             values = markers.without(values, self._na_numbers)
             self.watch.add(cells.holding(values))
             if self._is_live:
-                self.watch.check()
+                self.watch.check(lines[-1])
         if values.null_count < len(values):
             self._settle_unit(values, cells)
         return values

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.errors import DataError, option
+from bayeslsq.errors import DataError, Line, option
 from bayeslsq.files.reading.cells import MISSING, quoted
 from bayeslsq.files.reading.row import Row, is_value
 
@@ -122,8 +122,10 @@ def refuse_labelled(ending: Ending) -> None:
         for place, cell in enumerate(row.cells[: ending.span.stop + 1]):
             if _is_text(cell) and _is_footer_label(ending, at, place):
                 raise DataError(
-                    f"Line {row.line} is marked {quoted(cell)}, so it seems to sum up the other rows. Remove "
-                    "every such row, or put '# ' before it. If it is a reading, label it as the others are."
+                    "Line ",
+                    Line(row.line),
+                    f" is marked {quoted(cell)}, so it seems to sum up the other rows. Remove "
+                    "every such row, or put '# ' before it. If it is a reading, label it as the others are.",
                 )
 
 
@@ -138,7 +140,9 @@ def refuse_totals(ending: Ending, tallies: Sequence[Tally]) -> None:
             any(match.is_unlike_reading for match in matches) or (is_last and _is_exact(matches, tallies))
         ):
             raise DataError(
-                f"Line {row.line} seems to sum up the other rows, because it holds their totals or means. "
+                "Line ",
+                Line(row.line),
+                " seems to sum up the other rows, because it holds their totals or means. "
                 "Remove it, or put '# ' before it. If it is a reading, pass ",
                 option("real", repr(tallies[-1].numbers()[row.line]).removesuffix(".0")),
                 ".",

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.errors import DataError, option
+from bayeslsq.errors import DataError, Line, option
 from bayeslsq.files.reading.cells import Cells
 from bayeslsq.files.reading.numerals import spelled_numbers
 
@@ -60,14 +60,19 @@ class Watch:
         for end in _ends(values):
             self._low, self._high = min(self._low, end), max(self._high, end)
 
-    def check(self) -> None:
-        """Refuse the first far number that was added since the last check."""
-        lines, self._lines = self._lines, {}
-        for value in filter(self._is_far, sorted(lines, key=lines.__getitem__)):
-            text = f"{value:.8g}" if value in _USUAL else str(np.float32(value))
+    def check(self, last_line: float = math.inf) -> None:
+        """Refuse the first such number, up to a line, that is far from the numbers so far."""
+        far = [
+            (line, value) for value, line in self._lines.items() if line <= last_line and self._is_far(value)
+        ]
+        if far:
+            line, value = min(far)
+            text = f"{value:.12g}" if value in _USUAL else str(np.float32(value))
             raise DataError(
-                f"In line {lines[value]}, column {self._heading!r} holds {text}, which is far from any other "
-                "value there and often marks a missing one. If it does, pass ",
+                "In line ",
+                Line(line),
+                f", column {self._heading!r} holds {text}, which is far from any other value "
+                "there and often marks a missing one. If it does, pass ",
                 option("na", text),
                 ". If it is a reading, pass ",
                 option("real", text),

@@ -328,7 +328,7 @@ def _design(
     if isinstance(statement, str) and "~" in re.sub("`[^`]*`", "", statement):
         from bayeslsq.design.formula import Formula
 
-        return Formula(statement, levels)
+        return Formula(statement, levels).unambiguous()
     if levels is not None:
         raise ModelError(
             "`levels` declares the categories of a formula, such as 'y ~ site'. Leave it out here."

@@ -89,13 +89,13 @@ class Reader:
                 continue
             if unit == DATES:
                 raise DataError(
-                    f"These data have dates in {name!r}, but the fit was made from plain numbers there, which "
-                    "may count in days. Write that column in the same way in both."
+                    f"These data have dates in {name!r}, but the fit was made from plain numbers there, "
+                    "which may count in days. Write that column in the same way in both."
                 )
             raise DataError(
                 f"These data give {name!r} in {unit!r}, but nothing says that the fit's earlier data were in "
-                f"{unit!r}. If they were, take the unit out of the heading, or fit them again with the unit in "
-                "theirs. If they were not, convert the values."
+                f"{unit!r}. If they were, take the unit out of the heading, or fit them again with the "
+                "unit in theirs. If they were not, convert the values."
             )
 
     def table(self, data: Any, y: Any = None) -> Table:
@@ -194,8 +194,8 @@ class Reader:
             unit = table.units.get(self.aliases.get(name, name)) or table.units.get(name)
             own = expected.get(name)
             if name in table.dated:
-                # Dates count in seconds, so "s" suits them. A word such as "UTC" is no unit of theirs.
-                unit, own = "s" if "s" in (unit, own) else DATES, own if own and is_unit(own) else None
+                # Dates count in seconds, so they take the place of "s", and of a mere word such as "UTC".
+                unit, own = DATES, own if own and own != "s" and is_unit(own) else None
             elif unit == DATES:  # The column has been converted since it was read.
                 unit = None
             if differ(unit, own):

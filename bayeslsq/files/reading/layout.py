@@ -159,9 +159,9 @@ def _refuse_unclear_row_names(header: Header, sample: Sequence[Row]) -> None:
     is_counting = is_longer and may_be_empty and names == [str(at + 1) for at in range(len(names))]
     if is_counting or (header.has_row_names and len(set(names)) < len(names)):
         raise DataError(
-            f"The rows have one more cell than the header in line {header.row.line}, so it is not clear which "
-            "heading goes with which column. If each row starts with its name or number, as R writes it, "
-            "add a heading at the start of that line. Otherwise add one at its end."
+            f"The rows have one more cell than the header in line {header.row.line}, so it is not clear "
+            "which heading goes with which column. If each row starts with its name or number, as R writes "
+            "it, add a heading at the start of that line. Otherwise add one at its end."
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.design.foreign import as_array
+from bayeslsq.design.units import DATES
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -81,7 +82,9 @@ class Readings:
         """Return the table that asks for predictions at these values of the input, for one group."""
         design = self.model.reader.design
         if not design.is_verbatim:
-            return {self._name: x} | dict.fromkeys(self._categories, level)
+            is_dated = self.model.units.get(self._name) == DATES
+            values = (np.asarray(x) * 1e6).astype("datetime64[us]") if is_dated else x
+            return {self._name: values} | dict.fromkeys(self._categories, level)
         table = {name: np.repeat(self._columns[name][:1], len(x), axis=0) for name in design.inputs}
         table["x"][:, design.names.index(self._name)] = x
         return table

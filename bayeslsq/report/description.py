@@ -39,8 +39,9 @@ def describe(
     Parameters
     ----------
     post : Posterior
-    data : mapping or table, optional
-        The rows that were fitted. With them, an outlying row is looked for.
+    data : mapping, table or iterator of chunks, optional
+        The rows that were fitted. With them, the residuals are checked for outliers, curvature,
+        correlation and a spread that changes.
     prob : float
         The probability that each interval holds.
     derived : sequence or mapping of str
@@ -60,15 +61,25 @@ class Description:
     Attributes
     ----------
     checks : list of Check
-        Those that could be made, whether they passed or not.
+        Those that could be made, whether they passed or not. A likely cause comes before its effects.
+    not_checked : dict
+        The reason for each check that applies to the model but could not be made.
     warnings : list of str
         What a reader must know before trusting the numbers. Empty if all is well.
     """
 
     def __init__(self, findings: Findings, data: Any, concise: bool) -> None:
         self._findings, self._concise = findings, concise
-        self.checks = run_checks(findings.post, data) if findings.parameters else []
+        self.checks, self.not_checked = run_checks(findings.post, data) if findings.parameters else ([], {})
         self.warnings = findings.caveats + [check.message for check in self.checks if not check.passed]
+
+    @property
+    def omissions(self) -> list[str]:
+        """`not_checked` in sentences, one for each reason."""
+        names: dict[str, list[str]] = {}
+        for name, reason in self.not_checked.items():
+            names.setdefault(reason, []).append(name)
+        return [f"Not checked ({reason}): {', '.join(names[reason])}." for reason in names]
 
     def __str__(self) -> str:
         return markup.as_text(self._blocks())
@@ -116,7 +127,8 @@ class Description:
             "correlation": None if matrix is None else matrix.to_dict(),
             "chi_square": None if test is None else json_ready(test._asdict()),
             "log_evidence": json_ready(findings.log_evidence),
-            "checks": [check._asdict() for check in self.checks],
+            "checks": [check._asdict() | {"rows": list(check.rows)} for check in self.checks],
+            "not_checked": dict(self.not_checked),
             "warnings": list(self.warnings),
         }
 
@@ -136,6 +148,7 @@ class Description:
             Lines(list(filter(None, setting))),
             *self.results(),
             *map(markup.warning, self.warnings),
+            *([Lines(self.omissions)] if self.not_checked else []),
         ]
 
 

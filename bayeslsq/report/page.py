@@ -59,7 +59,7 @@ def write_report(
     ----------
     post : Posterior
     data : mapping or table, or None
-        The rows that were fitted. Without them the page has no plot of the readings and no outlier check.
+        The rows that were fitted. Without them the page has no plot of the readings or checks of them.
     path : str or path
         It must end in ``.html`` or ``.htm``. An earlier page is replaced, but no other file.
     check : CrossCheck, optional
@@ -111,7 +111,9 @@ def _checks(description: Description) -> str:
         check.name.capitalize(): f"{verdicts[check.passed]} {html_text(check.message)}"
         for check in description.checks
     }
-    return _definitions(made) if made else "<p>No check can be made of this model with these rows.</p>"
+    for name, reason in description.not_checked.items():
+        made[name.capitalize()] = f"<b>Not checked:</b> {html_text(reason)}."
+    return _definitions(made) if made else ""
 
 
 def _crosscheck(check: CrossCheck) -> str:

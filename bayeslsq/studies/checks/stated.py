@@ -1,74 +1,56 @@
-"""Checks of a fit against its own assumptions.
-
-Each is a test at one small level, whatever the number of rows. All are made against the fit of the data
-alone, so that a wrong prior does not pass for wrong error bars, nor the reverse.
-"""
+"""Checks of what the model states, its error bars and its priors, against the data. They need no rows."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.design.foreign import row_name
-from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Drift, Forgetting, Static
+from bayeslsq.dynamics import Drift, Forgetting
 from bayeslsq.inference.closed_form import InverseChi
 from bayeslsq.inference.marginals import Marginal
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import merge, pieces
+from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.solution import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
-from bayeslsq.provenance import own_rows
-from bayeslsq.studies.comparison.left_out import conditioned
+from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Check, NotMade
 
-#: The chance that one check fails when the model is right.
-LEVEL = 0.005
-#: The part of that chance that goes to error bars that seem too large. Cautious ones are common.
+#: The part of the level that goes to error bars that seem too large. Cautious ones are common.
 _TOO_LARGE = LEVEL / 10
 #: The normal scores at which an average over sigma is taken.
 _SCORES = np.linspace(-4.5, 4.5, 37)
-_ROWS_AT_ONCE = 65_536
 
 
-class Check(NamedTuple):
-    """The outcome of one check. `message` says what was found and, after a failure, what to do."""
-
-    name: str
-    passed: bool
-    message: str
+def data_fit(post: Posterior) -> LeastSquares:
+    """Return the least-squares fit of the data alone."""
+    return least_squares(post.digest.triangle, post.digest.count)
 
 
-def run_checks(post: Posterior, data: Any = None) -> list[Check]:
-    """Make every check that the model and the number of rows allow. An outlying row needs `data`."""
-    digest = post.digest
-    fit = least_squares(digest.triangle, digest.count)
-    dof = digest.count - len(fit.mean) + len(fit.nulls)
-    with np.errstate(all="ignore"):
-        checks = [
-            _error_bars(post, fit, dof),
-            _coefficient_priors(post, fit, dof),
-            _noise_prior(post, fit, dof),
-            None if data is None or not post.n else _outlier(post, data, fit, dof),
-        ]
-    return [check for check in checks if check]
+def check_stated(post: Posterior) -> list[Check | NotMade]:
+    """Check the error bars and the priors, as far as the model has them."""
+    fit = data_fit(post)
+    dof = post.effective_n - len(fit.mean) + len(fit.nulls)
+    outcomes = (check(post, fit, dof) for check in (_error_bars, _coefficient_priors, _noise_prior))
+    return [outcome for outcome in outcomes if outcome]
 
 
-def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMade | None:
     """Test the scatter against known noise, on both sides."""
     from scipy.special import chdtr, chdtrc
 
     prior, dynamics = post.model.joint_prior, post.model.dynamics
     if isinstance(dynamics, Drift):  # Its triangle holds the prior's rows too.
         dof += prior.pseudo_count
-    if not isinstance(prior.sigma, float) or dof < 1:
+    if not isinstance(prior.sigma, float):
         return None
+    if dof < 1:
+        return NotMade("error bars", TOO_FEW)
     # Discounted squares vary less than a chi-square does, so under Forgetting this errs towards silence.
     ratio = fit.residual / prior.sigma / math.sqrt(dof)
     found = f"The scatter is {ratio:.{3 if ratio > 1.1 else 4}g} times what the stated noise explains"
     if chdtr(dof, dof * ratio**2) < _TOO_LARGE:
-        return Check("error bars", False, f"The error bars are too large. {found}. {_too_large_remedy(post)}")
+        harm = f"The error bars are too large. {found}, so the uncertainties are too large too."
+        return Check("error bars", False, f"{harm} {_too_large_remedy(post)}")
     if chdtrc(dof, dof * ratio**2) >= LEVEL - _TOO_LARGE:
         return Check("error bars", True, f"{found}, which is within what chance allows.")
     harm = f"The error bars are too small. {found}, so the uncertainties are too small too."
@@ -95,17 +77,19 @@ def _too_large_remedy(post: Posterior) -> str:
     return f"Check the unit of the noise sd, and that it holds only what varies from row to row{steps}."
 
 
-def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMade | None:
     """Test how far the priors' rows raise the sum of squares: a chi-square at each sigma."""
     from scipy.special import chdtrc
 
     prior, digest = post.model.joint_prior, post.digest
     known = isinstance(prior.sigma, float)
-    if len(prior.flat) == prior.width or isinstance(post.model.dynamics, Drift):
+    if len(prior.flat) == prior.width:
         return None
+    if isinstance(post.model.dynamics, Drift):
+        return NotMade("priors", "they have drifted with the data")
     tested = prior.width - len(prior.flat) - len(fit.nulls) + len(post.solution.nulls)
     if tested < 1 or not (known or _has_scatter(fit, dof)):
-        return None
+        return NotMade("priors", TOO_FEW if tested < 1 or dof < 1 else NO_SCATTER)
     scaled = prior.triangle_for(digest)
     absolute = 0.0 if known else prior.absolute.triangle(prior.width)
 
@@ -123,7 +107,8 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
         "priors",
         False,
         f"The prior and the data conflict{_worst_prior(post, fit, sigma)}. The result is a compromise that "
-        "neither supports. Check the prior's units, and whether its spread is an sd or a variance.",
+        "neither supports, so do not trust its intervals. Check the prior's units, and "
+        "whether its spread is an sd or a variance.",
     )
 
 
@@ -144,13 +129,15 @@ def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
     )
 
 
-def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | None:
+def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMade | None:
     """Test whether the values of sigma that the posterior holds could have left this scatter."""
     from scipy.special import chdtrc
 
     prior = post.model.joint_prior.sigma
-    if isinstance(prior, float) or not prior.is_proper or not _has_scatter(fit, dof):
+    if isinstance(prior, float) or not prior.is_proper:
         return None
+    if not _has_scatter(fit, dof):
+        return NotMade("noise prior", TOO_FEW if dof < 1 else NO_SCATTER)
     sigma = post.solution.sigma
     above = _averaged(lambda values: chdtrc(dof, (fit.residual / values) ** 2), sigma)
     if LEVEL / 2 <= above <= 1 - LEVEL / 2:
@@ -159,72 +146,9 @@ def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | None
         "noise prior",
         False,
         f"The priors and the data conflict over sigma: the scatter alone gives "
-        f"{fit.residual / dof**0.5:.3g}, but the priors move it to {sigma.median():.3g}. Check their units.",
+        f"{fit.residual / dof**0.5:.3g}, but the priors move it to {sigma.median():.3g}. The uncertainties "
+        "are off by about that ratio. Check the priors' units.",
     )
-
-
-def _outlier(post: Posterior, data: Any, fit: LeastSquares, dof: float) -> Check | None:
-    """Test the largest studentised residual, allowing for the number of rows (Bonferroni)."""
-    from scipy.special import ndtr, stdtr
-
-    rows, sigma = own_rows(post, data), post.model.joint_prior.sigma
-    is_static = isinstance(post.model.dynamics, Static)
-    if not is_static:
-        residuals = _innovations(post, data)
-        dof, squares = np.isfinite(residuals).sum(), np.nansum(residuals**2)
-    elif _has_scatter(fit, dof):
-        residuals, squares = _residuals(rows, fit), fit.residual**2
-    else:
-        return None
-    tested = np.isfinite(residuals)
-    if not tested.any() or dof < (2 if isinstance(sigma, float) else 3):
-        return None
-    worst = int(np.where(tested, np.abs(residuals), 0.0).argmax())
-    size = abs(residuals[worst])
-    scatter_of_others = np.sqrt(max(squares - size**2, 0.0) / (dof - 1))
-    if isinstance(sigma, float):  # If all the error bars are too small, that is no fault of one row.
-        score = size / max(scatter_of_others, sigma)
-        chance = 2 * ndtr(-score)
-    else:
-        score = size / max(scatter_of_others, 1e-8 * size)
-        chance = 2 * stdtr(dof - 1, -score)
-    if not chance * max(tested.sum(), dof) < LEVEL:
-        return Check("outliers", True, "No row lies further from the others than chance allows.")
-    distance = f"{score:.1f}" if score < 1000 else "over 1,000"
-    return Check(
-        "outliers",
-        False,
-        f"There is an outlier in {row_name(rows.index, worst)}: it lies {distance} sds from what the "
-        f"{'other' if is_static else 'earlier'} rows predict. Check that reading.",
-    )
-
-
-def _residuals(rows: Rows, fit: LeastSquares) -> Array:
-    """Return a residual of sd sigma for each row of the table, or NaN where the others cannot test it."""
-    design, target, noise, removed = conditioned(rows)
-    parts = (design[piece] @ fit.root for piece in pieces(len(target), _ROWS_AT_ONCE))
-    freedom = 1 - np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts]) / noise**2
-    residuals = (target - design @ fit.mean) / noise / np.sqrt(freedom)
-    residuals[~((freedom > 1e-6) & (removed > 0))] = np.nan
-    if rows.kept is None:
-        return residuals
-    with_gaps = np.full(len(rows.kept), np.nan)
-    with_gaps[rows.kept] = residuals
-    return with_gaps
-
-
-def _innovations(post: Posterior, data: Any) -> Array:
-    """Return the same of parameters that move, from each row's forecast by the rows before it."""
-    model = post.model
-    if not model.reader.noise.is_known:
-        sigma = post.solution.sigma.median()
-        if not 1e-100 < sigma < math.inf:
-            return np.empty(0)
-        on_response = model.reader.noise.on_response
-        model = model.replace(
-            noise_sd=None if on_response else sigma, response_sd=sigma if on_response else None
-        )
-    return model.prior.track(data).recursive_residuals.to_numpy()
 
 
 def _averaged(function: Callable[[Array], Array], sigma: Marginal) -> float:

@@ -1,0 +1,64 @@
+"""Checks of a fit against its own assumptions.
+
+Each is a test at one small level, whatever the number of rows. All are made against the fit of the data
+alone, so that a wrong prior does not pass for wrong error bars, nor the reverse.
+
+`stated` tests the error bars and the priors, which needs no rows. `residuals` makes the other checks
+on an `excerpt` of the rows, with the statistics of `robust` and `patterns`.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.errors import DataError
+from bayeslsq.kernels.factor import without_compiler
+from bayeslsq.posterior import Posterior
+from bayeslsq.provenance import own_rows
+from bayeslsq.studies.checks.excerpt import Excerpt
+from bayeslsq.studies.checks.outcome import LEVEL, TOO_FEW, Check, NotMade
+from bayeslsq.studies.checks.residuals import NAMES, check_residuals
+from bayeslsq.studies.checks.stated import check_stated, data_fit
+
+__all__ = ["LEVEL", "Check", "Excerpt", "run_checks"]
+
+_FOLLOWS = " Deal with the first warning before this one, which may only follow from it."
+
+
+def run_checks(post: Posterior, data: Any = None) -> tuple[list[Check], dict[str, str]]:
+    """Return the checks that were made, likeliest cause first, and the reason for each that was not.
+
+    `data` is the table that was fitted, an iterator of its chunks, or an `Excerpt` of them.
+    """
+    sigma = post.model.joint_prior.sigma
+    outcomes: list[Check | NotMade]
+    with np.errstate(all="ignore"):
+        if data is None or not post.n:
+            outcomes = [NotMade(name, "the rows are not at hand" if post.n else TOO_FEW) for name in NAMES]
+        else:
+            excerpt = _excerpt_of(post, data)
+            with without_compiler():
+                outcomes = check_residuals(post, excerpt, sigma if isinstance(sigma, float) else 0.0)
+        outcomes += check_stated(post)
+    checks = [outcome for outcome in outcomes if isinstance(outcome, Check)]
+    for at in [at for at, check in enumerate(checks) if not check.passed][1:]:
+        checks[at] = checks[at]._replace(message=checks[at].message + _FOLLOWS)
+    return checks, dict(outcome for outcome in outcomes if isinstance(outcome, NotMade))
+
+
+def _excerpt_of(post: Posterior, data: Any) -> Excerpt:
+    excerpt, is_same = data if isinstance(data, Excerpt) else Excerpt(), True
+    if isinstance(data, Iterator):
+        again = post.model.prior
+        for chunk in data:
+            again = again.update(chunk)
+            excerpt.add(post, chunk)
+        one, other = data_fit(post), data_fit(again)
+        is_same = abs(one.residual - other.residual) <= 1e-6 * one.residual + 1e-12 * one.magnitude
+    elif excerpt is not data:
+        own_rows(post, data)
+        excerpt.add(post, data)
+    if excerpt.seen != post.n or not is_same:
+        raise DataError("These chunks are not those that the posterior was fitted to. Pass the same rows.")
+    return excerpt

@@ -1,0 +1,225 @@
+"""Gather the rows that the checks look at, from a table or in one pass over chunks of any total length.
+
+A short table is kept whole. Of a long one, evenly spread runs of consecutive rows are kept, since
+they show any pattern in the residuals, and so is every row that might be an outlier.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayeslsq.design.foreign import is_pandas
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Static
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.checks.robust import fit_rows, leverages
+
+#: How many rows of a long table are kept in runs: fewer if they would hold more than `_MOST_CELLS`.
+SAMPLED_ROWS = 32_768
+_MOST_CELLS = 1_000_000
+_RUN = 64
+#: How many more rows are kept for their large residuals, and how many for their high leverage.
+MOST_SUSPECTS = 2_000
+MOST_INPUTS = 20
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Readings(NamedTuple):
+    """Rows for which ``target = design @ coefficients + noise`` if the model is right.
+
+    Attributes
+    ----------
+    design, target, observed : array
+        As in `Rows`. Where the parameters move, the target is the error of each row's forecast from
+        the rows before it, and the design is a column of zeros: nothing is left to fit.
+    noise : array
+        The sd of each row over sigma.
+    position : array
+        Where each row stands among all the rows, dropped ones included.
+    numbers, labels, times : dict
+        The numeric inputs, the categories as codes, and any dates that the model does not read.
+    root : array or None
+        The Cholesky factor of the covariance, if the rows are correlated.
+    """
+
+    design: Array
+    target: Array
+    observed: Array
+    noise: Array
+    position: Array
+    numbers: dict[str, Array]
+    labels: dict[str, Array]
+    times: dict[str, Array]
+    root: Array | None = None
+
+    def whitened(self, values: Array) -> Array:
+        """Return a vector or a matrix in the units that make the noise independent, with sd sigma."""
+        if self.root is None:
+            return np.asarray((values.T / self.noise).T)
+        return np.asarray(solve_triangular(self.root, values, lower=True))
+
+    def take(self, selection: Any) -> "Readings":
+        """Return some of the rows."""
+        fields: list[Any] = [
+            {name: column[selection] for name, column in field.items()}
+            if isinstance(field, dict)
+            else field[selection]  # type: ignore[index]
+            for field in self[:-1]
+        ]
+        root = None if self.root is None else self.root[selection]
+        return Readings._make([*fields, None if root is None else np.linalg.cholesky(root @ root.T)])
+
+
+class Excerpt:
+    """The rows that the checks need, in bounded memory. Pass it to `describe` in place of the data.
+
+    Attributes
+    ----------
+    readings : Readings or None
+    seen : int
+        The number of rows that were added, without those dropped for a missing value.
+    tested : int
+        How many of them have a residual.
+    moves : bool
+        Whether the model's parameters move, so that the rows are judged by their forecasts.
+    """
+
+    def __init__(self) -> None:
+        self.readings: Readings | None = None
+        self.seen = self.tested = self._length = 0
+        self.moves = False
+        self._codes: dict[Any, int] = {}
+        self._index: Any = None
+        self._places: list[tuple[int, str]] = []
+        self._tracker: Posterior | None = None
+
+    def add(self, posterior: Posterior, data: Any, place: str = "") -> None:
+        """Take in the next chunk, which `posterior` has just absorbed. `place` names the chunk's file."""
+        import pandas as pd
+
+        model, rows = posterior.model.rows(data)
+        start, length = self._length, len(rows.target) + rows.dropped
+        self._length, self.seen = start + length, self.seen + len(rows.target)
+        self.moves = not isinstance(model.dynamics, Static)
+        if not self._places or place != self._places[-1][1]:
+            self._places.append((start, place))
+        if not len(rows.target):
+            return
+        at = np.arange(length) if rows.kept is None else np.flatnonzero(rows.kept)
+        design, target, noise = rows.design, rows.target, rows.noise
+        if self.moves:
+            design, target, noise = np.zeros((len(at), 1)), self._innovations(posterior, data)[at], None
+        noise = np.ones(len(at)) if noise is None else noise
+        inputs, times = self._inputs(posterior, data), {name: dates[at] for name, dates in _dates(data, rows)}
+        new = Readings(design, target, rows.observed, noise, start + at, *inputs, times, rows.noise_root)
+        index = pd.RangeIndex(start, self._length) if rows.index is None else rows.index
+        index = index if rows.kept is None else index[at]
+        if not (usable := np.isfinite(target) & (rows.dense_counts() > 0)).all():
+            new, index = new.take(usable), index[usable]
+        sampled = max(min(SAMPLED_ROWS, _MOST_CELLS // design.shape[1]), 5 * design.shape[1])
+        for piece in pieces(len(index), 4 * sampled if new.root is None else length):
+            self._append(new.take(piece) if new.root is None else new, index[piece], sampled)
+
+    def name(self, row: int) -> str:
+        """Name one of `readings` for a message."""
+        assert self.readings is not None
+        position, label = self.readings.position[row], self._index[row]
+        place = next(place for start, place in reversed(self._places) if start <= position)
+        name = f"line {label}" if self._index.name == "line" else f"row {position + 1} (index {label})"
+        return f"{name} of {place}" if place else name
+
+    def _append(self, new: Readings, index: Any, sampled: int) -> None:
+        self.tested += len(index)
+        if self.readings is not None:
+            new, index = _joined(self.readings, new), self._index.append(index)
+        if len(index) > 2 * sampled and new.root is None:
+            # Multiples of the golden ratio spread the runs evenly, and fall in step with no cycle.
+            keep = new.position // _RUN * _GOLDEN % 1 < sampled / self.tested
+            keep[_suspects(new, self.tested)] = True
+            new, index = new.take(keep), index[keep]
+        self.readings, self._index = new, index
+
+    def _inputs(self, posterior: Posterior, data: Any) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return the numeric inputs and the categories, whose codes mean the same in every chunk."""
+        reader, numbers, labels = posterior.model.reader, {}, {}
+        values = reader.screened(data).values
+        for name in reader.design.inputs:
+            column = values[name]
+            if (levels := getattr(column, "labels", None)) is not None:
+                codes = [self._codes.setdefault((name, level), len(self._codes)) for level in levels]
+                labels[name] = np.array(codes)[np.asarray(column).astype(int)]
+            elif column.dtype.kind == "f" and column.ndim == 1:
+                numbers[name] = column
+            elif column.dtype.kind == "f":
+                columns = column.reshape(len(column), -1).T
+                names = reader.design.parts or [f"{name}[{at}]" for at in range(len(columns))]
+                numbers.update(zip(names, columns, strict=False))
+        return dict(list(numbers.items())[:MOST_INPUTS]), labels
+
+    def _innovations(self, posterior: Posterior, data: Any) -> Array:
+        """Return the error of each row's forecast, scaled to have sd sigma, or NaN where it has none."""
+        if self._tracker is None:
+            model, noise = posterior.model, posterior.model.reader.noise
+            if not noise.is_known:  # With sigma fixed, the errors have a closed form under any prior.
+                sigma = posterior.solution.sigma.median()
+                if not 1e-100 < sigma < math.inf:
+                    return np.full(self._length, np.nan)
+                on_response = noise.on_response
+                model = model.replace(
+                    noise_sd=None if on_response else sigma, response_sd=sigma if on_response else None
+                )
+            self._tracker = model.prior
+        history = self._tracker.track(data)
+        self._tracker = history.posterior
+        return history.recursive_residuals.to_numpy()
+
+
+def _dates(data: Any, rows: Rows) -> Iterator[tuple[str, Array]]:
+    """Yield a DataFrame's dates, which may put its rows in another order than they stand in."""
+    if is_pandas(data, "DataFrame"):
+        for name, column in (
+            ("the index", rows.index),
+            *data.select_dtypes(["datetime", "datetimetz"]).items(),
+        ):
+            if column is not None and column.dtype.kind == "M":
+                yield str(name), column.array.as_unit("us").asi8
+
+
+def _joined(first: Readings, second: Readings) -> Readings:
+    pairs: Any = zip(first[:-1], second[:-1], strict=True)
+    fields = [
+        {name: np.concatenate([one[name], other[name]]) for name in one if name in other}
+        if isinstance(one, dict)
+        else np.concatenate([one, other])
+        for one, other in pairs
+    ]
+    return Readings._make([*fields, None])
+
+
+def _suspects(readings: Readings, tested: int) -> Array:
+    """Return the rows of high leverage, and those far from a fit that leaves all suspects out."""
+    design, target = readings.whitened(readings.design), readings.whitened(readings.target)
+    fit = fit_rows(design, target)
+    leverage = leverages(design, fit)
+    remote = _largest(leverage, 20 * leverage.mean())
+    # Chance takes about one row this many sds from the fit, and an outlier has to lie further.
+    reach = math.sqrt(2 * math.log(tested))
+    wild = remote[:0]
+    for _ in range(5):
+        if len(suspects := np.append(remote, wild)):
+            fit = fit_rows(np.delete(design, suspects, axis=0), np.delete(target, suspects))
+        sizes, known = np.abs(target - design @ fit.mean), len(wild)
+        wild = _largest(sizes, reach * 1.48 * float(np.median(sizes[::15])))
+        if len(wild) == known:
+            break
+    return np.append(remote, wild)
+
+
+def _largest(values: Array, least: float) -> Array:
+    above = np.flatnonzero(values > least)
+    return above[np.argsort(-values[above])[:MOST_SUSPECTS]]

@@ -1,0 +1,208 @@
+"""The checks that need the rows: what each found, how far to trust the intervals, and what to do."""
+
+import copy
+import math
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.checks import patterns
+from bayeslsq.studies.checks.excerpt import MOST_SUSPECTS, Excerpt, Readings
+from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Check, NotMade
+from bayeslsq.studies.checks.patterns import ROW_ORDER, Bend, Memory, Residuals, Spread
+from bayeslsq.studies.checks.robust import Split, find_outliers
+
+NAMES = ("outliers", "curvature", "correlation", "spread")
+_MOST_NAMED = 10
+#: The fewest degrees of freedom at which correlation or a change of spread could ever be shown.
+_LEAST_DOF = 10
+#: For how many rows an outlier is taken to spoil the forecasts of parameters that move.
+_ECHO = 50
+
+_REMEDIES = {
+    "outliers": "Check {those}. Correct or remove what is wrong; otherwise the model fails there.",
+    "curvature": "Add a term, such as a square, a product of inputs or a spline, or fit another curve.",
+    "log curvature": "A constant background bends a logarithm: subtract it, or add a term such as a square.",
+    "correlation": (
+        "Look for a missing term, such as a trend, a cycle or a group. If the noise itself is correlated, "
+        "fit the means of blocks of neighbouring rows, state `noise_cov`, or let the level move with `Drift`."
+    ),
+    "moving": "The parameters may move faster than they are tracked: use a shorter memory or larger steps.",
+    "spread": (
+        'Give each row its `weights` or `noise_sd`, such as weights="1/x^2" for an sd in proportion to x, '
+        "or fit the response on another scale, such as its logarithm."
+    ),
+    "group spread": "Fit the groups apart with `fit_groups` (--by), or give `weights` of 1 over each variance.",
+}
+
+
+def check_residuals(post: Posterior, excerpt: Excerpt, sigma: float) -> list[Check | NotMade]:
+    """Make the checks in `NAMES`, with likely causes before their effects. `sigma` is zero if unknown."""
+    if excerpt.readings is None:
+        return [NotMade(name, TOO_FEW if post.solution.sigma.median() else NO_SCATTER) for name in NAMES]
+    readings, outliers = excerpt.readings, NotMade("outliers", TOO_FEW)
+    residuals = whole = Residuals(readings)
+    if whole.dof >= (2 if sigma else 3):
+        if _is_exact(whole):
+            return [NotMade(name, NO_SCATTER) for name in NAMES]
+        design, target = (part.T / readings.noise for part in (readings.design, readings.target))
+        least = 1.5 * _last_digit(readings, post.model.reader.design.log_rate)
+        split = find_outliers(design.T, target, readings.root, sigma, least, excerpt.tested)
+        if split is not None:
+            residuals = Residuals(readings.take(np.delete(np.arange(len(target)), split.rows)))
+        outliers = _outliers(split, excerpt, whole, residuals, sigma)  # type: ignore[assignment]
+    found = _patterns(post, residuals, excerpt.moves, sigma)
+    # A pattern in the other rows is real, and can make rows look wild. But a wild row spoils later forecasts.
+    return [outliers, *found] if excerpt.moves else [*found, outliers]
+
+
+def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) -> list[Check | NotMade]:
+    if residuals.dof < 3 or _is_exact(residuals):
+        return [NotMade(name, TOO_FEW if residuals.dof < 3 else NO_SCATTER) for name in NAMES[1:]]
+    orders, bend, rest = residuals.orders(moves), patterns.curvature(residuals), residuals
+    is_long = residuals.dof >= _LEAST_DOF
+    if bend and bend.chance < LEVEL:
+        # A bend makes neighbours alike, and correlated noise makes bends. So each must show beside the other.
+        rest = copy.copy(residuals)
+        rest.allow(bend.terms)
+        if is_long and orders and (left := patterns.correlation(rest, orders, moves)).chance < LEVEL:
+            chance = patterns.bends_despite(residuals, bend, orders[left.along], left.correlation)
+            if chance >= LEVEL:
+                bend, rest = bend._replace(chance=chance), residuals
+    remedy = "moving" if moves else "log curvature" if post.model.reader.design.log_rate else "curvature"
+    first = _curvature(bend, residuals, moves, sigma, _REMEDIES[remedy])
+    if not is_long:
+        return [first, NotMade("correlation", TOO_FEW), NotMade("spread", TOO_FEW)]
+    memory = patterns.correlation(rest, orders, moves) if orders else None
+    return [
+        first,
+        _correlation(memory, moves),
+        _spread(patterns.spread(rest, ROW_ORDER in orders), residuals),
+    ]
+
+
+def _outliers(
+    split: Split | None, excerpt: Excerpt, whole: Residuals, clean: Residuals, sigma: float
+) -> Check:
+    if split is None:
+        return Check("outliers", True, "No row lies further from the others than chance allows.")
+    order = np.argsort(split.rows)
+    rows, scores = split.rows[order], np.abs(split.errors[order]) / max(split.scatter, sigma)
+    if excerpt.moves:
+        first = np.searchsorted(at := whole.readings.position[rows], at - _ECHO)
+        own = [score * 1.5 > scores[first[row] : row + 1].max() for row, score in enumerate(scores)]
+        rows, scores = rows[own], scores[own]
+    names, others = tuple(map(excerpt.name, rows)), "earlier" if excerpt.moves else "other"
+    if len(rows) == 1:
+        found = f"There is an outlier in {names[0]}: it lies {_figure(scores[0])} sds"
+        them, remedy = "it", _REMEDIES["outliers"].format(those="that reading")
+    else:
+        worst = [names[row] for row in np.sort(np.argsort(-scores)[:_MOST_NAMED])]
+        worst += [f"{len(rows) - _MOST_NAMED:,} more"] * (len(rows) > _MOST_NAMED)
+        is_partial = len(rows) >= MOST_SUSPECTS and excerpt.tested > len(whole.values)
+        found = (
+            f"There are {'at least ' * is_partial}{len(rows):,} outliers, in {', '.join(worst[:-1])} and "
+            f"{worst[-1]}: they lie at least {_figure(scores.min())} sds"
+        )
+        them, remedy = "them", _REMEDIES["outliers"].format(those="those readings")
+    harm = "Do not trust the estimates at that row or soon after it."
+    if not excerpt.moves:
+        harm = f"Without {them}, {_influence(whole, clean, excerpt.tested, sigma)}."
+    return Check("outliers", False, f"{found} from what the {others} rows predict. {harm} {remedy}", names)
+
+
+def _influence(whole: Residuals, clean: Residuals, tested: int, sigma: float) -> str:
+    """Say what leaving the outliers out does to the fit of all the rows, of which these may be a sample."""
+    share, after = len(whole.values) / tested, _scatter(clean)
+    before = math.sqrt(share * _scatter(whole) ** 2 + (1 - share) * after**2)
+    shifts = np.abs(whole.fit.mean - clean.fit.mean) / whole.fit.spread / (sigma or before) * math.sqrt(share)
+    moved = f"the estimates move by up to {_figure(np.nanmax(shifts, initial=0.0))} times their uncertainty"
+    return moved if sigma else f"{moved}, and the scatter falls from {before:.3g} to {after:.3g}"
+
+
+def _curvature(
+    bend: Bend | None, residuals: Residuals, moves: bool, sigma: float, remedy: str
+) -> Check | NotMade:
+    if bend is None:
+        return NotMade("curvature", "the model has no input to bend along")
+    if bend.chance >= LEVEL:
+        return Check("curvature", True, "No added curve fits the residuals better than chance allows.")
+    gaps = np.abs(bend.terms @ (residuals.values @ bend.terms)) / (sigma or _scatter(residuals))
+    harm = f"The forecasts are off by up to {_figure(gaps.max())} sds of a reading"
+    if not moves:
+        spreads = np.sqrt(residuals.leverage)
+        worst = np.max(gaps / np.maximum(spreads, np.median(spreads)))
+        harm = f"The curve is off by up to {_figure(worst)} times its uncertainty"
+    found = f"The model does not fit: the residuals follow a curve in {bend.along}."
+    return Check("curvature", False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}")
+
+
+def _correlation(memory: Memory | None, moves: bool) -> Check | NotMade:
+    from scipy.special import ndtr
+
+    if memory is None:
+        return NotMade("correlation", "the rows are sorted by the response")
+    if memory.chance >= LEVEL:
+        return Check("correlation", True, "Neighbouring residuals are no more alike than chance allows.")
+    # This is what AR(1) noise does to a mean, or to the coefficient of an input that changes slowly.
+    factor = math.sqrt((1 + memory.correlation) / (1 - memory.correlation))
+    harm = (
+        f"The uncertainties may be {_figure(factor)} times too small, so that a 95 % interval covers only "
+        f"{200 * ndtr(1.96 / factor) - 100:.0f} %."
+    )
+    remedy = _REMEDIES["moving" if moves else "correlation"]
+    if factor < 1:
+        harm = f"The uncertainties may be {_figure(1 / factor)} times too large."
+        remedy = "If the rows are differences of readings, fit the readings. Otherwise state `noise_cov`."
+    found = f"The residuals are correlated: {memory.correlation:.2f} between neighbours in {memory.along}."
+    return Check("correlation", False, f"{found} {harm} {remedy}")
+
+
+def _spread(change: Spread | None, residuals: Residuals) -> Check | NotMade:
+    if change is None:
+        return NotMade("spread", "the rows are sorted by the response")
+    if change.chance >= LEVEL:
+        return Check("spread", True, "The spread of the residuals is as even as chance allows.")
+    how = (
+        f"differs between the levels of {change.along}"
+        if change.between_groups
+        else f"changes with {change.along}"
+    )
+    harm = "Intervals for new readings are off by those factors"
+    if residuals.root.size:  # White's sandwich estimate holds for any spread.
+        squares = residuals.values**2 / np.maximum(1 - residuals.leverage, 0.01) / _scatter(residuals) ** 2
+        inner = residuals.basis.T * squares @ residuals.basis
+        ratios = np.sqrt(np.sum(residuals.root @ inner * residuals.root, axis=1)) / residuals.fit.spread
+        low, high = (f"{extreme(ratios):.1f}" for extreme in (np.nanmin, np.nanmax))
+        factors = low if low == high else f"{low} to {high}"
+        harm += f", and the estimates' uncertainties should be {factors} times as large"
+    return Check(
+        "spread",
+        False,
+        f"The spread {how}, from {change.low:.2f} to {change.high:.2f} times its overall size. {harm}. "
+        f"{_REMEDIES['group spread' if change.between_groups else 'spread']}",
+    )
+
+
+def _last_digit(readings: Readings, log_rate: float | None) -> Array:
+    """Return what one step in the response's last digit is worth. Coarse readings often agree exactly."""
+    for decimals in range(7):
+        scaled = readings.observed * 10**decimals
+        if np.allclose(scaled, np.round(scaled), rtol=1e-14, atol=0):
+            slope = 1 / (log_rate * readings.observed) if log_rate else 1.0
+            return np.asarray(0.1**decimals * slope / readings.noise)
+    return np.zeros(len(readings.observed))
+
+
+def _scatter(residuals: Residuals) -> float:
+    return float(np.linalg.norm(residuals.values)) / math.sqrt(residuals.dof)
+
+
+def _is_exact(residuals: Residuals) -> bool:
+    return bool(is_rounding(np.linalg.norm(residuals.values), residuals.fit.magnitude))
+
+
+def _figure(value: float) -> str:
+    return f"{value:.1f}" if value < 1000 else "over 1,000"

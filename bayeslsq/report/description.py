@@ -22,7 +22,7 @@ from bayeslsq.studies.json_data import json_ready
 
 _LARGEST_MATRIX_EXPORTED = 200
 #: The fields of an `Estimate` that CSV and JSON hold.
-_EXPORTED = tuple(field for field in Estimate._fields if field != "value")
+_EXPORTED = tuple(field for field in Estimate._fields if field not in ("value", "extra_digits"))
 
 
 def describe(

@@ -1,4 +1,4 @@
-"""Write numbers to as many digits as their uncertainty supports: two of the uncertainty's own."""
+"""Write numbers to as many digits as their uncertainty supports: two of its own, and any `extra` ones."""
 
 import math
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -7,9 +7,9 @@ _MOST_DIGITS = 17
 _EXACT, _TWO_DIGITS = (Context(digits, ROUND_HALF_UP) for digits in (2 * _MOST_DIGITS, 2))
 
 
-def with_uncertainty(value: float, uncertainty: float, concise: bool = False) -> str:
+def with_uncertainty(value: float, uncertainty: float, concise: bool = False, extra: int = 0) -> str:
     """Return ``4.98 ± 0.43`` or, if `concise`, ``4.98(43)``."""
-    place = _last_place(value, uncertainty)
+    place = _last_place(value, uncertainty, extra)
     if place is None:
         return f"{beside(value, uncertainty)} ± {significant(uncertainty, 2)}"
     power = _power(max(abs(value), uncertainty), place)
@@ -19,9 +19,9 @@ def with_uncertainty(value: float, uncertainty: float, concise: bool = False) ->
     return f"({centre} ± {spread}){_suffix(power)}" if power else f"{centre} ± {spread}"
 
 
-def beside(value: float, uncertainty: float) -> str:
+def beside(value: float, uncertainty: float, extra: int = 0) -> str:
     """Return `value` alone, rounded as it would be next to `uncertainty`."""
-    place = _last_place(value, uncertainty)
+    place = _last_place(value, uncertainty, extra)
     if place is None:
         return significant(value, 6 if uncertainty == math.inf else 12 if uncertainty == 0 else 16)
     power = _power(max(abs(value), uncertainty), place)
@@ -65,12 +65,13 @@ def correlation(value: float) -> str:
     return _fixed(value, min(-3, math.floor(math.log10(gap)) - 1), 0)
 
 
-def _last_place(value: float, uncertainty: float) -> int | None:
+def _last_place(value: float, uncertainty: float, extra: int) -> int | None:
     """Return the power of ten of the last digit to show, or None if the uncertainty sets none."""
     if not (math.isfinite(value) and 0 < uncertainty < math.inf):
         return None
     place = _TWO_DIGITS.create_decimal(str(uncertainty)).adjusted() - 1  # 0.0996 is 0.10, not 0.100.
-    return place if not value or Decimal(value).adjusted() - place < _MOST_DIGITS else None
+    finest = Decimal(max(abs(value), uncertainty)).adjusted() + 1 - _MOST_DIGITS
+    return max(place - extra, finest) if place >= finest else None
 
 
 def _power(size: float, place: int) -> int:

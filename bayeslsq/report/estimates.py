@@ -14,6 +14,8 @@ from bayeslsq.report.digits import beside, span, with_uncertainty
 _MOST_RELATIVE = 0.25
 #: A first-order ± is stated if it puts both ends of the 95 % interval right, to this share of its half-width.
 _MOST_MISPLACED = 0.25
+#: How far the rounding of the coefficients may move the curve, as a share of its standard uncertainty.
+_MOST_ROUNDING = 0.1
 
 
 class Estimate(NamedTuple):
@@ -29,14 +31,20 @@ class Estimate(NamedTuple):
     coverage_factor: float = math.nan
     #: The number before the ±: the mean of a linear quantity, and otherwise the median.
     value: float = math.nan
+    #: How many more digits the value needs than its own uncertainty calls for.
+    extra_digits: int = 0
 
     def stated(self, concise: bool = False) -> str:
         """Return the value, with its standard uncertainty if it has one."""
         if math.isnan(self.lower):
             return "not determined"
         if not math.isnan(self.standard_uncertainty):
-            return with_uncertainty(self.value, self.standard_uncertainty, concise)
-        return beside(self.value, self._resolution) if math.isfinite(self.value) else "not determined"
+            return with_uncertainty(self.value, self.standard_uncertainty, concise, self.extra_digits)
+        return self.rounded() if math.isfinite(self.value) else "not determined"
+
+    def rounded(self) -> str:
+        """Return the value alone, with the digits that `stated` gives it."""
+        return beside(self.value, self._resolution, self.extra_digits)
 
     def interval(self) -> str:
         """Return the interval, to the digits of the value."""
@@ -109,4 +117,36 @@ def parameter_estimates(post: Posterior, prob: float, hdi: bool) -> dict[str, Es
     for name in post.parameters[len(names) :]:
         unknown = name in antilogs and is_open[antilogs[name].coefficient]
         estimates[name] = Estimate() if unknown else estimates_of(post[name], prob, hdi)[0]
+    return estimates if len(solution.nulls) else _with_enough_digits(post, estimates)
+
+
+def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+    """Add digits until the coefficients as printed give the curve to a tenth of its uncertainty.
+
+    Correlated coefficients cancel, so the curve is known far better than any one of them. The rows of the
+    triangle are independent combinations of them. In those, the length of the rounding error bounds
+    the error of the curve at every input, in units of the uncertainty there.
+    """
+    model, names = post.model, post.model.names
+    rows = model.dynamics.combined(post.digest, model.joint_prior)[:-1, :-1]
+    rows = rows[rows.any(axis=1)]
+    values, own = np.array(
+        [(estimates[name].value, estimates[name].standard_uncertainty) for name in names]
+    ).T
+    if not (len(rows) and np.isfinite(values).all() and ((own > 0) & (own < np.inf)).all()):
+        return estimates
+    rows = rows / np.reshape(standard_uncertainty(post.solution.combine(rows)), (-1, 1))
+    # How many digits better each coefficient would be known if the others were fixed.
+    gains = np.log10(np.maximum(own * np.linalg.norm(rows, axis=0), 1))
+    antilogs = {name: (names.index(of), rate) for name, (of, rate) in model.reader.design.antilogs.items()}
+    places = {name: at for at, name in enumerate(names)} | {name: at for name, (at, _) in antilogs.items()}
+    for more in (-np.inf, *np.arange(-1, 3, 0.5)):
+        extra = np.maximum(gains + more, 0).astype(int).tolist()
+        estimates |= {name: estimates[name]._replace(extra_digits=extra[at]) for name, at in places.items()}
+        printed = np.array([[float(estimates[name].rounded()) for name in names]] * 2)
+        for name, (at, rate) in antilogs.items():  # A reader may use `a` in place of log(a).
+            if 0 < (antilog := float(estimates[name].rounded())) < math.inf:
+                printed[1, at] = math.log(antilog) / rate
+        if np.linalg.norm((printed - values) @ rows.T, axis=1).max() <= _MOST_ROUNDING:
+            break
     return estimates

@@ -73,6 +73,8 @@ def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
 
 
 def _other_notes(findings: Findings) -> Iterator[str]:
+    if any(one.estimate.extra_digits for one in findings.parameters):
+        yield "Keep all the digits of the estimates: with fewer, their rounding errors would move the curve."
     for name, estimate, *_ in findings.quantities:
         if estimate.is_median:
             is_carried = estimate.standard_uncertainty > 0

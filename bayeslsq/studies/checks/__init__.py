@@ -23,6 +23,7 @@ from bayeslsq.studies.checks.stated import check_stated, data_fit
 
 __all__ = ["LEVEL", "Check", "Excerpt", "run_checks"]
 
+_NO_ROWS = "a fit keeps no rows; `describe` takes them"
 _FOLLOWS = " Deal with the first warning before this one, which may only follow from it."
 
 
@@ -35,7 +36,7 @@ def run_checks(post: Posterior, data: Any = None) -> tuple[list[Check], dict[str
     outcomes: list[Check | NotMade]
     with np.errstate(all="ignore"):
         if data is None or not post.n:
-            outcomes = [NotMade(name, "the rows are not at hand" if post.n else TOO_FEW) for name in NAMES]
+            outcomes = [NotMade(name, _NO_ROWS if post.n else TOO_FEW) for name in NAMES]
         else:
             excerpt = _excerpt_of(post, data)
             with without_compiler():

@@ -194,6 +194,8 @@ def _missing_terms(residuals: Residuals) -> Iterator[tuple[str, Iterator[Array],
     """Yield families of terms that a model may lack, each with how many of them to try."""
     readings = residuals.readings
     numbers = {name: _centred(values) for name, values in readings.numbers.items() if np.ptp(values)}
+    if not numbers and not residuals.basis.size:  # Forecasts of a level may lag behind it.
+        numbers = {ROW_ORDER: _centred(readings.position)}
     several = len(numbers) + len(readings.labels) > 1 and np.ptp(residuals.fitted)
     for name, values in (numbers | ({FITTED: _centred(residuals.fitted)} if several else {})).items():
         # Chebyshev's polynomials stay distinct at high degree. The model may have the first few already.

@@ -16,6 +16,7 @@ from bayeslsq.studies.checks.robust import Split, find_outliers
 
 NAMES = ("outliers", "curvature", "correlation", "spread")
 _MOST_NAMED = 10
+_SORTED = "the rows are sorted by the response"
 #: The fewest degrees of freedom at which correlation or a change of spread could ever be shown.
 _LEAST_DOF = 10
 #: For how many rows an outlier is taken to spoil the forecasts of parameters that move.
@@ -23,18 +24,20 @@ _ECHO = 50
 
 _REMEDIES = {
     "outliers": "Check {those}. Correct or remove what is wrong; otherwise the model fails there.",
+    "run": "They come one after another, so look for a step or a disturbance there, and give it a term.",
     "curvature": "Add a term, such as a square, a product of inputs or a spline, or fit another curve.",
     "log curvature": "A constant background bends a logarithm: subtract it, or add a term such as a square.",
     "correlation": (
         "Look for a missing term, such as a trend, a cycle or a group. If the noise itself is correlated, "
         "fit the means of blocks of neighbouring rows, state `noise_cov`, or let the level move with `Drift`."
     ),
+    "alternation": "If the rows are differences of readings, fit the readings. Otherwise state `noise_cov`.",
     "moving": "The parameters may move faster than they are tracked: use a shorter memory or larger steps.",
     "spread": (
         'Give each row its `weights` or `noise_sd`, such as weights="1/x^2" for an sd in proportion to x, '
         "or fit the response on another scale, such as its logarithm."
     ),
-    "group spread": "Fit the groups apart with `fit_groups` (--by), or give `weights` of 1 over each variance.",
+    "group spread": "Fit the groups apart with `fit_groups` (--by), or weight each by 1 over its variance.",
 }
 
 
@@ -42,17 +45,18 @@ def check_residuals(post: Posterior, excerpt: Excerpt, sigma: float) -> list[Che
     """Make the checks in `NAMES`, with likely causes before their effects. `sigma` is zero if unknown."""
     if excerpt.readings is None:
         return [NotMade(name, TOO_FEW if post.solution.sigma.median() else NO_SCATTER) for name in NAMES]
-    readings, outliers = excerpt.readings, NotMade("outliers", TOO_FEW)
+    readings = excerpt.readings
+    outliers: Check | NotMade = NotMade("outliers", TOO_FEW)
     residuals = whole = Residuals(readings)
     if whole.dof >= (2 if sigma else 3):
         if _is_exact(whole):
             return [NotMade(name, NO_SCATTER) for name in NAMES]
-        design, target = (part.T / readings.noise for part in (readings.design, readings.target))
-        least = 1.5 * _last_digit(readings, post.model.reader.design.log_rate)
-        split = find_outliers(design.T, target, readings.root, sigma, least, excerpt.tested)
+        design, target = readings.design / readings.noise[:, None], readings.target / readings.noise
+        least = (0 if sigma else 1.5) * _last_digit(readings, post.model.reader.design.log_rate)
+        split = find_outliers(design, target, readings.root, sigma, least, excerpt.tested)
         if split is not None:
             residuals = Residuals(readings.take(np.delete(np.arange(len(target)), split.rows)))
-        outliers = _outliers(split, excerpt, whole, residuals, sigma)  # type: ignore[assignment]
+        outliers = _outliers(split, excerpt, whole, residuals, sigma)
     found = _patterns(post, residuals, excerpt.moves, sigma)
     # A pattern in the other rows is real, and can make rows look wild. But a wild row spoils later forecasts.
     return [outliers, *found] if excerpt.moves else [*found, outliers]
@@ -71,10 +75,10 @@ def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) 
             chance = patterns.bends_despite(residuals, bend, orders[left.along], left.correlation)
             if chance >= LEVEL:
                 bend, rest = bend._replace(chance=chance), residuals
-    remedy = "moving" if moves else "log curvature" if post.model.reader.design.log_rate else "curvature"
-    first = _curvature(bend, residuals, moves, sigma, _REMEDIES[remedy])
-    if not is_long:
-        return [first, NotMade("correlation", TOO_FEW), NotMade("spread", TOO_FEW)]
+    first = _curvature(bend, post, residuals, moves, sigma)
+    if not is_long or _is_exact(rest):
+        reason = "the curvature is all that is left" if is_long else TOO_FEW
+        return [first, NotMade("correlation", reason), NotMade("spread", reason)]
     memory = patterns.correlation(rest, orders, moves) if orders else None
     return [
         first,
@@ -94,6 +98,7 @@ def _outliers(
         first = np.searchsorted(at := whole.readings.position[rows], at - _ECHO)
         own = [score * 1.5 > scores[first[row] : row + 1].max() for row, score in enumerate(scores)]
         rows, scores = rows[own], scores[own]
+    is_partial = len(split.rows) >= MOST_SUSPECTS and excerpt.tested > len(whole.values)
     names, others = tuple(map(excerpt.name, rows)), "earlier" if excerpt.moves else "other"
     if len(rows) == 1:
         found = f"There is an outlier in {names[0]}: it lies {_figure(scores[0])} sds"
@@ -101,14 +106,17 @@ def _outliers(
     else:
         worst = [names[row] for row in np.sort(np.argsort(-scores)[:_MOST_NAMED])]
         worst += [f"{len(rows) - _MOST_NAMED:,} more"] * (len(rows) > _MOST_NAMED)
-        is_partial = len(rows) >= MOST_SUSPECTS and excerpt.tested > len(whole.values)
         found = (
             f"There are {'at least ' * is_partial}{len(rows):,} outliers, in {', '.join(worst[:-1])} and "
             f"{worst[-1]}: they lie at least {_figure(scores.min())} sds"
         )
         them, remedy = "them", _REMEDIES["outliers"].format(those="those readings")
-    harm = "Do not trust the estimates at that row or soon after it."
-    if not excerpt.moves:
+        if len(rows) > 3 and np.ptp(rows) < 1.1 * len(rows):
+            remedy += f" {_REMEDIES['run']}"
+    harm = f"Do not trust the estimates at {them} or soon after."
+    if is_partial:
+        harm = "Do not trust the estimates or intervals."
+    elif not excerpt.moves:
         harm = f"Without {them}, {_influence(whole, clean, excerpt.tested, sigma)}."
     return Check("outliers", False, f"{found} from what the {others} rows predict. {harm} {remedy}", names)
 
@@ -123,7 +131,7 @@ def _influence(whole: Residuals, clean: Residuals, tested: int, sigma: float) ->
 
 
 def _curvature(
-    bend: Bend | None, residuals: Residuals, moves: bool, sigma: float, remedy: str
+    bend: Bend | None, post: Posterior, residuals: Residuals, moves: bool, sigma: float
 ) -> Check | NotMade:
     if bend is None:
         return NotMade("curvature", "the model has no input to bend along")
@@ -132,9 +140,11 @@ def _curvature(
     gaps = np.abs(bend.terms @ (residuals.values @ bend.terms)) / (sigma or _scatter(residuals))
     harm = f"The forecasts are off by up to {_figure(gaps.max())} sds of a reading"
     if not moves:
-        spreads = np.sqrt(residuals.leverage)
+        spreads = np.sqrt(residuals.leverage * len(gaps) / post.effective_n)
         worst = np.max(gaps / np.maximum(spreads, np.median(spreads)))
         harm = f"The curve is off by up to {_figure(worst)} times its uncertainty"
+    is_logarithm = post.model.reader.design.log_rate
+    remedy = _REMEDIES["moving" if moves else "log curvature" if is_logarithm else "curvature"]
     found = f"The model does not fit: the residuals follow a curve in {bend.along}."
     return Check("curvature", False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}")
 
@@ -143,7 +153,7 @@ def _correlation(memory: Memory | None, moves: bool) -> Check | NotMade:
     from scipy.special import ndtr
 
     if memory is None:
-        return NotMade("correlation", "the rows are sorted by the response")
+        return NotMade("correlation", _SORTED)
     if memory.chance >= LEVEL:
         return Check("correlation", True, "Neighbouring residuals are no more alike than chance allows.")
     # This is what AR(1) noise does to a mean, or to the coefficient of an input that changes slowly.
@@ -155,14 +165,14 @@ def _correlation(memory: Memory | None, moves: bool) -> Check | NotMade:
     remedy = _REMEDIES["moving" if moves else "correlation"]
     if factor < 1:
         harm = f"The uncertainties may be {_figure(1 / factor)} times too large."
-        remedy = "If the rows are differences of readings, fit the readings. Otherwise state `noise_cov`."
+        remedy = _REMEDIES["alternation"]
     found = f"The residuals are correlated: {memory.correlation:.2f} between neighbours in {memory.along}."
     return Check("correlation", False, f"{found} {harm} {remedy}")
 
 
 def _spread(change: Spread | None, residuals: Residuals) -> Check | NotMade:
     if change is None:
-        return NotMade("spread", "the rows are sorted by the response")
+        return NotMade("spread", _SORTED)
     if change.chance >= LEVEL:
         return Check("spread", True, "The spread of the residuals is as even as chance allows.")
     how = (
@@ -205,4 +215,4 @@ def _is_exact(residuals: Residuals) -> bool:
 
 
 def _figure(value: float) -> str:
-    return f"{value:.1f}" if value < 1000 else "over 1,000"
+    return f"{value:.1f}" if value < 1000 else f"{value:.1e}"

@@ -17,9 +17,7 @@ from bayeslsq.kernels.rank import is_determined, rank_tolerance
 from bayeslsq.kernels.solution import LeastSquares, least_squares
 from bayeslsq.studies.checks.outcome import LEVEL
 
-#: Beyond this many coefficients a robust fit costs too much, and the search starts from least squares.
-WIDEST_ROBUST = 200
-#: Beyond this many, few subsets of that many rows are free of outliers.
+#: Beyond this many coefficients, few subsets of that many rows are free of outliers.
 _WIDEST_ELEMENTAL = 12
 _SUBSETS = 150
 
@@ -100,9 +98,10 @@ def _search(judge: Judge, rows: Array, sigma: float, least: Array, tested: int) 
         ordinary = ~_are_outlying(sizes, split, sigma, tested) | (sizes <= least[rows])
         if not ordinary.any():
             return split
-        # A quarter at a time keeps the steps few, and the doubtful rows out until the fit is good.
+        # Doubtful rows stay out until the fit is good. Many rows fix it well, so then the steps are long.
         nearest = np.flatnonzero(ordinary)[np.argsort(sizes[ordinary], kind="stable")]
-        rows = np.delete(rows, nearest[: max(len(nearest) // 4, 1)])
+        plain = np.count_nonzero(sizes[nearest] < 3 * split.scatter) if split.dof > 100 else 0
+        rows = np.delete(rows, nearest[: max(len(nearest) // 4, plain, 1)])
     return None
 
 
@@ -179,9 +178,7 @@ def _starts(design: Array, target: Array) -> Iterator[Array]:
 
     sizes = np.where(freedom > 1e-9, np.abs(target - design @ fit.mean) / np.sqrt(freedom), 0.0)
     yield np.argmax(sizes, keepdims=True)
-    if rank > WIDEST_ROBUST:
-        yield furthest(sizes)
-    elif most:
+    if most:
         robust = _least_absolute(design, target)
         residuals = target - design @ robust.mean
         yield furthest(residuals)

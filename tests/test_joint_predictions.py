@@ -164,3 +164,16 @@ def test_log_scores_add_up_however_far_out_the_readings_lie(sigma):
     evidences = [post.update({"x": [2.0], "y": [y]}).solution.log_evidence() for y in readings]
     found = post.predict({"x": [2.0]}).observation.logpdf(readings[:, None])[:, 0]
     assert found == pytest.approx(np.array(evidences) - post.solution.log_evidence(), rel=1e-8)
+
+
+@pytest.mark.parametrize("sigma", [bl.HalfNormal(1), bl.HalfCauchy(1), bl.LogNormal(0, 1), None], ids=repr)
+@pytest.mark.parametrize("rows", [3, 12])
+def test_far_densities_fall_steadily_in_bounded_memory(sigma, rows):
+    post = bl.Model("y ~ x", {"x": WIDE}, noise_sd=sigma).fit({name: DATA[name][:rows] for name in DATA})
+    tracemalloc.start()
+    for name in ("x", "Intercept"):
+        densities = post[name].logpdf(np.geomspace(10, 1e99, 400))
+        assert (densities[1:] <= densities[:-1]).all()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3e8

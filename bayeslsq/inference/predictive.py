@@ -91,10 +91,16 @@ class _WithReading(Density):
 
     def log_change(self, anchor: Array, log_sigma: Array) -> tuple[Array, Array]:
         change, curvature = super().log_change(anchor, log_sigma)
-        gaps, sds = self._readings.given(self.spectrum, np.exp(log_sigma))
-        squares = (gaps / sds) ** 2
-        # The forecast's mean moves with sigma no faster than the posterior's own curvature allows.
-        return change - squares / 2 - np.log(math.sqrt(2 * math.pi) * sds), 9 * curvature + 7 * squares + 1
+        spectrum, sigma, loading = self.spectrum, np.exp(log_sigma), self._readings.loading[:, None]
+        gaps, sds = self._readings.given(spectrum, sigma)
+        scores, shares = np.abs(gaps / sds), spectrum.components(sigma)[1]
+        # The reading bends the density only as far as its forecast's mean and sd still change with sigma.
+        changing = shares * (1 - shares)
+        conflict = np.abs(loading * (spectrum.estimate - spectrum.expected)[:, None])
+        drift = 2 * (conflict @ changing)[:, 0] / sds
+        growth = ((loading**2 @ changing)[:, 0] + self._readings.exposure[:, None] * sigma**2) / sds**2
+        curvature += 2 + drift**2 + 6 * scores * drift + 4 * scores**2 * growth
+        return change - scores**2 / 2 - np.log(math.sqrt(2 * math.pi) * sds), curvature
 
     def _stretch(self, log_sigma: Array) -> Array:
         gaps, sds = self._readings.given(self.spectrum, np.exp(log_sigma)[:, None])

@@ -19,6 +19,7 @@ from bayeslsq.inference.states import Estimates, read_states
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.grouping import group_triangles
+from bayeslsq.kernels.origin import better_origin, is_far, residuals
 from bayeslsq.kernels.stacks import merge_stacks, solve_stack
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
@@ -26,6 +27,8 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.summary import COLUMNS, describe
 
 _LARGEST_STACK_BYTES = 4 * 10**9
+# Fewer rows gather too little rounding to need an origin, and would take longer to test than to fit.
+_ORIGIN_FROM_ROWS = 32
 
 
 class UnknownGroupError(BayesLsqError, KeyError):
@@ -70,7 +73,24 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
     reader.check_trusted(max(stack.max(initial=0.0), -stack.min(initial=0.0)), data)
     counts = sizes if rows.counts is None else np.bincount(codes, rows.counts, len(keys))
     log_scale = np.zeros(len(keys)) if log_scales is None else np.bincount(codes, log_scales, len(keys))
-    return Groups(model, keys, (stack, sizes, counts.astype(float), log_scale, dropped), length - len(codes))
+    counts = counts.astype(float)
+    origins = model.joint_prior.origin_for(stack, _origins(stack, sizes, counts))
+    if origins is not None:
+        target = residuals(rows.design, rows.target, origins[codes])
+        stack = group_triangles(rows.design, target, rows.multipliers(), codes, sizes)
+    return Groups(model, keys, (stack, sizes, counts, log_scale, dropped), origins, length - len(codes))
+
+
+def _origins(stack: Array, sizes: Array, counts: Array) -> Array | None:
+    """Return a pilot fit for each group whose offset calls for one and zeros for the rest, or else None."""
+    origins, long = np.zeros((len(stack), stack.shape[1] - 1)), np.flatnonzero(sizes >= _ORIGIN_FROM_ROWS)
+    solved = solve_stack(stack[long], counts[long], origins[long])
+    far = is_far(solved.magnitude, solved.residual, counts[long])
+    origins[long[far]] = solved.mean[far]
+    for group in np.flatnonzero(np.isnan(origins).any(axis=1)):  # Its rows leave some coefficient open.
+        pilot = better_origin(stack[group], counts[group], None)
+        origins[group] = 0.0 if pilot is None else pilot
+    return origins if far.any() else None
 
 
 class Groups(Mapping[Any, Posterior]):
@@ -83,7 +103,10 @@ class Groups(Mapping[Any, Posterior]):
         The number of rows skipped for a missing value or key.
     """
 
-    def __init__(self, model: Model, keys: pd.Index, digests: tuple[Array, ...], dropped: int) -> None:
+    def __init__(
+        self, model: Model, keys: pd.Index, digests: tuple[Array, ...], origins: Array | None, dropped: int
+    ) -> None:
+        self._origins = origins
         self.model, self.dropped, self._keys, self._digests = model, dropped, keys, digests
 
     @property
@@ -123,12 +146,15 @@ class Groups(Mapping[Any, Posterior]):
         prior, known = self.model.joint_prior, ~np.isnan(self._estimates.mean)
         if prior.is_closed_form:
             counts = self._digests[2]
-            solved = solve_stack(self._with_priors(), counts, np.zeros((len(self), prior.width)))
+            probes = np.zeros((len(self), prior.width))
+            solved = solve_stack(self._with_priors(), counts, probes, origin=self._origins)
             noise = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
             scale, dof = (np.broadcast_to(part, len(self)) for part in noise)
             for column, (name, rate) in enumerate(sources):
                 at = known[:, names.index(name)], names.index(name)
-                marginal = StudentT(solved.mean[at], times(solved.spread[at], scale[at[0]]), dof[at[0]])
+                marginal = StudentT(
+                    self._estimates.mean[at], times(solved.spread[at], scale[at[0]]), dof[at[0]]
+                )
                 values[at[0], column] = describe(Exponentiated(marginal, rate) if rate else marginal, prob)
         else:
             usable = known[:, [names.index(name) for name, _ in sources]]
@@ -155,11 +181,15 @@ class Groups(Mapping[Any, Posterior]):
 
     def _posterior(self, position: int) -> Posterior:
         triangle, *sums = (field[position] for field in self._digests)
-        return Posterior(self.model, Digest(triangle.copy(), *(value.item() for value in sums)))
+        origin = None if self._origins is None else self._origins[position].copy()
+        digest = Digest(triangle.copy(), *(value.item() for value in sums))
+        return Posterior(self.model, digest._replace(origin=origin))
 
     @cached_property
     def _estimates(self) -> Estimates:
-        return read_states(self._with_priors(), self._digests[2], self.model.joint_prior)[0]
+        return read_states(
+            self._with_priors(), self._digests[2], self.model.joint_prior, origin=self._origins
+        )[0]
 
     def _with_priors(self) -> Array:
         """Return each group's triangle merged with the priors that can be written as rows."""
@@ -176,6 +206,9 @@ class Groups(Mapping[Any, Posterior]):
             ]
             g = np.asarray(zellner.g or np.where(counts > 0, counts, 1.0))
             rows = np.linalg.qr(rows / np.sqrt(g)[..., None, None], mode="r")
+        if self._origins is not None:
+            rows = np.broadcast_to(rows, stack.shape).copy()
+            rows[..., -1] = (rows[..., :-1] @ (prior.means - self._origins)[..., None])[..., 0]
         merge_stacks(merged := stack.copy(), rows)
         return merged
 

@@ -175,8 +175,9 @@ def smooth(start: Posterior, rows: Rows, cov: bool) -> Path:
     covs: Any = np.empty((length, prior.width, prior.width)) if cov else None
     parts = list(split(slice(0, length), prior.width))
     stacks = drift.smoothed(start.digest, [rows.take(part) for part in parts], prior) if parts else iter(())
-    for part, stack in zip(parts[::-1], stacks, strict=True):
-        estimates, _ = read_states(stack, np.full(len(stack), start.effective_n + length), prior, None, cov)
+    for part, (stack, origin) in zip(parts[::-1], stacks, strict=True):
+        counts = np.full(len(stack), start.effective_n + length)
+        estimates, _ = read_states(stack, counts, prior, None, cov, origin)
         mean[part], sd[part] = estimates.mean, estimates.sd
         if cov:
             covs[part] = estimates.cov
@@ -190,6 +191,7 @@ def _initial(start: Posterior, rows: Rows, cov: bool) -> Estimates | None:
     """Return the estimate before the first row, which dropped rows at the top of a table repeat."""
     if rows.kept is None:
         return None
-    prior = start.model.joint_prior
-    stack = start.model.dynamics.combined(start.digest, prior)[None].copy()
-    return read_states(stack, np.array([start.effective_n]), prior, None, cov)[0]
+    dynamics, prior = start.model.dynamics, start.model.joint_prior
+    digest = dynamics.readable(start.digest, prior)
+    stack = dynamics.combined(digest, prior)[None].copy()
+    return read_states(stack, np.array([digest.count]), prior, None, cov, digest.origin)[0]

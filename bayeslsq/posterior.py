@@ -293,8 +293,9 @@ class Posterior:
     def solution(self) -> ClosedForm | Mixture:
         """The joint distribution as plain arrays, solved on first use."""
         if self._solution is None:
-            digest, prior = self.digest, self._model.joint_prior
-            self._solution = solve(prior, digest, self._model.dynamics.combined(digest, prior))
+            digest, dynamics, prior = self.digest, self._model.dynamics, self._model.joint_prior
+            digest = dynamics.readable(digest, prior)
+            self._solution = solve(prior, digest, dynamics.combined(digest, prior))
         return self._solution
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -345,6 +346,8 @@ class Posterior:
         """Correct a plain least-squares fit for rounding, while all its rows are still at hand."""
         prior = self._model.joint_prior
         if prior.pseudo_count or not prior.is_closed_form or self.n < prior.width:
+            return self
+        if self._digest.origin is not None:  # Its rows were already measured from a first fit.
             return self
         solution = self.solution
         assert isinstance(solution, ClosedForm)

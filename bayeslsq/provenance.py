@@ -6,7 +6,6 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError
-from bayeslsq.kernels.solution import least_squares
 from bayeslsq.posterior import Posterior
 
 
@@ -29,10 +28,10 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
         posterior.digest,
         model.dynamics.absorb(model.prior.digest, rows.independent(), model.joint_prior),
     )
-    kept, found = (digest.triangle.T @ digest.triangle for digest in digests)
+    kept, found = (triangle.T @ triangle for triangle in (digest.about(None).triangle for digest in digests))
     norms = np.sqrt(np.maximum(kept.diagonal(), found.diagonal()))
     # A large offset would hide a change in those products, but not one in the residuals.
-    one, other = (least_squares(digest.triangle, digest.count) for digest in digests)
+    one, other = (digest.least_squares() for digest in digests)
     moved = abs(one.residual - other.residual) > 1e-6 * one.residual + 1e-12 * one.magnitude
     if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
         raise DataError(

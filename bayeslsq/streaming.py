@@ -16,7 +16,8 @@ from bayeslsq.inference.joint import LinearRows
 from bayeslsq.inference.marginals import Marginal, StudentT
 from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.kernels.origin import origin_magnitude, residual
+from bayeslsq.kernels.rank import EPSILON, is_rounding
 from bayeslsq.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -44,16 +45,25 @@ class Stream:
 
     def step(self, digest: Digest, stack: Array | None, data: Any, y: Any) -> tuple[Digest, Array] | None:
         """Return the digest and the stack after one row."""
-        if not (self._is_plain and (row := self._design.single_row(data, y, self._aliases))):
+        triangle, rows, count, log_scale, dropped, _, _, origin = digest
+        # The general code reviews the origin: after 4, 8, 16... rows, at every 1,024th, and at a surprise.
+        if not self._is_plain or (rows > 2 and not rows & (rows - 1) & 1023):
             return None
+        if not (row := self._design.single_row(data, y, self._aliases)):
+            return None
+        if origin is not None:
+            left = residual(row[0].tolist(), row[1], origin.tolist())
+            if not abs(left) <= 1e6 * (abs(triangle.item(-1)) / math.sqrt(rows) + EPSILON * abs(row[1])):
+                return None
+            row = row[0], left, row[2]
         if not self._is_static:
             stepped = self._dynamics.step(digest, row, self._prior)
             return stepped and (stepped, stepped.triangle[None])
-        triangle, rows, count, log_scale, dropped, _, _ = digest
         stack = (triangle[None] if stack is None else stack).copy()
         if not compiled(single_row.step)(stack, row[0], row[1]):
             return None
-        return _new(Digest, (stack[0], rows + 1, count + 1.0, log_scale + row[2], dropped, None, None)), stack
+        fields = stack[0], rows + 1, count + 1.0, log_scale + row[2], dropped, None, None, origin
+        return _new(Digest, fields), stack
 
     def forecast(self, posterior: Posterior, stack: Array, new: Any) -> Prediction | None:
         """Return the prediction at one row in O(p**2), without solving for the coefficients."""
@@ -62,11 +72,14 @@ class Stream:
         prior, digest, (predictors, offset) = self._prior, posterior._digest, inputs
         if prior.pseudo_count and len(stack) == 1:
             stack = posterior._stack = np.array([digest.triangle, self._dynamics.combined(digest, prior)])
-        fitted, leverage, residual, magnitude = compiled(single_row.forecast)(
-            stack, digest.count if self._is_static else prior.safe_wear(digest.count), predictors
+        fitted, leverage, scatter, magnitude = compiled(single_row.forecast)(
+            stack, digest.count if self._is_static else prior.wear(digest.count), predictors
         )
-        scale, dof = self._known_noise or noise_estimate(prior, residual, 0.0, digest.count, prior.width)
-        if dof < math.inf and (scale == math.inf or is_rounding(residual, magnitude)):
+        if digest.origin is not None:
+            fitted = -residual(predictors.tolist(), -fitted, digest.origin.tolist())
+            magnitude += origin_magnitude(stack[-1], digest.origin)
+        scale, dof = self._known_noise or noise_estimate(prior, scatter, 0.0, digest.count, prior.width)
+        if dof < math.inf and (scale == math.inf or is_rounding(scatter, magnitude)):
             return None
         if not math.isfinite(leverage + offset):
             return None

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Recursion, Walk
+from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, origin_through
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
@@ -22,6 +22,8 @@ from bayeslsq.inference.states import (
 )
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import COMPILED_FROM_ROWS, pieces
+from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
+from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.threads import parallel_map
 
 _CHUNK_ROWS = COMPILED_FROM_ROWS
@@ -88,30 +90,39 @@ class Tracker:
 
     def _chunk_jobs(self) -> Iterator[Callable[[], None]]:
         for chunk in self._chunks():
-            yield partial(self._fill, self._digest, chunk)
-            self._digest = self._absorb(self._digest, chunk)
+            start, self._digest = self._digest, self._absorb(self._digest, chunk)
+            yield partial(self._fill, start, self._digest, chunk)
 
     def _reading_jobs(self) -> Iterator[Callable[[], None]]:
         """Walk here, because the rows cannot be skipped over, and leave only the reading to the jobs."""
         for chunk in self._chunks():
+            start, origin = self._digest, None
+            opening = start.count < 4 * self._prior.width
+            # Finding a chunk's origin takes a pass of its own, which data with no offset are spared.
+            if opening or better_origin(start.triangle, start.count, start.origin) is not None:
+                origin = origin_through(self._rows.take(chunk), self._absorb(start, chunk))
+            self._digest = self._dynamics.about(start, origin)
             if recursion := self._recurse(self._digest, chunk):
-                yield partial(self._store_recursion, recursion, chunk)
+                yield partial(self._store_recursion, recursion, chunk, origin)
                 self._digest = cast(Digest, recursion.end)
                 continue
             for part in split(chunk, self._prior.width):
                 walk = self._dynamics.walk(self._digest, self._rows.take(part), self._prior)
-                yield partial(self._store_walk, walk, part)
+                yield partial(self._store_walk, walk, part, origin)
                 self._digest = cast(Digest, walk.end)
 
     def _absorb(self, digest: Digest, chunk: slice) -> Digest:
         return self._dynamics.absorb(digest, self._rows.take(chunk), self._prior)
 
-    def _fill(self, digest: Digest, chunk: slice) -> None:
-        if recursion := self._recurse(digest, chunk):
-            self._store_recursion(recursion, chunk)
+    def _fill(self, digest: Digest, end: Digest, chunk: slice) -> None:
+        dynamics = self._dynamics
+        origin = self._prior.origin_for(end.triangle, origin_through(self._rows.take(chunk), end))
+        if recursion := self._recurse(dynamics.about(digest, origin), chunk):
+            self._store_recursion(recursion, chunk, origin)
             return
-        for part in split(chunk, self._prior.width, self._dynamics.rows_remembered(digest)):
-            self._store_walk(self._dynamics.walk(digest, self._rows.take(part), self._prior), part)
+        for part in split(chunk, self._prior.width, dynamics.rows_remembered(digest)):
+            walk = dynamics.walk(dynamics.about(digest, origin), self._rows.take(part), self._prior)
+            self._store_walk(walk, part, origin)
             if part.stop < chunk.stop:
                 digest = self._absorb(digest, part)
 
@@ -123,41 +134,41 @@ class Tracker:
             and len(rows.target) >= _RECURSION_FROM_ROWS
             and (rows.counts is None or rows.counts.all())
         )
-        return (
-            self._dynamics.recurse(digest, rows, self._prior, (mean[chunk], sd[chunk])) if suitable else None
-        )
+        if not suitable:
+            return None
+        recursion = self._dynamics.recurse(digest, rows, self._prior, (mean[chunk], sd[chunk]))
+        if recursion and digest.origin is not None and not isinstance(self._prior.sigma, float):
+            # A recursion does not see the origin, so it cannot tell an exact fit from a close one.
+            every_row = np.vstack([digest.triangle, np.column_stack([rows.design, rows.target])])
+            every_row[len(digest.triangle) :] *= rows.dense_multipliers()[:, None]
+            if is_rounding(recursion.solved.residual.min(), origin_magnitude(every_row, digest.origin)):
+                return None
+        return recursion
 
-    def _store_recursion(self, recursion: Recursion, chunk: slice) -> None:
-        self._store(chunk, *self._read_recursion(recursion, self._rows.take(chunk)))
-
-    def _store_walk(self, walk: Walk, part: slice) -> None:
-        self._store(part, *self._read_walk(walk, self._rows.take(part)))
-
-    def _read_recursion(self, recursion: Recursion, rows: Rows) -> tuple[Estimates, Forecasts]:
-        (solved, counts, discounts, _), length = recursion, len(rows.target)
-        residual, magnitude, width = solved.residual, solved.magnitude, self._prior.width
+    def _store_recursion(self, recursion: Recursion, chunk: slice, origin: Array | None) -> None:
+        (solved, counts, discounts, _), rows = recursion, self._rows.take(chunk)
+        residual, magnitude, length = solved.residual, solved.magnitude, len(rows.target)
         if discounts is not None:
             residual, magnitude = (
                 np.append(part[:-1] * discounts, part[1:]) for part in (residual, magnitude)
             )
-        noise = noise_estimate(self._prior, residual, magnitude, counts, width)
+        if origin is not None:
+            solved.mean[:] += origin
+        noise = noise_estimate(self._prior, residual, magnitude, counts, self._prior.width)
         estimates = student_estimates(solved, *_take(noise, slice(-length, None)))
-        error = rows.target - solved.fitted[:-1]
-        return estimates, student_forecasts(
-            error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length))
-        )
+        error = residuals(rows.design, rows.target, origin) - solved.fitted[:-1]
+        forecasts = student_forecasts(error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length)))
+        self._store(chunk, estimates, forecasts)
 
-    def _read_walk(self, walk: Walk, rows: Rows) -> tuple[Estimates, Forecasts]:
-        stack, counts, length = walk.stack, walk.counts, len(rows.target)
+    def _store_walk(self, walk: Walk, part: slice, origin: Array | None) -> None:
+        stack, rows, length = walk.stack, self._rows.take(part), part.stop - part.start
         probes = Probes(np.zeros((len(stack), self._prior.width)), np.zeros(len(stack)), np.ones(len(stack)))
-        probes.design[:length], probes.target[:length], probes.noise[:length] = (
-            rows.design,
-            rows.target,
-            _noise(rows),
-        )
-        probes.noise[:length] = np.sqrt(probes.noise[:length] ** 2 + walk.added_leverage)
-        estimates, forecasts = read_states(stack, counts, self._prior, probes, self._roots)
-        return Estimates(*_take(estimates, slice(-length, None))), Forecasts(*_take(forecasts, slice(length)))
+        probes.design[:length] = rows.design
+        probes.target[:length] = residuals(rows.design, rows.target, origin)
+        probes.noise[:length] = np.sqrt(_noise(rows) ** 2 + walk.added_leverage)
+        estimates, forecasts = read_states(stack, walk.counts, self._prior, probes, self._roots, origin)
+        after, before = _take(estimates, slice(-length, None)), _take(forecasts, slice(length))
+        self._store(part, Estimates(*after), Forecasts(*before))
 
     def _store(self, chunk: slice, estimates: Estimates, forecasts: Forecasts) -> None:
         record = self.record

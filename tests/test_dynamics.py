@@ -246,7 +246,7 @@ def test_times_may_span_centuries():
 
 @pytest.mark.parametrize("factor", [0.9, 0.99])
 @pytest.mark.parametrize("noise_sd", [0.05, bl.HalfNormal(1)])
-def test_a_fading_slope_is_right_until_it_is_nan(noise_sd, factor):
+def test_a_fading_slope_is_right_to_a_part_of_its_sd_until_it_is_nan(noise_sd, factor):
     rng, stuck = np.random.default_rng(0), int(80 / (1 - factor))
     x = np.append(rng.uniform(0.2, 0.6, 100), np.full(stuck, 0.4))
     y = 5 * x + rng.normal(0, 0.05, len(x))
@@ -257,8 +257,10 @@ def test_a_fading_slope_is_right_until_it_is_nan(noise_sd, factor):
             exact.append(float((n * suv - su * sv) / (n * suu - su * su)) if exact else np.nan)
     history = line(noise_sd=noise_sd, dynamics=bl.Forgetting(factor)).prior.track({"x": x, "y": y})
     slope = history.mean["b"].dropna()
-    assert slope.values == approx(np.array(exact)[slope.index], rel=0.01)
-    assert 100 + stuck / 4 < slope.index[-1] < 100 + stuck / 2
+    errors, sds = (slope - np.array(exact)[slope.index]).abs(), history.sd["b"][slope.index]
+    assert (errors < 0.05 * sds).all()
+    assert errors[sds < 1e4].max() < 1e-4
+    assert 100 + stuck / 4 < slope.index[-1] < 100 + stuck * 3 / 4
     assert history.forecast[200:].values == approx(2, abs=0.06)
 
 

@@ -130,7 +130,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
 
 def _moments(digest: Digest, centred: bool) -> tuple[Array, Array]:
     """Return the mean and a positive spread of each column and of y, from their triangle."""
-    triangle = digest.triangle / np.sqrt(digest.count)
+    triangle = digest.about(None).triangle / np.sqrt(digest.count)
     sizes = np.hypot.reduce(triangle, axis=0)
     # After a first column of ones, the top row holds the means and the others the deviations from them.
     spreads: Array = np.hypot.reduce(triangle[1:], axis=0, initial=0.0) if centred else sizes

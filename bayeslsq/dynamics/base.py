@@ -1,6 +1,7 @@
 """What every kind of dynamics provides, and the kind in which nothing changes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +15,13 @@ from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
+from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
+from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import Solved
+
+# Each pass gains some 13 digits, so these suffice to come back from an overload code such as 9.9e37.
+_MOST_PASSES = 6
 
 
 class Walk(NamedTuple):
@@ -58,9 +64,13 @@ class Dynamics(ABC):
     #: Whether an input that stands still brings the triangle to rest.
     reaches_steady_state = False
 
-    @abstractmethod
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
         """Return the digest after one or more uncorrelated rows."""
+        return centred(lambda origin: self._absorb(self.about(digest, origin), rows, prior), digest.origin)
+
+    @abstractmethod
+    def _absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
+        """Do as `absorb`, but keep the digest's origin."""
 
     @abstractmethod
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
@@ -81,6 +91,14 @@ class Dynamics(ABC):
     def combined(self, digest: Digest, prior: JointPrior) -> Array:
         """Return the triangle of the data and of the priors that can be written as rows."""
         return merge(digest.triangle, prior.triangle_for(digest)) if prior.pseudo_count else digest.triangle
+
+    def about(self, digest: Digest, origin: Array | None) -> Digest:
+        """Return the digest as measured from another origin."""
+        return digest.about(origin)
+
+    def readable(self, digest: Digest, prior: JointPrior) -> Digest:
+        """Return the digest as measured from an origin that suits the priors too."""
+        return self.about(digest, prior.origin_for(digest.triangle, digest.origin))
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
         """Return the digest as the next row will find it."""
@@ -105,12 +123,13 @@ class Dynamics(ABC):
 class Static(Dynamics):
     """The parameters do not change."""
 
-    def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
-        return joined(digest, digest_of(rows)) if digest.rows or digest.dropped else digest_of(rows)
+    def _absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
+        added = _digest_about(rows, digest.origin)
+        return _sum(digest, added) if digest.rows or digest.dropped else added
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
         stack = empty_stack(len(rows.target) + 1, prior)
-        compiled(walks.walk)(self.combined(digest, prior), *kernel_rows(rows), stack)
+        compiled(walks.walk)(self.combined(digest, prior), *kernel_rows(rows, digest.origin), stack)
         return Walk(stack, running_counts(digest, rows))
 
     def check(self, prior: JointPrior) -> None:
@@ -120,29 +139,62 @@ class Static(Dynamics):
         self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
     ) -> Recursion | None:
         counts = running_counts(digest, rows)
-        solved = recurse(self.combined(digest, prior), counts[-1], room, *kernel_rows(rows))
+        solved = recurse(self.combined(digest, prior), counts[-1], room, *kernel_rows(rows, digest.origin))
         return solved and Recursion(solved, counts)
+
+
+def centred(digest_about: Callable[[Array | None], Digest], origin: Array | None) -> Digest:
+    """Make a digest about `origin`, and make it again about a better one for as long as it shows one."""
+    for _ in range(_MOST_PASSES):
+        digest = digest_about(origin)
+        if (origin := better_origin(digest.triangle, digest.count, origin)) is digest.origin:
+            break
+    return digest
+
+
+def origin_through(rows: Rows, end: Digest) -> Array | None:
+    """Return one origin for all the states on the way through `rows`, given the digest after them.
+
+    It is that digest's, unless it would swamp some of the readings, as when the last are overload codes.
+    """
+    if end.origin is None:
+        return None
+    scatter = max(abs(end.triangle[-1, -1]), EPSILON * origin_magnitude(end.triangle, end.origin))
+    excess = np.abs(rows.design @ end.origin) - 1e3 * np.abs(rows.target)
+    swamped = excess * rows.dense_multipliers() * end.count**0.5 > 1e3 * scatter
+    return None if swamped.any() else end.origin
 
 
 def digest_of(rows: Rows) -> Digest:
     """Return the digest of uncorrelated rows on their own."""
-    length, log_scales = len(rows.target), rows.log_scales()
-    return Digest(
-        triangularise(rows.design, rows.target, rows.multipliers()),
-        length,
-        float(length if rows.counts is None else rows.counts.sum()),
-        0.0 if log_scales is None else float(log_scales.sum()),
-    )
+    return centred(lambda origin: _digest_about(rows, origin), None)
 
 
 def joined(first: Digest, second: Digest) -> Digest:
     """Return the digest of two sets of rows together."""
+    start = second.origin if first.origin is None else first.origin
+    return centred(lambda origin: _sum(first.about(origin), second.about(origin)), start)
+
+
+def _digest_about(rows: Rows, origin: Array | None) -> Digest:
+    length, log_scales = len(rows.target), rows.log_scales()
+    return Digest(
+        triangularise(rows.design, residuals(rows.design, rows.target, origin), rows.multipliers()),
+        length,
+        float(length if rows.counts is None else rows.counts.sum()),
+        0.0 if log_scales is None else float(log_scales.sum()),
+        origin=origin,
+    )
+
+
+def _sum(first: Digest, second: Digest) -> Digest:
     return Digest(
         merge(first.triangle, second.triangle) if first.count else second.triangle,
         first.rows + second.rows,
         first.count + second.count,
         first.log_scale + second.log_scale,
         first.dropped + second.dropped,
+        origin=first.origin,
     )
 
 
@@ -153,10 +205,10 @@ def running_counts(digest: Digest, rows: Rows) -> Array:
     return np.append(0.0, rows.counts).cumsum() + digest.count
 
 
-def kernel_rows(rows: Rows) -> tuple[Array, Array, Array]:
+def kernel_rows(rows: Rows, origin: Array | None) -> tuple[Array, Array, Array]:
     """Return the design, target and multipliers in one layout, so that each kernel is compiled once."""
     design, target = (np.require(array, requirements=["C", "W"]) for array in (rows.design, rows.target))
-    return design, target, rows.dense_multipliers()
+    return design, residuals(design, target, origin), rows.dense_multipliers()
 
 
 def empty_stack(states: int, prior: JointPrior) -> Array:

@@ -10,7 +10,15 @@ import numpy as np
 
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows, running_counts
+from bayeslsq.dynamics.base import (
+    Dynamics,
+    Recursion,
+    Walk,
+    empty_stack,
+    kernel_rows,
+    origin_through,
+    running_counts,
+)
 from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.arguments import finite_number
 from bayeslsq.inference.digest import Digest
@@ -74,7 +82,10 @@ class Drift(Dynamics):
     def combined(self, digest: Digest, prior: JointPrior) -> Array:
         return digest.triangle
 
-    def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
+    def readable(self, digest: Digest, prior: JointPrior) -> Digest:
+        return digest
+
+    def _absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
         for piece in pieces(len(rows.target), _PIECE_ROWS):
             part, room = rows.take(piece), np.empty((2, piece.stop - piece.start, prior.width))
             # The first piece seldom starts well conditioned, and a short table should not compile twice.
@@ -83,19 +94,19 @@ class Drift(Dynamics):
         return digest
 
     def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
-        old, rows, count, log_scale, dropped, _, _ = digest
+        old, rows, count, log_scale, dropped, memory, _, origin = digest
         triangle = np.empty(old.shape)
         log_scale += compiled(single_row.step_drifting)(old, self._steps(prior), row[0], row[1], triangle)
         return (
             None
             if math.isnan(log_scale)
-            else Digest(triangle, rows + 1, count + 1.0, log_scale + row[2], dropped)
+            else Digest(triangle, rows + 1, count + 1.0, log_scale + row[2], dropped, memory, None, origin)
         )
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
         nothing = np.zeros(1)
         silent = Rows(np.zeros((1, prior.width)), nothing, None, nothing, counts=nothing)
-        return self.absorb(digest, silent, prior)
+        return self._absorb(digest, silent, prior)
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
         stack, added = (
@@ -111,28 +122,35 @@ class Drift(Dynamics):
     ) -> Recursion | None:
         assert isinstance(prior.sigma, float)
         steps = self._steps(prior)
-        result = digest.rows and recurse_drift(digest.triangle, steps, prior.sigma, *kernel_rows(rows), room)
+        result = digest.rows and recurse_drift(
+            digest.triangle, steps, prior.sigma, *kernel_rows(rows, digest.origin), room
+        )
         if not result:
             return None
         solved, triangle, log_scale = result
         return Recursion(solved, running_counts(digest, rows), end=_after(digest, rows, triangle, log_scale))
 
-    def smoothed(self, digest: Digest, chunks: list[Rows], prior: JointPrior) -> Iterator[Array]:
-        """Yield for each chunk, last first, the triangles at its rows given all rows, earlier and later.
+    def smoothed(
+        self, digest: Digest, chunks: list[Rows], prior: JointPrior
+    ) -> Iterator[tuple[Array, Array | None]]:
+        """Yield for each chunk, last first, the triangles at its rows given all rows, and their origin.
 
         A random walk looks the same backwards, so the same filter, run from the end with no prior,
         gives what the later rows say.
         """
-        starts = [digest]
-        for chunk in chunks[:-1]:
-            starts.append(self.absorb(starts[-1], chunk, prior))
+        starts = []
+        for chunk in chunks:
+            end = self.absorb(digest, chunk, prior)
+            starts.append(digest.about(origin_through(chunk, end)))
+            digest = end
         backward = Digest.empty(prior.width)
         for start, chunk in zip(starts[::-1], chunks[::-1], strict=True):
             stack, later = (empty_stack(len(chunk.target), prior) for _ in range(2))
             self._filter(start, chunk, prior, stack)
-            backward = self._filter(backward, chunk.take(slice(None, None, -1)), prior, later, before=True)
+            reverse = chunk.take(slice(None, None, -1))
+            backward = self._filter(backward.about(start.origin), reverse, prior, later, before=True)
             merge_stacks(stack, later[::-1].copy())
-            yield stack
+            yield stack, start.origin
 
     def _steps(self, prior: JointPrior) -> Array:
         """Return the sds of a step over the noise sd, which a stream asks for at every row."""
@@ -151,7 +169,9 @@ class Drift(Dynamics):
     ) -> Digest:
         triangle, started = digest.triangle.copy(), digest.rows > 0
         walk = compiled(walks.walk_drifting)
-        log_scale = walk(triangle, self._steps(prior), started, *kernel_rows(rows), stack, before)
+        log_scale = walk(
+            triangle, self._steps(prior), started, *kernel_rows(rows, digest.origin), stack, before
+        )
         return _after(digest, rows, triangle, log_scale)
 
 
@@ -164,6 +184,7 @@ def _after(digest: Digest, rows: Rows, triangle: Array, log_scale: float) -> Dig
         digest.count + float(rows.dense_counts().sum()),
         digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
         digest.dropped,
+        origin=digest.origin,
     )
 
 

@@ -18,6 +18,7 @@ from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
+from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import merge_stacks
 
@@ -88,7 +89,14 @@ class Forgetting(Dynamics):
             ages = ages.view(np.uint64)
         return ages / half_life * -math.log(2), times[-1].item()
 
-    def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
+    def about(self, digest: Digest, origin: Array | None) -> Digest:
+        if origin is digest.origin:
+            return digest
+        # The new response is a mix of all the columns.
+        freshness = np.append(digest.memory.freshness[:-1], digest.memory.freshness.max())
+        return digest.about(origin)._replace(memory=digest.memory._replace(freshness=freshness))
+
+    def _absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
         log_weights, last_time = self.log_weights(rows, digest.memory.last_time)
         discounts = np.exp(log_weights / 2)
         earlier = _discounted(digest, float(discounts[0]))
@@ -96,16 +104,17 @@ class Forgetting(Dynamics):
         first = int(np.searchsorted(discounts[1:], 1e-100))
         recent, discounts = rows.take(slice(first, None)), discounts[1 + first :]
         multipliers = recent.dense_multipliers() * discounts
+        target = residuals(recent.design, recent.target, digest.origin)
         freshness = earlier.memory.freshness.copy()
         # As a rule the last few rows inform every column, so look no further back than is needed.
         for span in (slice(-8, None), slice(None)):
-            informs = np.column_stack([recent.design[span], recent.target[span]]) != 0
+            informs = np.column_stack([recent.design[span], target[span]]) != 0
             ages = informs * (discounts[span] * (multipliers[span] > 0))[:, None]
             np.maximum(freshness, ages.max(axis=0), out=freshness)
             if ages.any(axis=0).all():
                 break
         freshness[freshness < walks.FORGOTTEN] = 0.0
-        triangle = merge(earlier.triangle, triangularise(recent.design, recent.target, multipliers))
+        triangle = merge(earlier.triangle, triangularise(recent.design, target, multipliers))
         count = earlier.count + float((recent.dense_counts() * discounts**2).sum())
         return digest._replace(
             triangle=triangle * (freshness > 0),
@@ -117,11 +126,12 @@ class Forgetting(Dynamics):
     def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
         if self.time:
             return None
-        old, rows, count, log_scale, dropped, memory, _ = digest
+        old, rows, count, log_scale, dropped, memory, _, origin = digest
         triangle, freshness, discount = np.empty(old.shape), memory.freshness.copy(), self._row_discount
         if not compiled(single_row.step_forgetting)(old, freshness, discount, row[0], row[1], triangle):
             return None
-        return Digest(triangle, rows + 1, count * discount**2 + 1.0, log_scale, dropped, Fading(freshness))
+        count = count * discount**2 + 1.0
+        return Digest(triangle, rows + 1, count, log_scale, dropped, Fading(freshness), None, origin)
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
         return digest if self.time else _discounted(digest, self._row_discount)
@@ -130,9 +140,11 @@ class Forgetting(Dynamics):
         discounts, counts = self._steps(digest, rows)
         stack = empty_stack(2 * len(discounts), prior)
         freshness = digest.memory.freshness.copy()
-        compiled(walks.walk_forgetting)(digest.triangle, freshness, *kernel_rows(rows), discounts, stack)
+        compiled(walks.walk_forgetting)(
+            digest.triangle, freshness, *kernel_rows(rows, digest.origin), discounts, stack
+        )
         if prior.pseudo_count:
-            merge_stacks(stack, prior.triangle[None])
+            merge_stacks(stack, prior.triangle_for(digest)[None])
         return Walk(stack, counts)
 
     def recurse(
@@ -143,9 +155,9 @@ class Forgetting(Dynamics):
         discounts, counts = self._steps(digest, rows)
         solved = recurse(
             digest.triangle,
-            prior.safe_wear(counts.max()),
+            prior.wear(counts.max()),
             room,
-            *kernel_rows(rows),
+            *kernel_rows(rows, digest.origin),
             discounts,
             digest.memory.freshness,
         )

@@ -15,6 +15,7 @@ from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.covariance import recurse_window
 from bayeslsq.kernels.factor import triangularise
+from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
 
@@ -61,24 +62,25 @@ class Window(Dynamics):
         held = Held(np.empty((0, prior.width)), nothing, nothing, nothing, nothing, np.empty(0, clock))
         return Digest.empty(prior.width)._replace(memory=held)
 
-    def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
+    def _absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
         recent = rows if self.time else rows.take(slice(-min(int(self.size), len(rows.target)), None))
         held = self._extended(digest.memory, recent)
         (start,) = self._starts(held, 1)
         held = Held(*(field[start:].copy() for field in held))
         return Digest(
-            triangularise(held.design, held.target, held.multipliers),
+            triangularise(held.design, residuals(held.design, held.target, digest.origin), held.multipliers),
             digest.rows + len(rows.target),
             float(held.counts.sum()),
             float(held.log_scales.sum()),
             digest.dropped,
             held,
+            origin=digest.origin,
         )
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
         held, starts, counts = self._windows(digest, rows)
         older, newer = empty_stack(len(starts), prior), empty_stack(len(starts), prior)
-        compiled(walks.walk_window)(prior.triangle, *held[:3], starts, older, newer)
+        compiled(walks.walk_window)(prior.triangle_for(digest), *held[:3], starts, older, newer)
         merge_stacks(older, newer)
         return Walk(older, counts)
 
@@ -87,25 +89,26 @@ class Window(Dynamics):
     ) -> Recursion | None:
         held, starts, counts = self._windows(digest, rows)
         sigma = prior.sigma if isinstance(prior.sigma, float) else np.inf
-        solved = recurse_window(prior.triangle, sigma, *held[:3], starts, room)
+        solved = recurse_window(prior.triangle_for(digest), sigma, *held[:3], starts, room)
         return solved and Recursion(solved, counts)
 
     def rows_remembered(self, digest: Digest) -> int:
         return len(digest.memory.target)
 
     def _windows(self, digest: Digest, rows: Rows) -> tuple[Held, Array, Array]:
-        """Return all the rows, and the first row and count of the window before them and after each."""
+        """Return all the rows less the origin, and each window's first row and count, from before them on."""
         held, length = self._extended(digest.memory, rows), len(rows.target)
         starts = np.append(0, self._starts(held, length))
-        totals = np.append(0.0, held.counts).cumsum()
-        return held, starts, totals[-length - 1 :] - totals[starts]
+        counts = np.empty(len(starts))
+        compiled(walks.window_sums)(held.counts, starts, counts)
+        return held._replace(target=residuals(held.design, held.target, digest.origin)), starts, counts
 
     def _extended(self, held: Held, rows: Rows) -> Held:
         times, log_scales = held.times[:0], rows.log_scales()
         if self.time:
             times, _ = ticks(rows.times, self.size, held.times[-1] if len(held.times) else None, self.time)
         log_scales = np.zeros(len(rows.target)) if log_scales is None else log_scales
-        new = Held(*kernel_rows(rows), rows.dense_counts(), log_scales, times)
+        new = Held(*kernel_rows(rows, None), rows.dense_counts(), log_scales, times)
         return Held(*map(np.concatenate, zip(held, new, strict=True)))
 
     def _starts(self, held: Held, last: int) -> Array:

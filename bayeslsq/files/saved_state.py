@@ -47,6 +47,7 @@ class State(Record):
     least_squares: list[float] | None = None
     forgetting: ForgettingState | None = None
     window: WindowState | None = None
+    origin: list[float] | None = None
 
 
 def state_of(posterior: Posterior) -> State:
@@ -60,6 +61,8 @@ def state_of(posterior: Posterior) -> State:
     )
     if digest.refined is not None:
         state.least_squares = digest.refined.tolist()
+    if digest.origin is not None:
+        state.origin = digest.origin.tolist()
     match digest.memory:
         case Fading(freshness, last_time):
             state.forgetting = ForgettingState(freshness.tolist(), last_time)
@@ -96,6 +99,7 @@ def digest_from(state: State, model: Model) -> Digest:
         dropped=state.dropped,
         memory=memory,
         refined=refined,
+        origin=None if state.origin is None else _vector(state.origin, width, "origin"),
     )
 
 

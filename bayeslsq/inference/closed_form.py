@@ -20,7 +20,8 @@ from bayeslsq.inference.marginals import (
     times,
 )
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.kernels.origin import residuals
+from bayeslsq.kernels.rank import is_rounding, without_rounding
 from bayeslsq.kernels.solution import least_squares
 
 
@@ -71,11 +72,13 @@ class ClosedForm:
 
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
         self._prior, self._digest, self._combined = prior, digest, combined
-        self.fit = fit = least_squares(combined, prior.wear(digest.count, combined))
+        self.fit = fit = least_squares(combined, prior.wear(digest.count), digest.origin)
         self.mean = fit.mean if digest.refined is None or prior.pseudo_count else digest.refined
         self.root, self.nulls = fit.root, fit.nulls
         rank = prior.width - len(self.nulls)
         self.scale, self.dof = noise_estimate(prior, fit.residual, fit.magnitude, digest.count, rank)
+        if self.scale == 0:
+            self.mean = without_rounding(self.mean, fit.spread, fit.magnitude)
 
     def sd(self) -> Array:
         """Return the sds of the coefficients."""
@@ -98,8 +101,15 @@ class ClosedForm:
         """
         projected = weights @ self.root
         scale = times(np.sqrt(np.einsum("...i,...i", projected, projected) + noise**2), self.scale)
-        marginal = StudentT(weights @ self.mean + offset, scale, self.dof)
+        marginal = StudentT(self._fitted(weights) + offset, scale, self.dof)
         return marginal.widened(extra) if np.any(extra) else marginal
+
+    def _fitted(self, weights: Array) -> Any:
+        """Return ``weights @ mean``, whose terms may be so large that their rounding exceeds its sd."""
+        if self._digest.origin is None or self.scale == 0:
+            return weights @ self.mean
+        rows = np.atleast_2d(weights)
+        return residuals(rows, rows @ self.fit.shift, -self._digest.origin).reshape(weights.shape[:-1])[()]
 
     @cached_property
     def sigma(self) -> Marginal:

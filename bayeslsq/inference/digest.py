@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.origin import residuals
+from bayeslsq.kernels.solution import LeastSquares, least_squares
 
 
 class Digest(NamedTuple):
     """The data, reduced to what the likelihood needs.
 
     With ``T`` the triangle, the log likelihood of coefficients ``b`` and noise sd ``s`` is
-    ``log_scale - count * log(s * sqrt(2 pi)) - |T @ [b, -1]|**2 / (2 s**2)``.
+    ``log_scale - count * log(s * sqrt(2 pi)) - |T @ [b - origin, -1]|**2 / (2 s**2)``.
 
     Attributes
     ----------
@@ -28,6 +30,8 @@ class Digest(NamedTuple):
         What the dynamics must remember.
     refined : array, shape (p,), or None
         The least-squares coefficients to more digits than the triangle holds. Any change drops them.
+    origin : array, shape (p,), or None
+        The pilot fit that was subtracted from the response, if its offset called for one.
     """
 
     triangle: Array
@@ -37,8 +41,22 @@ class Digest(NamedTuple):
     dropped: int = 0
     memory: Any = None
     refined: Array | None = None
+    origin: Array | None = None
 
     @classmethod
     def empty(cls, width: int) -> "Digest":
         """Return the digest of no rows."""
         return cls(np.zeros((width + 1, width + 1)))
+
+    def least_squares(self) -> LeastSquares:
+        """Return the fit of the triangle alone."""
+        return least_squares(self.triangle, self.count, self.origin)
+
+    def about(self, origin: Array | None) -> "Digest":
+        """Return the digest of the same data, measured from another origin."""
+        if origin is self.origin:
+            return self
+        old, new = (0.0 if point is None else point for point in (self.origin, origin))
+        triangle = self.triangle.copy()
+        triangle[:, -1] = residuals(triangle[:, :-1], triangle[:, -1], np.subtract(new, old))
+        return self._replace(triangle=triangle, origin=origin)

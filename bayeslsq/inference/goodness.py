@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from bayeslsq.inference.digest import Digest
-from bayeslsq.kernels.solution import least_squares
 
 
 class ChiSquare(NamedTuple):
@@ -27,6 +26,6 @@ def chi_square(digest: Digest, sigma: float) -> ChiSquare:
     """Test the scatter of the rows against noise of sd `sigma`."""
     from scipy.special import chdtrc
 
-    fit = least_squares(digest.triangle, digest.count)
+    fit = digest.least_squares()
     statistic, dof = float(fit.residual / sigma) ** 2, max(digest.count - len(fit.mean) + len(fit.nulls), 0.0)
     return ChiSquare(statistic, dof, float(chdtrc(dof, statistic)) if dof else math.nan)

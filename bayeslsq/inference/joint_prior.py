@@ -13,14 +13,12 @@ from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
-from bayeslsq.kernels.rank import count_for, faded_share
 
 PriorKey: TypeAlias = str | tuple[str, ...]
 Priors: TypeAlias = Mapping[Any, Prior] | Prior | None
 #: The key of the prior for every coefficient that has none of its own.
 OTHERS = "*"
 _LONGEST_REST = 1e6
-_SAFE_WEAR = count_for(1e-5)
 
 
 class Block(NamedTuple):
@@ -38,11 +36,12 @@ class Gaussian(NamedTuple):
     root: Array
     inverse_root: Array
 
-    def triangle(self, width: int) -> Array:
+    def triangle(self, width: int, origin: Array | None = None) -> Array:
         """Return the rows of data, with noise of sd 1, that say the same as this prior."""
         triangle = np.zeros((width + 1, width + 1))
         triangle[np.ix_(self.positions, self.positions)] = self.inverse_root
-        triangle[self.positions, width] = self.inverse_root @ self.mean
+        mean = self.mean if origin is None else self.mean - origin[self.positions]
+        triangle[self.positions, width] = self.inverse_root @ mean
         return triangle
 
 
@@ -119,25 +118,39 @@ class JointPrior:
     @cached_property
     def triangle(self) -> Array:
         """The priors that can be written as rows of data, on the scale of the data's own rows."""
-        triangle = self.relative.triangle(self.width)
+        return self._triangle(None)
+
+    def _triangle(self, origin: Array | None) -> Array:
+        triangle = self.relative.triangle(self.width, origin)
         if isinstance(self.sigma, float):
-            triangle += self.sigma * self.absolute.triangle(self.width)
+            triangle += self.sigma * self.absolute.triangle(self.width, origin)
         return triangle
 
-    def wear(self, count: Any, triangles: Array | None = None) -> Any:
+    def wear(self, count: Any) -> Any:
         """Return how many independent rounding errors `count` rows are worth, for judging rank.
 
-        A triangle at rest makes the same error at every row, so its errors add up rather than cancel.
-        Given the `triangles`, the result also rules out a column that has faded beyond use.
+        A triangle at rest makes the same error at every row, so its errors add up rather than cancel. With
+        a further margin of four, a fading coefficient is given up before they reach a twentieth of its sd.
         """
-        if not self._steady:
-            return count
-        wear = count * np.minimum(count, _LONGEST_REST)
-        return wear if triangles is None else np.maximum(wear, count_for(faded_share(triangles, count)))
+        return 16 * count * np.minimum(count, _LONGEST_REST) if self._steady else count
 
-    def safe_wear(self, count: float) -> float:
-        """Return a `wear` that no faded column can pass, for short cuts that cannot afford to look."""
-        return max(count * min(count, _LONGEST_REST), _SAFE_WEAR) if self._steady else count
+    @cached_property
+    def means(self) -> Array:
+        """The mean of each coefficient's normal prior, and zero for the others."""
+        means = np.zeros(self.width)
+        for normal in (self.absolute, self.relative):
+            means[normal.positions] = normal.mean
+        return means
+
+    def origin_for(self, triangles: Array, origin: Array | None) -> Array | None:
+        """Return the origin of some data, with the prior's mean for each coefficient that it all but fixes.
+
+        The sd of such a coefficient may be below the rounding of its distance from any other origin.
+        """
+        if origin is None or not self.pseudo_count:
+            return origin
+        fixed = np.abs(self.triangle.diagonal()) > 1e3 * np.hypot.reduce(triangles, axis=-2)
+        return np.where(fixed[..., :-1], self.means, origin)
 
     def log_volume(self, digest: Digest) -> float:
         """Return the log determinant of the priors that are written as rows."""
@@ -145,15 +158,15 @@ class JointPrior:
         return float(np.log(diagonal[diagonal > 0]).sum())
 
     def triangle_for(self, digest: Digest) -> Array:
-        """Return `triangle`, or for a g-prior the rows that it makes of the data's design."""
+        """Return `triangle`, or the rows that a g-prior makes of the design, from the digest's origin."""
         if self.zellner is None:
-            return self.triangle
+            return self.triangle if digest.origin is None else self._triangle(digest.origin)
         covered, prior = sorted(self.zellner.positions), self.zellner.prior
         assert isinstance(prior, GPrior)
         ordered, rest = reorder(digest.triangle, np.array(self.flat + covered)), slice(len(self.flat), -1)
         triangle = np.zeros_like(ordered)
         triangle[np.ix_(covered, covered)] = ordered[rest, rest] / np.sqrt(prior.g or digest.count or 1.0)
-        return triangle
+        return Digest(triangle).about(digest.origin).triangle
 
 
 _NORMAL = Normal | JointNormal

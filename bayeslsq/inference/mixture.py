@@ -76,7 +76,7 @@ class Mixture:
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
         assert isinstance(prior.sigma, NoisePrior)
         self._prior, self._digest = prior, digest
-        self.spectrum = decompose(combined[None], np.array([digest.count], dtype=float), prior)
+        self.spectrum = decompose(combined[None], np.array([digest.count], dtype=float), prior, digest.origin)
         self.density = Density(self.spectrum, prior.sigma)
         (self.rule,) = integrate(self.density)
         self._averaged = Averaged.over(self.spectrum, self.rule)

@@ -11,7 +11,8 @@ from scipy.linalg import lapack
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
-from bayeslsq.kernels.rank import is_rounding, pin, prune, rank_tolerance
+from bayeslsq.kernels.origin import origin_magnitude
+from bayeslsq.kernels.rank import is_rounding, pin, prune, rank_tolerance, without_rounding
 
 # Up to this ratio of singular values, the ordinary SVD gives the smallest to eleven digits.
 _ORDINARY_RATIO = 1e5
@@ -68,33 +69,46 @@ class Spectrum(NamedTuple):
         return variance * self.expected[:, :, None] + trust * self.estimate[:, :, None], variance
 
 
-def decompose(stack: Array, counts: Array, prior: JointPrior) -> Spectrum:
-    """Decompose triangles that hold the data and the noise-scaled priors, but not the other priors."""
+def decompose(stack: Array, counts: Array, prior: JointPrior, origin: Array | None = None) -> Spectrum:
+    """Decompose triangles that hold the data and the noise-scaled priors, but not the other priors.
+
+    `origin` is that of all the triangles, or has a row for each.
+    """
     positions, prior_mean, prior_root, whitening = prior.absolute
     states, width, split = len(stack), prior.width, prior.width - len(positions)
     others = np.delete(np.arange(width), positions)
     order = np.concatenate([others, positions])
     stack = np.ascontiguousarray(reorder(stack, order)) if (order[1:] < order[:-1]).any() else stack.copy()
     norms = np.sqrt(np.einsum("sij,sij->sj", stack, stack))
-    nulls, inverse, rank = _invert(stack, prior.wear(counts, stack), norms)
+    centre = np.zeros((states, width)) + (0.0 if origin is None else origin[..., order])
+    magnitude = norms[:, -1] + origin_magnitude(stack, centre)
+    nulls, inverse, rank = _invert(stack, prior.wear(counts), norms)
     fit = (inverse @ stack[:, :-1, -1:])[..., 0]
     residual = np.abs(stack[:, -1, -1])
-    exact = is_rounding(residual, norms[:, -1] + (np.abs(fit) * norms[:, :-1]).sum(axis=1))
+    magnitude += (np.abs(fit) * norms[:, :-1]).sum(axis=1)
+    exact = is_rounding(residual, magnitude)
+    if (proven := exact & (counts > width)).any():  # With no sd to hide it, rounding must not show.
+        spread = np.linalg.norm(inverse, axis=2)
+        centre[proven] = without_rounding(centre + fit, spread, magnitude[:, None])[proven]
+        stack[proven, :-1, -1], norms[proven, -1] = 0.0, rank_tolerance(0) * magnitude[proven]
 
-    # Measure from a narrow prior's mean, but from zero under a wide one, so that neither cancels.
+    # Measure from a narrow prior's mean, but from the origin under a wide one, so that neither cancels.
     narrow = np.sqrt((prior_root**2).sum(axis=1)) * norms[:, split:-1] <= norms[:, -1:]
-    origin = np.where(narrow, prior_mean, 0.0)
+    start = np.where(narrow, prior_mean, centre[:, split:])
     informed = stack[:, :-1, split:-1]
-    target = stack[:, :-1, -1:] - informed @ origin[..., None]
+    target = stack[:, :-1, -1:] - informed @ (start - centre[:, split:])[..., None]
     whitened = informed @ prior_root
     left, strength, right = _singular_values(whitened[:, split:])
     projected = (target[:, split:] * left).sum(axis=1)
-    expected = ((prior_mean - origin) @ whitening.T)[:, None, :] @ right
+    expected = ((prior_mean - start) @ whitening.T)[:, None, :] @ right
 
     base, loading = np.empty((states, width)), np.empty((states, width, len(positions)))
     free, free_nulls = np.zeros((states, width, split)), np.zeros((states, split, width))
     free_inverse = inverse[:, :split, :split]
-    base[:, positions], base[:, others] = origin, (free_inverse @ target[:, :split])[..., 0]
+    base[:, positions], base[:, others] = (
+        start,
+        centre[:, :split] + (free_inverse @ target[:, :split])[..., 0],
+    )
     loading[:, positions], loading[:, others] = (
         prior_root @ right,
         -free_inverse @ whitened[:, :split] @ right,

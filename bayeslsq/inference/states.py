@@ -14,14 +14,17 @@ from bayeslsq.inference.quadrature import Density, integrate
 from bayeslsq.inference.spectrum import decompose
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
-from bayeslsq.kernels.rank import is_determined
+from bayeslsq.kernels.rank import is_determined, without_rounding
 from bayeslsq.kernels.stacks import Solved, solve_stack
 
 _STATES_AT_ONCE = 256
 
 
 class Probes(NamedTuple):
-    """One reading for each state to forecast. Its noise has sd ``noise * sigma``."""
+    """One reading for each state to forecast. Its noise has sd ``noise * sigma``.
+
+    `target` is measured from the origin of the states.
+    """
 
     design: Array
     target: Array
@@ -62,14 +65,19 @@ class Estimates(NamedTuple):
 
 
 def read_states(
-    stack: Array, counts: Array, prior: JointPrior, probes: Probes | None = None, covariances: bool = False
+    stack: Array,
+    counts: Array,
+    prior: JointPrior,
+    probes: Probes | None = None,
+    covariances: bool = False,
+    origin: Array | None = None,
 ) -> tuple[Estimates, Forecasts]:
-    """Read a stack whose triangles hold the data and ``prior.triangle`` together."""
+    """Read a stack whose triangles hold the data and the priors' rows, both measured from `origin`."""
     if probes is None:
         probes = Probes(np.zeros((len(stack), prior.width)), np.zeros(len(stack)), 1.0)
     if not prior.is_closed_form:
-        return _read_mixtures(stack, counts, prior, probes, covariances)
-    solved = solve_stack(stack, prior.wear(counts, stack), probes.design, covariances)
+        return _read_mixtures(stack, counts, prior, probes, covariances, origin)
+    solved = solve_stack(stack, prior.wear(counts), probes.design, covariances, origin)
     scale, dof = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
     forecasts = student_forecasts(probes.target - solved.fitted, solved.leverage, probes.noise, scale, dof)
     return student_estimates(solved, scale, dof), forecasts
@@ -77,6 +85,10 @@ def read_states(
 
 def student_estimates(solved: Solved, scale: Any, dof: Any) -> Estimates:
     """Scale solutions at unit noise by the noise's own scale and degrees of freedom, in place."""
+    if not np.all(scale):
+        exact = scale == 0
+        magnitude = solved.magnitude[-len(exact) :][exact, None]
+        solved.mean[exact] = without_rounding(solved.mean[exact], solved.spread[exact], magnitude)
     factor = np.asarray(sd_factor(scale, dof))[..., None]
     sd = np.multiply(solved.spread, factor, out=solved.spread)
     if not len(solved.root):
@@ -91,7 +103,7 @@ def student_forecasts(error: Array, leverage: Array, noise: Any, scale: Any, dof
 
 
 def _read_mixtures(
-    stack: Array, counts: Array, prior: JointPrior, probes: Probes, covariances: bool
+    stack: Array, counts: Array, prior: JointPrior, probes: Probes, covariances: bool, origin: Array | None
 ) -> tuple[Estimates, Forecasts]:
     assert isinstance(prior.sigma, NoisePrior)
     states, width = len(stack), prior.width
@@ -99,8 +111,9 @@ def _read_mixtures(
     error, forecast_sd, log_density = np.full((3, states), np.nan)
     cov = np.empty((states * covariances, width, width))
     noise = np.broadcast_to(probes.noise, states)[:, None]
+    origins = np.broadcast_to(0.0 if origin is None else origin, (states, width))
     for piece in pieces(states, _STATES_AT_ONCE):
-        whole = decompose(stack[piece], counts[piece], prior)
+        whole = decompose(stack[piece], counts[piece], prior, origins[piece])
         for rule in integrate(Density(whole, prior.sigma)):
             spectrum, at = whole.take(rule.states), piece.start + rule.states
             averaged, probe = Averaged.over(spectrum, rule), probes.design[at, None, :]
@@ -111,7 +124,8 @@ def _read_mixtures(
 
             unseen = np.where(is_determined(probe[:, 0], spectrum.nulls, prior.wear(counts[at])), 0.0, np.nan)
             centre, spread = (moment[:, 0] + unseen for moment in averaged.moments(probe, noise=noise[at]))
-            error[at], forecast_sd[at] = probes.target[at] - centre, spread
+            error[at] = probes.target[at] + (probe[:, 0] * origins[at]).sum(axis=1) - centre
+            forecast_sd[at] = spread
             if rule.step:
                 exposure = (((probe @ spectrum.free) ** 2).sum(axis=2) + noise[at] ** 2)[:, 0]
                 loading = (probe @ spectrum.loading)[:, 0]

@@ -6,6 +6,8 @@ weighted rows ``A = [X y]``, of shape ``(p + 1, p + 1)``, with ``T.T @ T == A.T 
     T = [[R, z],        R @ coefficients = z  gives the least-squares fit,
          [0, r]]        r**2                  is its residual sum of squares.
 
+Very precise readings enter less a pilot fit, as `origin` explains.
+
 The signs of its rows are arbitrary. A *stack* is an array of triangles, ``(states, p + 1, p + 1)``.
 """
 

@@ -25,28 +25,15 @@ def rank_tolerance(count: Any) -> Any:
     return EPSILON * (32.0 + 4.0 * count**0.5)
 
 
-def count_for(tolerance: Any) -> Any:
-    """Return a count whose `rank_tolerance` is at least `tolerance`."""
-    return (tolerance / (4.0 * EPSILON)) ** 2
-
-
-def faded_share(triangles: Array, count: Any) -> Any:
-    """Return the largest share of its length that is left of a column whose estimate is mere rounding.
-
-    As a column fades into the others, rounding moves its estimate by the square of the condition
-    number. So the estimate loses its digits long before the column loses its rank.
-    """
-    norms = np.sqrt(np.einsum("...ij,...ij->...j", triangles, triangles))
-    with np.errstate(all="ignore"):
-        shares = np.abs(np.diagonal(triangles, axis1=-2, axis2=-1) / norms)[..., :-1]
-        error = (rank_tolerance(count) * np.abs(triangles[..., -1, -1]))[..., None] / shares
-        lost = (error > 0.1 * np.abs(triangles[..., :-1, -1])) & (error > 0.1 * norms[..., -1:] * shares)
-    return np.where(lost, shares, 0.0).max(axis=-1)
-
-
 def is_rounding(residual: Any, magnitude: Any) -> Any:
     """Tell whether a residual norm is mere rounding of terms whose norms add up to `magnitude`."""
     return residual <= 4 * EPSILON * magnitude
+
+
+def without_rounding(mean: Array, spread: Array, magnitude: Any) -> Array:
+    """Return the coefficients of an exact fit, with zero for each whose part in it is mere rounding."""
+    with np.errstate(invalid="ignore"):
+        return np.where(is_rounding(np.abs(mean), spread * magnitude), 0.0, mean)
 
 
 def prune(stack: Array, counts: Array) -> Array:

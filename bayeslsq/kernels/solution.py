@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.origin import origin_magnitude
 from bayeslsq.kernels.rank import pin, prune, rank_tolerance
 
 
@@ -28,6 +29,8 @@ class LeastSquares(NamedTuple):
         The condition number once the columns are scaled to length one.
     nulls : array, shape (p - rank, p)
         Directions in which the coefficients are not determined.
+    shift : array, shape (p,)
+        The mean less the triangle's origin, to more digits than their difference has.
     """
 
     mean: Array
@@ -37,12 +40,14 @@ class LeastSquares(NamedTuple):
     magnitude: float
     growth: float
     nulls: Array
+    shift: Array
 
 
-def least_squares(triangle: Array, count: float) -> LeastSquares:
-    """Solve a triangle made of `count` rows, whatever its rank."""
+def least_squares(triangle: Array, count: float, origin: Array | None = None) -> LeastSquares:
+    """Solve a triangle made of `count` rows and measured from `origin`, whatever its rank."""
     norms = np.hypot.reduce(triangle)
     lengths, square = norms[:-1], triangle[:-1, :-1].copy("F")
+    magnitude = norms.item(-1) + origin_magnitude(triangle, origin)
     root, singular = lapack.dtrtri(square)
     growth, nulls = math.inf, root[:0]
     if not singular and lapack.dlange("M", root) < 1e150:
@@ -54,7 +59,7 @@ def least_squares(triangle: Array, count: float) -> LeastSquares:
         triangle, square, nulls = stack[0], stack[0, :-1, :-1], directions[0, dependent]
         root = lapack.dtrtri(square)[0]
         root[dependent] = 0.0
-    mean = blas.dtrsv(square, triangle[:-1, -1])
-    magnitude = norms.item(-1) + blas.dasum(mean * lengths)
-    spread = np.hypot.reduce(root, axis=1, initial=0.0)
-    return LeastSquares(mean, root, spread, abs(triangle.item(-1)), magnitude, growth, nulls)
+    shift = blas.dtrsv(square, triangle[:-1, -1])
+    magnitude += blas.dasum(shift * lengths)
+    mean, spread = shift if origin is None else origin + shift, np.hypot.reduce(root, axis=1, initial=0.0)
+    return LeastSquares(mean, root, spread, abs(triangle.item(-1)), magnitude, growth, nulls, shift)

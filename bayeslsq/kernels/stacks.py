@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled, inlined
+from bayeslsq.kernels.origin import origin_magnitude
 from bayeslsq.kernels.rank import is_determined, pin, prune, rank_tolerance
 
 
@@ -57,9 +58,16 @@ def merge_stacks(stack: Array, others: Array) -> None:
     compiled(_merge_stacks)(stack, others, _lane_count(stack))
 
 
-def solve_stack(stack: Array, counts: Array, probes: Array, roots: bool = False) -> Solved:
-    """Solve each triangle, and evaluate the solution at that state's row of `probes`."""
+def solve_stack(
+    stack: Array, counts: Array, probes: Array, roots: bool = False, origin: Array | None = None
+) -> Solved:
+    """Solve each triangle, and evaluate the solution at that state's row of `probes`.
+
+    `origin` is that of all the triangles, or has a row for each. It is added to the means, but the
+    fitted values stay measured from it.
+    """
     solved, doubtful = _solve_regular(stack, counts, probes, roots)
+    hidden = origin_magnitude(stack, origin)
     if doubtful.any():
         stack, counts, probes = stack[doubtful], counts[doubtful], probes[doubtful]
         nulls = prune(stack, counts)
@@ -74,6 +82,9 @@ def solve_stack(stack: Array, counts: Array, probes: Array, roots: bool = False)
         for whole, part in zip(solved, again, strict=True):
             if len(whole):
                 whole[doubtful] = part
+    if origin is not None:
+        solved.mean[:] += origin
+        solved.magnitude[:] += hidden
     return solved
 
 

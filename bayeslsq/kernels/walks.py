@@ -91,6 +91,20 @@ def discounted_sums(start: float, amounts: Array, discounts: Array, sums: Array)
         sums[len(amounts) + index] = start
 
 
+def window_sums(amounts: Array, starts: Array, sums: Array) -> None:
+    """Fill `sums` with the total of `amounts` in each window of `walk_window`, also with no subtraction."""
+    offset = len(amounts) - len(starts) + 1
+    older, pivot, newer = np.zeros(len(amounts) + 1), -1, 0.0
+    for window in range(len(starts)):
+        if starts[window] > pivot:
+            pivot, newer = offset + window, 0.0
+            for index in range(pivot - 1, starts[window] - 1, -1):
+                older[index] = older[index + 1] + amounts[index]
+        else:
+            newer += amounts[offset + window - 1]
+        sums[window] = older[starts[window]] + newer
+
+
 def walk_window(
     prior: Array, design: Array, target: Array, multipliers: Array, starts: Array, older: Array, newer: Array
 ) -> None:

@@ -14,7 +14,7 @@ from bayeslsq.history import History
 from bayeslsq.inference.arguments import probability
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.rank import rank_tolerance
+from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled
 
 if TYPE_CHECKING:
@@ -108,8 +108,7 @@ def _residuals(history: History) -> tuple[Array, Any]:
 def _require_scatter(history: History) -> None:
     solution = history.posterior.solution
     assert isinstance(solution, ClosedForm)  # No other has recursive residuals.
-    # Rows that are all alike repeat one rounding error, so the errors add up.
-    if solution.fit.residual <= rank_tolerance(history.posterior.n) * solution.fit.magnitude:
+    if is_rounding(solution.fit.residual, solution.fit.magnitude):
         raise DataError("These rows fit exactly, so only rounding is left to test. This needs some noise.")
 
 

@@ -23,7 +23,7 @@ _SCORES = np.linspace(-4.5, 4.5, 37)
 
 def data_fit(post: Posterior) -> LeastSquares:
     """Return the least-squares fit of the data alone."""
-    return least_squares(post.digest.triangle, post.digest.count)
+    return post.digest.least_squares()
 
 
 def check_stated(post: Posterior) -> list[Check | NotMade]:
@@ -91,7 +91,7 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
     if tested < 1 or not (known or _has_scatter(fit, dof)):
         return NotMade("priors", TOO_FEW if tested < 1 or dof < 1 else NO_SCATTER)
     scaled = prior.triangle_for(digest)
-    absolute = 0.0 if known else prior.absolute.triangle(prior.width)
+    absolute = 0.0 if known else prior.absolute.triangle(prior.width, digest.origin)
 
     def p_value(sigma: float) -> float:
         both = least_squares(merge(digest.triangle, scaled + sigma * absolute), digest.count)

@@ -54,7 +54,7 @@ def score_left_out(prior: JointPrior, digest: Digest, solution: ClosedForm | Mix
     prior_rows = prior.triangle_for(digest)
     for row in np.flatnonzero(np.isnan(scores[0])).tolist():
         design, target, noise, _ = (field[row] for field in readings)
-        rest = digest_of(_without(rows, row).independent())
+        rest = digest_of(_without(rows, row).independent()).about(digest.origin)
         refit = solve(prior, rest, merge(rest.triangle, prior_rows))
         forecast = refit.combine(design, noise=noise)
         scores[:2, row] = forecast.logpdf(target), forecast.cdf(target)

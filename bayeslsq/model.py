@@ -162,9 +162,9 @@ class Model:
     def joint_prior(self) -> JointPrior:
         """The priors of all parameters, laid out as arrays."""
         design = self._reader.design
-        steady = self._dynamics.reaches_steady_state
+        margin = self._dynamics.rounding_margin
         return JointPrior(
-            design.names, self._priors, self._reader.noise.sigma, design.groups, steady, _intercept(design)
+            design.names, self._priors, self._reader.noise.sigma, design.groups, margin, _intercept(design)
         )
 
     @cached_property

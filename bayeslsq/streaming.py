@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.design.reader import NewRows
+from bayeslsq.design.units import DATES
 from bayeslsq.dynamics import Static
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
@@ -41,6 +42,8 @@ class Stream:
         self._design, self._aliases, self._is_plain = reader.design, reader.aliases, reader.noise.is_uniform
         self._is_static = isinstance(self._dynamics, Static)
         self._can_forecast = self._prior.is_closed_form and not (self._prior.zellner or self._design.log_rate)
+        if DATES in reader.units.values():  # A plain number in place of a date needs a closer look.
+            self._is_plain = self._can_forecast = False
         self._known_noise: Any = (reader.noise.sigma, math.inf) if reader.noise.is_known else None
 
     def step(self, digest: Digest, stack: Array | None, data: Any, y: Any) -> tuple[Digest, Array] | None:

@@ -61,8 +61,9 @@ class Dynamics(ABC):
     time: str | None = None
     #: Whether rows can only be absorbed one after another, so that `absorb` costs as much as `walk`.
     is_sequential = False
-    #: Whether an input that stands still brings the triangle to rest.
-    reaches_steady_state = False
+    #: If a steady input makes the same rounding error recur at every row, how many times their sum a column
+    #: must exceed to count as independent. Otherwise zero.
+    rounding_margin = 0.0
 
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
         """Return the digest after one or more uncorrelated rows."""

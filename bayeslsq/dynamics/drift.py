@@ -46,7 +46,8 @@ class Drift(Dynamics):
     """
 
     step_sd: float | Mapping[str, float]
-    is_sequential = reaches_steady_state = True
+    is_sequential = True
+    rounding_margin = 1.0
 
     def __post_init__(self) -> None:
         given = self.step_sd

@@ -57,7 +57,8 @@ class Forgetting(Dynamics):
     factor: float | None
     half_life: float | np.timedelta64 | None
     time: str | None
-    reaches_steady_state = True
+    # A fading coefficient is then given up before rounding has moved it by a twentieth of its sd.
+    rounding_margin = 4.0
 
     def __init__(
         self, factor: float | None = None, *, half_life: Span | None = None, time: str | None = None

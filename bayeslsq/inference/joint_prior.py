@@ -58,8 +58,8 @@ class JointPrior:
         The known sd of a row of weight one, or its prior.
     groups : mapping
         Names that stand for several coefficients, such as a formula's terms.
-    steady : bool
-        Whether the model's dynamics can bring its triangle to rest.
+    margin : float
+        The `rounding_margin` of the model's dynamics.
     intercept : str, optional
         The coefficient whose column is constant, which a g-prior leaves flat unless it names it.
 
@@ -79,10 +79,10 @@ class JointPrior:
         priors: Mapping[PriorKey, Prior],
         sigma: float | NoisePrior,
         groups: Mapping[str, Sequence[str]],
-        steady: bool = False,
+        margin: float = 0.0,
         intercept: str | None = None,
     ) -> None:
-        self._steady = steady
+        self._margin = margin
         self.names, self.sigma, self.width = tuple(names), sigma, len(names)
         assigned = _assign(self.names, priors, groups, intercept)
         self.blocks = list(assigned.values())
@@ -129,10 +129,9 @@ class JointPrior:
     def wear(self, count: Any) -> Any:
         """Return how many independent rounding errors `count` rows are worth, for judging rank.
 
-        A triangle at rest makes the same error at every row, so its errors add up rather than cancel. With
-        a further margin of four, a fading coefficient is given up before they reach a twentieth of its sd.
+        A triangle at rest makes the same error at every row, so its errors add up rather than cancel.
         """
-        return 16 * count * np.minimum(count, _LONGEST_REST) if self._steady else count
+        return self._margin**2 * count * np.minimum(count, _LONGEST_REST) if self._margin else count
 
     @cached_property
     def means(self) -> Array:

@@ -7,17 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import PLAIN_NUMBERS, Antilog, Columns, Design, PlainRow
-from bayeslsq.design.expression import (
-    LOG_RATES,
-    Call,
-    Evaluator,
-    Name,
-    Node,
-    descendants,
-    evaluator,
-    names_in,
-    to_text,
-)
+from bayeslsq.design.expression import Call, Evaluator, Name, Node, descendants, evaluator, names_in, to_text
+from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without_divisors
 from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, listing, suggestion
@@ -53,12 +44,12 @@ class Equation(Design):
             raise ModelError(_not_linear_message(error, left, right, parameters)) from None
         self.factors, self.offset = [terms[name] for name in self.names], terms.get(None)
         self.antilogs = {
-            node.argument.name: Antilog(name, LOG_RATES[node.function])
+            names_in(node)[0]: Antilog(name, LOG_RATES[node.function])
             for node, name in parameters.items()
-            if isinstance(node, Call) and isinstance(node.argument, Name)
+            if isinstance(node, Call)
         }
         if isinstance(left, Call) and left.function in LOG_RATES:
-            self.log_rate, left = LOG_RATES[left.function], left.argument
+            self.log_rate, left = LOG_RATES[left.function], left.arguments[0]
         self.response = left.name if isinstance(left, Name) else to_text(left)
         self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
         _check_roles(self)
@@ -142,7 +133,7 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
     parameters: dict[Node, str] = {}
     for name in names:
         node = Name(name) if name in used or "(" not in name else parse_expression(name)
-        inner = node.argument if isinstance(node, Call) and node.function in LOG_RATES else node
+        inner = node.arguments[0] if isinstance(node, Call) and node.function in LOG_RATES else node
         if not isinstance(inner, Name):
             raise ModelError(f"The prior key {name!r} must be a name, such as 'a', or its log, 'log(a)'.")
         if inner.name in names_in(left):
@@ -182,7 +173,7 @@ def _with_rates(right: Node, parameters: Mapping[Node, str]) -> tuple[Node, dict
 def _not_linear_message(error: NotLinear, left: Node, right: Node, parameters: Mapping[Node, str]) -> str:
     culprit = error.culprit
     message = f"The equation is not linear in {error.parameter!r}, because of {to_text(culprit)!r}."
-    if isinstance(culprit, Call) and culprit.function in LOG_RATES and culprit.argument in parameters:
+    if isinstance(culprit, Call) and culprit.function in LOG_RATES and culprit.arguments[0] in parameters:
         return (
             f"{message} The coefficient is the logarithm, so key its prior by {to_text(culprit)!r}. A normal "
             f"prior on {error.parameter!r} itself has no exact posterior."

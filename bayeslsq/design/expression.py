@@ -1,4 +1,7 @@
-"""Arithmetic expressions as trees: print them, list their names and evaluate them, without `eval`."""
+"""The tree under every equation, formula, weight and derived quantity: print it and evaluate it.
+
+Nothing is handed to `eval`. `parser` makes a tree from text, and `functions` lists what it can apply.
+"""
 
 import math
 import operator
@@ -8,30 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-#: Each function for arrays, and for lone floats, where `math` is ten times quicker.
-FUNCTIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "abs": (np.abs, abs),
-    "sqrt": (np.sqrt, math.sqrt),
-    "exp": (np.exp, math.exp),
-    "expm1": (np.expm1, math.expm1),
-    "log": (np.log, math.log),
-    "ln": (np.log, math.log),
-    "log10": (np.log10, math.log10),
-    "log2": (np.log2, math.log2),
-    "log1p": (np.log1p, math.log1p),
-    "sin": (np.sin, math.sin),
-    "cos": (np.cos, math.cos),
-    "tan": (np.tan, math.tan),
-    "asin": (np.arcsin, math.asin),
-    "acos": (np.arccos, math.acos),
-    "atan": (np.arctan, math.atan),
-    "sinh": (np.sinh, math.sinh),
-    "cosh": (np.cosh, math.cosh),
-    "tanh": (np.tanh, math.tanh),
-}
-#: The natural log of each logarithm's base.
-LOG_RATES = {"log": 1.0, "ln": 1.0, "log10": math.log(10), "log2": math.log(2)}
+from bayeslsq.design.functions import COMPARISONS, FUNCTIONS, OPERATIONS, against
+
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_MIRRORED = str.maketrans("<>", "><")
 
 
 @dataclass(frozen=True)
@@ -50,10 +33,10 @@ class Name:
 
 @dataclass(frozen=True)
 class Call:
-    """One of `FUNCTIONS`, applied."""
+    """A function such as "log", or an operator such as "<", applied. `OPERATIONS` lists them."""
 
     function: str
-    argument: "Node"
+    arguments: tuple["Node", ...]
 
 
 @dataclass(frozen=True)
@@ -86,13 +69,25 @@ ONE = Number(1.0)
 def children(node: Node) -> list[Node]:
     """Return the nodes directly below `node`."""
     match node:
-        case Call(_, argument):
-            return [argument]
+        case Call(_, arguments):
+            return list(arguments)
         case Power(base, exponent):
             return [base, exponent]
         case Sum(parts) | Product(parts):
             return [part for _, part in parts]
     return []
+
+
+def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
+    """Return `node` with each of its children changed."""
+    match node:
+        case Call(function, arguments):
+            return Call(function, tuple(map(change, arguments)))
+        case Power(base, exponent):
+            return Power(change(base), change(exponent))
+        case Sum(parts) | Product(parts):
+            return type(node)(tuple((symbol, change(part)) for symbol, part in parts))
+    return node
 
 
 def descendants(node: Node) -> Iterator[Node]:
@@ -117,15 +112,18 @@ def to_text(node: Node) -> str:
     """Return an expression that parses back to the same value."""
 
     def operand(part: Node, *looser: type) -> str:
-        return f"({to_text(part)})" if isinstance(part, looser) else to_text(part)
+        is_operator = isinstance(part, Call) and part.function not in FUNCTIONS
+        return f"({to_text(part)})" if is_operator or isinstance(part, looser) else to_text(part)
 
     match node:
         case Number(value):
             return "pi" if value == math.pi else repr(value).removesuffix(".0")
         case Name(name):
             return quoted(name)
-        case Call(function, argument):
-            return f"{function}({to_text(argument)})"
+        case Call(function, arguments) if function in FUNCTIONS:
+            return f"{function}({', '.join(map(to_text, arguments))})"
+        case Call(symbol, arguments):
+            return f" {symbol} ".join(operand(part, Sum, Product) for part in arguments)
         case Power(base, exponent):
             return f"{operand(base, Sum, Product, Power)}**{operand(exponent, Sum, Product)}"
         case Sum(parts):
@@ -148,8 +146,11 @@ def evaluator(node: Node, scalar: bool = False) -> Evaluator:
             return lambda _: constant
         case Name(name):
             return operator.itemgetter(name)
-        case Call(function, argument):
-            apply, inner = FUNCTIONS[function][scalar], evaluator(argument, scalar)
+        case Call() | Sum((("-", _),)):
+            apply, operands = _operation(node, scalar)
+            inner, *others = (evaluator(operand, scalar) for operand in operands)
+            if others:
+                return lambda values: apply(inner(values), *[other(values) for other in others])
             return lambda values: apply(inner(values))
         case Power(base, exponent):
             power = math.pow if scalar else operator.pow
@@ -168,3 +169,24 @@ def evaluator(node: Node, scalar: bool = False) -> Evaluator:
                 return result
 
             return fold if rest else first
+
+
+def _operation(node: Node, scalar: bool) -> tuple[Callable[..., Any], list[Node]]:
+    """Return what a call or a minus sign applies, and to what. A comparison takes in its constant side."""
+    if not isinstance(node, Call):
+        return operator.neg, children(node)
+    operands = list(node.arguments)
+    if (test := COMPARISONS.get(node.function)) and sum(not names_in(side) for side in operands) == 1:
+        if not names_in(operands[0]):
+            test, operands = COMPARISONS[node.function.translate(_MIRRORED)], operands[::-1]
+        if math.isfinite(number := constant_value(operands[1])):
+            holds = against(test, number)
+            return (lambda value: float(holds(value))) if scalar else holds, operands[:1]
+    function = OPERATIONS[node.function]
+    return function.on_floats if scalar else function.on_arrays, children(node)
+
+
+def constant_value(node: Node) -> float:
+    """Return the value of an expression that holds no name. It is NaN or infinite if there is none."""
+    with np.errstate(all="ignore"):
+        return float(evaluator(node)({}))

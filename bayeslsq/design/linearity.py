@@ -2,7 +2,19 @@
 
 from collections.abc import Mapping
 
-from bayeslsq.design.expression import ONE, Call, Name, Node, Power, Product, Sum, descendants, to_text
+from bayeslsq.design.expression import (
+    ONE,
+    Call,
+    Name,
+    Node,
+    Number,
+    Power,
+    Product,
+    Sum,
+    descendants,
+    rebuilt,
+    to_text,
+)
 
 
 class NotLinear(Exception):
@@ -31,6 +43,14 @@ def split_linear(node: Node, parameters: Mapping[Node, str]) -> dict[str | None,
         return {name: _sum(parts) for name, parts in terms.items()}
     if isinstance(node, Product):
         return _split_product(node, parameters)
+    match node:
+        case Call("where", (condition, *branches)) if not _first_parameter(condition, parameters):
+            # Each branch must be linear. A parameter that one lacks has the factor 0 there.
+            first, second = (split_linear(branch, parameters) for branch in branches)
+            return {
+                name: Call("where", (condition, first.get(name, Number(0.0)), second.get(name, Number(0.0))))
+                for name in first | second
+            }
     if inside := _first_parameter(node, parameters):
         raise NotLinear(inside, node)
     return {None: node}
@@ -43,12 +63,12 @@ def log_form(left: Node, right: Node, parameters: Mapping[Node, str]) -> tuple[s
 
     def take_log(node: Node) -> Node:
         if isinstance(node, Name) and node in logged:
-            logged[Call("log", node)] = f"log({logged.pop(node)})"
-        return Call("log", node)
+            logged[Call("log", (node,))] = f"log({logged.pop(node)})"
+        return Call("log", (node,))
 
     for symbol, factor in right.parts if isinstance(right, Product) else (("*", right),):
         if isinstance(factor, Call) and factor.function == "exp":
-            term = factor.argument
+            term = factor.arguments[0]
         elif isinstance(factor, Power):
             term = Product((("*", factor.exponent), ("*", take_log(factor.base))))
         else:
@@ -63,20 +83,10 @@ def log_form(left: Node, right: Node, parameters: Mapping[Node, str]) -> tuple[s
 
 def without_divisors(node: Node, inverses: Mapping[Node, Node]) -> Node:
     """Return `node` with each division by a key of `inverses` turned into a product with its value."""
-    match node:
-        case Call(function, argument):
-            return Call(function, without_divisors(argument, inverses))
-        case Power(base, exponent):
-            return Power(base, without_divisors(exponent, inverses))
-        case Sum(parts) | Product(parts):
-            changed = (
-                ("*", inverses[part])
-                if symbol == "/" and part in inverses
-                else (symbol, without_divisors(part, inverses))
-                for symbol, part in parts
-            )
-            return type(node)(tuple(changed))
-    return node
+    if isinstance(node, Product):
+        divisors = {("/", divisor): ("*", inverse) for divisor, inverse in inverses.items()}
+        node = Product(tuple(divisors.get(part, part) for part in node.parts))
+    return rebuilt(node, lambda child: without_divisors(child, inverses))
 
 
 def _split_product(node: Product, parameters: Mapping[Node, str]) -> dict[str | None, Node]:

@@ -58,7 +58,7 @@ def _power(node: Node, units: Mapping[str, str]) -> tuple[str, float] | None:
             exponent = 1.0
         case Product((("/", base),)) | Product((("*", Number(1.0)), ("/", base))):
             exponent = -1.0
-        case Call("sqrt", base):
+        case Call("sqrt", (base,)):
             exponent = 0.5
         case Power(base, Number(value)):
             exponent = value

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bayeslsq.design.expression import LOG_RATES
+from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.model import Model
 
 #: The dimension along which the data lie.

@@ -1,6 +1,5 @@
-"""Compare values with numbers and with quoted text."""
+"""Compare a column with quoted text, which may spell a label, a number, a date or a time."""
 
-import ast
 import datetime
 import operator
 import re
@@ -10,20 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bayeslsq.design.foreign import as_array
-from bayeslsq.design.formula.labels import Coded, coded
-from bayeslsq.design.formula.singles import widened
+from bayeslsq.design.formula.labels import Coded
+from bayeslsq.design.functions import against, compare, widened
 from bayeslsq.design.spellings import level_key, value_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 
-COMPARISONS = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
 _ISO_DATE, _ANY_DATE = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d+[/.-]\d+[/.-]\d+|\b\d{4}\b")
 _DURATION = re.compile(r"\d+ days?|(\d+ days? )?\d\d:\d\d:\d\d(\.\d+)?")
 #: By the names that pandas infers.
@@ -38,31 +29,6 @@ _REMEDIES = {
     "dates": "Write the date as '2024-01-31' or '2024-01-31 13:05'.",
     "times": "Write the time as '13:05:00' or '2 days'.",
 }
-
-
-def compare(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """Return 1 or 0, or NaN where a value does not exist, as the log of a negative number does not."""
-    return np.where(np.isnan(left) | np.isnan(right), np.nan, test(left, right))[()]
-
-
-def against(test: Callable[[Any, Any], Any], number: float) -> Callable[[Any], Any]:
-    """Return `compare` with a constant on the right. Its float32 counts as equal to it."""
-    single = widened(number)
-    # The float32 needs putting right only if it would give another answer than the constant itself.
-    differs = test(single, number) != test(number, number)
-
-    def outcomes(values: Any) -> Any:
-        holds = test(values, number) ^ (values == single) if differs else test(values, number)
-        return np.where(np.isnan(values), np.nan, holds)[()]
-
-    return outcomes
-
-
-def truths(values: Any) -> Any:
-    """Label the zeros and ones of a comparison False and True."""
-    if not np.ndim(values):
-        return values if np.isnan(values) else bool(values)
-    return coded(np.nan_to_num(values, nan=2), np.array([False, True, np.nan], dtype=object))
 
 
 class Quoted:

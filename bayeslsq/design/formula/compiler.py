@@ -1,45 +1,60 @@
-"""Check the factors of a formula against a list of what is allowed, and turn them into functions.
+"""Turn the factors of a formula into functions of the columns.
 
-Python's parser reads each factor, but nothing is handed to `eval`.
+Python's parser reads each factor, because its spelling names the coefficients. The arithmetic becomes the
+tree that equations use. What only a formula has, a transform or a test against text, is a leaf of that tree.
 """
 
 import ast
 import functools
 import math
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from bayeslsq.design import expression
-from bayeslsq.design.formula.comparisons import COMPARISONS, Quoted, against, compare, truths
+from bayeslsq.design.expression import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Power,
+    Product,
+    Sum,
+    children,
+    constant_value,
+    evaluator,
+    names_in,
+)
+from bayeslsq.design.formula.comparisons import Quoted
+from bayeslsq.design.formula.labels import coded
 from bayeslsq.design.formula.splines import SPLINES
-from bayeslsq.design.formula.text import FormulaText
+from bayeslsq.design.formula.text import FormulaText, Pitfall
 from bayeslsq.design.formula.transforms import SIMPLE_TRANSFORMS, Transform
-from bayeslsq.errors import suggestion
+from bayeslsq.design.functions import COMPARISONS, FUNCTIONS, wrong_call
+from bayeslsq.design.parser import joined
 
 TRANSFORMS = SIMPLE_TRANSFORMS | SPLINES
-_UNARY: dict[str, Callable[..., Any]] = {name: pair[0] for name, pair in expression.FUNCTIONS.items()} | {
-    name: getattr(np, name)
-    for name in ("arcsin", "arccos", "arctan", "ceil", "exp2", "floor", "sign", "square")
+_FORMULA_FUNCTIONS = ("I", "C", "Q", "offset", *TRANSFORMS)
+_SYMBOLS: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.UAdd: "+",
+    ast.USub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.And: "&",
+    ast.Or: "|",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
 }
-_BINARY = {"maximum": np.maximum, "minimum": np.minimum, "power": np.power}
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    # Truth values are 0 and 1 here, and NaN must carry through.
-    ast.BitAnd: lambda left, right: np.abs(np.sign(left * right)),
-    ast.BitOr: lambda left, right: np.sign(np.abs(left) + np.abs(right)),
-}
-_FUNCTIONS = ("I", "C", "Q", "offset", *TRANSFORMS, *_UNARY, *_BINARY)
 
 
 class Value(NamedTuple):
@@ -76,6 +91,7 @@ class Compiler:
         self.numbers: set[str] = set()
         self.quoted: list[Quoted] = []
         self.learners: dict[str, tuple[Transform, Value]] = {}
+        self._leaves: dict[str, Value] = {}
 
     def column(self, node: ast.expr) -> str | None:
         """Return the column that `node` names, if that is all that it is."""
@@ -90,42 +106,25 @@ class Compiler:
 
     def value(self, node: ast.expr) -> Value:
         """Return arithmetic on columns as a function."""
-        if (name := self.column(node)) is not None:
-            self.numbers.add(name)
-            return lookup(name)
-        function = function_name(node)
-        match node:
-            case ast.Constant(int(number) | float(number)):
-                return self._constant(node, np.float64(number) if abs(number) < 1e308 else np.inf)
-            case ast.Name("pi") | ast.Attribute(ast.Name("np" | "numpy"), "pi"):
-                self.has_bare_pi |= isinstance(node, ast.Name)
-                return self._constant(node, np.float64(math.pi))
-            case ast.BinOp(left, symbol, right) if type(symbol) in _OPERATORS:
-                return self._applied(node, _OPERATORS[type(symbol)], left, right)
-            case ast.UnaryOp(symbol, operand) if type(symbol) in _OPERATORS:
-                return self._applied(node, _OPERATORS[type(symbol)], operand)
-            case ast.Compare(left, [test], [ast.Constant(str(text))]) if type(test) in COMPARISONS:
-                return self._compared_with_text(node, COMPARISONS[type(test)], left, text)
-            case ast.Compare(left, [test], [right]) if type(test) in COMPARISONS:
-                return self._compared(COMPARISONS[type(test)], left, right)
-            case ast.Call(_, [argument], []) if function == "I":
-                return self.value(argument)
-            case ast.Call(_, [argument], []) if function in _UNARY:
-                return self._applied(node, _UNARY[function], argument)
-            case ast.Call(_, [first, second], []) if function in _BINARY:
-                return self._applied(node, _BINARY[function], first, second)
-            case ast.Call(_, [_, *_]) if function in TRANSFORMS:
-                transform, value = self.transform(node)
-                if transform.fields is None:
-                    return value
-        self.refuse(node)
+        tree = self._tree(node)
+        leaves = {name: self._leaves.get(name) or lookup(name) for name in names_in(tree)}
+        if isinstance(tree, Name):
+            return leaves[tree.name]
+        function = evaluator(tree)
+        if leaves.keys().isdisjoint(self._leaves):
+            return Value(lambda columns, constants: function(columns), tuple(leaves))
+        return Value(
+            lambda *given: function({name: leaf.evaluate(*given) for name, leaf in leaves.items()}),
+            tuple(column for leaf in leaves.values() for column in leaf.columns),
+            frozenset().union(*(leaf.needs for leaf in leaves.values())),
+        )
 
     def labels(self, node: ast.expr) -> Value:
         """Return a value that is to be read as labels."""
         if (name := self.column(node)) is not None:
             return lookup(name)
         value = self.value(node)
-        return value.then(truths) if isinstance(node, ast.Compare) else value
+        return value.then(_truths) if isinstance(node, ast.Compare) else value
 
     def transform(self, node: ast.Call) -> tuple[Transform, Value]:
         """Return the one of `TRANSFORMS` that `node` calls, and its result."""
@@ -169,56 +168,87 @@ class Compiler:
 
     def refuse(self, node: ast.expr, reason: str = "") -> NoReturn:
         """Raise an error about part of a factor."""
-        function = function_name(node)
-        if not reason and isinstance(node, ast.Call) and function not in _FUNCTIONS:
-            name = self._text.label(node.func)
-            reason = (
-                f"the functions are {', '.join(_FUNCTIONS)}.{suggestion(name, _FUNCTIONS)} Put backticks "
-                "around a column name that holds brackets"
-            )
-        elif not reason:
-            reason = (
-                "inside a function use numbers, columns, arithmetic, comparisons and functions of them. "
-                "C, offset, poly and splines must stand alone, and each function needs its own arguments"
-            )
+        if not reason and isinstance(node, ast.Call) and function_name(node) not in _FORMULA_FUNCTIONS:
+            name = function_name(node) or self._text.label(node.func)
+            reason = wrong_call(name, len(node.args), _FORMULA_FUNCTIONS)
+        reason = reason or (
+            "inside a function use numbers, columns, arithmetic, comparisons and functions of them. "
+            "C, offset, poly and splines must stand alone, and each function needs its own arguments"
+        )
         self._text.refuse(f"{self._text.label(node)[:80]!r} is not allowed, because {reason}")
 
-    def _compared_with_text(
-        self, node: ast.expr, test: Callable[..., Any], left: ast.expr, text: str
-    ) -> Value:
+    def _tree(self, node: ast.expr) -> Node:
+        """Return Python's tree as ours, with arithmetic on constants worked out."""
+        tree = self._translated(node)
+        if isinstance(tree, Name) or not all(isinstance(child, Number) for child in children(tree)):
+            return tree
+        if not math.isfinite(number := constant_value(tree)):
+            self.refuse(node, "it is not a finite number")
+        return Number(number)
+
+    def _translated(self, node: ast.expr) -> Node:
+        if (name := self.column(node)) is not None:
+            self.numbers.add(name)
+            return Name(name)
+        function, symbol = function_name(node), _SYMBOLS.get(type(getattr(node, "op", None)), "")
+        match node:
+            case ast.Constant(int(number) | float(number)):
+                return Number(float(number) if abs(number) < 1e308 else math.inf)
+            case ast.Name("pi") | ast.Attribute(ast.Name("np" | "numpy"), "pi"):
+                self.has_bare_pi |= isinstance(node, ast.Name)
+                return Number(math.pi)
+            case ast.UnaryOp(_, operand) if symbol:
+                return Sum(((symbol, self._tree(operand)),))
+            case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+                return Sum((("+", self._tree(left)), (symbol, self._tree(right))))
+            case ast.BinOp(left, ast.Mult() | ast.Div(), right):
+                return Product((("*", self._tree(left)), (symbol, self._tree(right))))
+            case ast.BinOp(left, ast.Pow(), right):
+                return Power(self._tree(left), self._tree(right))
+            case ast.BinOp(left, _, right) if symbol:
+                return Call(symbol, (self._tree(left), self._tree(right)))
+            case ast.BoolOp(_, operands):
+                return Call(symbol, tuple(map(self._tree, operands)))
+            case ast.Compare(left, tests, rights) if all(type(test) in _SYMBOLS for test in tests):
+                chain = zip([left, *rights], tests, rights, strict=False)
+                return joined("&", [self._compared(node, *link) for link in chain])
+            case ast.Call(_, [argument], []) if function == "I":
+                return self._tree(argument)
+            case ast.Call(_, arguments, []) if function in FUNCTIONS and not wrong_call(
+                function, len(arguments)
+            ):
+                return Call(function, tuple(map(self._tree, arguments)))
+            case ast.Call(_, [_, *_]) if function in TRANSFORMS:
+                transform, value = self.transform(node)
+                if transform.fields is None:
+                    return self._leaf(value)
+        self.refuse(node)
+
+    def _compared(self, node: ast.Compare, left: ast.expr, test: ast.cmpop, right: ast.expr) -> Node:
+        symbol = _SYMBOLS[type(test)]
+        if any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in (left, right)):
+            reason = "& and | act before a comparison. Write 'and' or 'or', or brackets: (x > 0) & (z > 0)"
+            self._text.pitfalls.append(Pitfall(reason))
+        if len(node.ops) > 1 and any(isinstance(inner, ast.Compare) for inner in ast.walk(right)):
+            self.refuse(node, "a chain of comparisons cannot hold another. Join them with 'and'")
+        if not (isinstance(right, ast.Constant) and isinstance(right.value, str)):
+            return Call(symbol, (self._tree(left), self._tree(right)))
         name = self.column(left)
-        quoted = Quoted(name or self._text.label(left), text)
+        quoted = Quoted(name or self._text.label(left), right.value)
         if name is not None:
             self.quoted.append(quoted)
-        if test in (operator.eq, operator.ne):
-            matches = (self.value(left) if name is None else lookup(name)).then(quoted.matches)
-            return matches if test is operator.eq else matches.then(lambda ones: 1 - ones)
+        if symbol in ("==", "!="):
+            matches = self._leaf((self.value(left) if name is None else lookup(name)).then(quoted.matches))
+            return matches if symbol == "==" else Sum((("+", Number(1.0)), ("-", matches)))
         if not quoted.is_ordered:
             self.refuse(node, "text has no order, unless it is a date such as '2024-01-31'. Use == or !=")
-        return self.value(left).then(functools.partial(quoted.compare, test))
+        return self._leaf(self.value(left).then(functools.partial(quoted.compare, COMPARISONS[symbol])))
 
-    def _compared(self, test: Callable[..., Any], *operands: ast.expr) -> Value:
-        left, right = map(self.value, operands)
-        if left.columns and right.columns:
-            return _combined(functools.partial(compare, test), left, right)
-        if right.columns:
-            return right.then(against(lambda value, number: test(number, value), left.evaluate({}, {})))
-        return left.then(against(test, right.evaluate({}, {})))
-
-    def _applied(self, node: ast.expr, function: Callable[..., Any], *operands: ast.expr) -> Value:
-        if len(operands) == 1:
-            value = self.value(operands[0]).then(function)
-        else:
-            value = _combined(function, *map(self.value, operands))
-        if value.columns:
-            return value
-        with np.errstate(all="ignore"):
-            return self._constant(node, value.evaluate({}, {}))
-
-    def _constant(self, node: ast.expr, number: Any) -> Value:
-        if not np.isfinite(number):
-            self.refuse(node, "it is not a finite number")
-        return Value(lambda columns, constants: number)
+    def _leaf(self, value: Value) -> Name:
+        """Return a name, which no column has, by which a tree can read a value."""
+        name = f"\0{len(self._leaves)}"
+        self._leaves[name] = value
+        return Name(name)
 
 
 def lookup(name: str) -> Value:
@@ -231,15 +261,13 @@ def function_name(node: ast.expr) -> str:
     match node:
         case ast.Call(ast.Name(name)):
             return name
-        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), name)) if name in _UNARY or name in _BINARY:
+        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), name)) if name in FUNCTIONS:
             return name
     return ""
 
 
-def _combined(function: Callable[[Any, Any], Any], first: Value, second: Value) -> Value:
-    left, right = first.evaluate, second.evaluate
-    return Value(
-        lambda columns, constants: function(left(columns, constants), right(columns, constants)),
-        first.columns + second.columns,
-        first.needs | second.needs,
-    )
+def _truths(values: Any) -> Any:
+    """Label the zeros and ones of a comparison False and True."""
+    if not np.ndim(values):
+        return values if np.isnan(values) else bool(values)
+    return coded(np.nan_to_num(values, nan=2), np.array([False, True, np.nan], dtype=object))

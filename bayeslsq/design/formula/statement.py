@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bayeslsq.design.expression import LOG_RATES
 from bayeslsq.design.formula.compiler import TRANSFORMS, Compiler, Value, function_name, lookup
 from bayeslsq.design.formula.levels import Level, checked_levels
 from bayeslsq.design.formula.terms import expand
 from bayeslsq.design.formula.text import FormulaText
 from bayeslsq.design.formula.transforms import Transform
+from bayeslsq.design.functions import LOG_RATES
 
 _CONTRASTS = {
     spelling: name.lower()

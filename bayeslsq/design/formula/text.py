@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Set
 from typing import NamedTuple, NoReturn
 
-from bayeslsq.design.parser import DEEPEST_NESTING
+from bayeslsq.design.parser import DEEPEST_NESTING, SPELLINGS
 from bayeslsq.errors import ModelError
 
 LONGEST_FORMULA = 20_000
@@ -20,6 +20,7 @@ _NAME = re.compile(rf"{_STRING}|%in%|`(?P<quoted>[^`]+)`|(?<!\w)(?P<name>[^\W\d]
 _TOKEN = re.compile(rf"{_STRING}|%in%|[0-9.]++[eE][-+][0-9]+|[\w.]+[(\[]?|\S")
 _NUMBER = "[0-9.]+(?:[eE][-+]?[0-9]+)?"
 _BETWEEN_FACTORS = re.compile(rf"[-+*/:~|()\[\]]|%in%|{_NUMBER}")
+_OTHER_SPELLING = re.compile(rf"{_STRING}|[{re.escape(''.join(SPELLINGS))}]")
 _STAND_IN = re.compile(r"_q\d+_")
 _RESERVED = frozenset(keyword.kwlist) - {"True", "False", "None"}
 
@@ -70,7 +71,7 @@ class FormulaText:
         self.pitfalls: list[Pitfall] = []
         source = _NAME.sub(self._mask, text)
         self._originals = {stand_in: name for name, stand_in in self._stand_ins.items()}
-        source = re.sub(rf"({_STRING})|\^", lambda match: match[1] or "**", source)
+        source = _OTHER_SPELLING.sub(lambda match: SPELLINGS.get(match[0], match[0]), source)
         if source.count("**") > _MOST_POWERS:  # A tower of them takes quadratic time to parse.
             self.refuse(f"it holds more than {_MOST_POWERS:,} powers. State it as a design matrix")
         self.outline = " ".join(self._outlined(source))
@@ -113,6 +114,8 @@ class FormulaText:
 
     def _mask(self, match: re.Match[str]) -> str:
         name = match["name"]
+        if name in ("and", "or") and re.match(r"[\w.)`'\"]", self._text[: match.start()].rstrip()[-1:]):
+            return name  # After a value it is the operator. Elsewhere it is a column.
         if match["quoted"] or (name and (name in _RESERVED or not name.isascii() or _STAND_IN.match(name))):
             return self._stand_ins.setdefault(name or match["quoted"], f"_q{len(self._stand_ins)}_")
         return match[0]

@@ -1,38 +1,76 @@
-"""Expressions of the parameters: check them, and evaluate them at points or at draws."""
+"""Expressions of the parameters: read them, evaluate them, and reduce them to one quantity if they can be."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.design.expression import LOG_RATES, Call, Name, Node, Number, Power, Product, Sum, evaluator
+from bayeslsq.design.expression import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Product,
+    Sum,
+    constant_value,
+    descendants,
+    evaluator,
+    names_in,
+    rebuilt,
+    to_text,
+)
+from bayeslsq.design.functions import COMPARISONS, LOG_RATES, OPERATIONS
+from bayeslsq.design.linearity import NotLinear, split_linear
 from bayeslsq.design.parser import parse_expression
 from bayeslsq.errors import BayesLsqError, ModelError, listing, suggestion
 from bayeslsq.inference.arguments import Seed, random_generator
+from bayeslsq.inference.marginals import Linear, Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
+from bayeslsq.prediction import require_determined
+from bayeslsq.studies.crossings import EVERY_SCALE, around
 
 _MOST_DRAWS = 100_000_000
 _LONGEST_TEXT = 10_000
 _CELLS_AT_ONCE = 2_000_000
 #: The share of the posterior at which an expression may have no value. It is left out.
 _MOST_UNDEFINED = 0.001
+#: What a reduced expression calls its one quantity. No parameter can be spelt so.
+_QUANTITY = Name("`")
 
 
-def check_request(text: str, draws: int) -> None:
-    """Refuse what is not text, and a text or a number of draws that would take too long."""
+class Reduction(NamedTuple):
+    """An expression of one quantity alone, whose distribution is `inner`."""
+
+    inner: Marginal
+    node: Node
+
+    def grid(self) -> Array:
+        """Return rising points that cover the support of `inner`, most closely where its mass is."""
+        lower, upper = self.inner.interval(0.5)
+        points = np.union1d(EVERY_SCALE, around(self.inner.median(), upper - lower))
+        return points if isinstance(self.inner, Linear) else points[points > 0]
+
+
+def parse(post: Posterior, text: str, draws: int = 1) -> Node:
+    """Check a request, and return an expression whose only names are coefficients and an unknown sigma.
+
+    Each comparison in it sets the difference of its two sides against zero.
+    """
     if not isinstance(text, str):
         raise ModelError(f"Write the expression as text, such as '1/R' or 'b > 0', not {text!r}.")
     if len(text) > _LONGEST_TEXT:
         raise ModelError(f"The expression has {len(text):,} characters, and the limit is {_LONGEST_TEXT:,}.")
     if not hasattr(draws, "__index__") or not 1 <= draws <= _MOST_DRAWS:
         raise BayesLsqError(f"`draws` must be a whole number from 1 to {_MOST_DRAWS:,}, not {draws!r}.")
-
-
-def parse(post: Posterior, text: str) -> Node:
-    """Return an expression in which the only names are coefficients and an unknown sigma."""
     return _in_coefficients(post, parse_expression(text))
+
+
+def is_smooth(node: Node) -> bool:
+    """Tell whether an expression is free of functions that jump or stay level, such as `round` and `clip`."""
+    return all(OPERATIONS[part.function].is_smooth for part in descendants(node) if isinstance(part, Call))
 
 
 def evaluate(node: Node, values: Mapping[str, Any]) -> Array:
@@ -41,12 +79,17 @@ def evaluate(node: Node, values: Mapping[str, Any]) -> Array:
         return np.broadcast_to(evaluator(node)(values), np.shape(next(iter(values.values()))))
 
 
-def draws_in_batches(post: Posterior, draws: int, rng: Seed) -> Iterator[dict[str, Array]]:
-    """Yield joint draws of the parameters, a few at a time to bound the memory."""
+def function_of(node: Node) -> Callable[[Array], Array]:
+    """Return a reduced expression as a function of its one quantity."""
+    return lambda points: evaluate(node, {_QUANTITY.name: points})
+
+
+def at_draws(post: Posterior, node: Node, draws: int, rng: Seed) -> Iterator[Array]:
+    """Yield an expression's values at joint draws of the parameters, a few at a time to bound the memory."""
     generator = random_generator(rng)
     for piece in pieces(draws, _CELLS_AT_ONCE // len(post.parameters)):
         sample = post.sample(piece.stop - piece.start, generator)
-        yield dict(zip(post.parameters, sample.to_numpy().T, strict=True))
+        yield evaluate(node, dict(zip(post.parameters, sample.to_numpy().T, strict=True)))
 
 
 def require_defined(text: str, share: float) -> None:
@@ -58,38 +101,91 @@ def require_defined(text: str, share: float) -> None:
         )
 
 
-def scaled(factor: float, node: Node) -> Node:
-    """Return `node` times a number."""
-    return Product((("*", Number(float(factor))), ("*", node)))
+def linear_marginal(post: Posterior, node: Node) -> Linear | None:
+    """Return the distribution of an expression that is linear in the coefficients, and else None."""
+    form = _linear_form(post, node)
+    return form and _combine(post, *form)
 
 
-def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
-    """Return `node` with each of its children changed."""
-    match node:
-        case Call(function, argument):
-            return Call(function, change(argument))
-        case Power(base, exponent):
-            return Power(change(base), change(exponent))
-        case Sum(parts) | Product(parts):
-            return type(node)(tuple((symbol, change(part)) for symbol, part in parts))
-    return node
+def reduce(post: Posterior, node: Node) -> Reduction | None:
+    """Rewrite an expression in one linear combination or in sigma, or return None if it needs more."""
+    used = names_in(node)
+    if len(used) == 1 and used[0] not in post.model.names:
+        # A posterior from PyMC may hold the noise under any name, or as a logarithm of either sign.
+        noise = post[used[0]]
+        return Reduction(noise, _renamed(node)) if noise.ppf(0.0) >= 0 else None
+    directions: list[Array] = []
+
+    def rewrite(node: Node) -> Node:
+        form = _linear_form(post, node)
+        if form is None:
+            return rebuilt(node, rewrite)
+        weights, offset = form
+        if not weights.any():
+            return Number(offset)
+        leading = weights[np.flatnonzero(weights)[0]]
+        directions.append(weights / leading)
+        return Sum((("+", _scaled(leading, _QUANTITY)), ("+", Number(offset))))
+
+    rewritten = rewrite(node)
+    first = directions[0] if directions else np.zeros(len(post.model.names))
+    are_parallel = all(np.allclose(other, first, rtol=1e-14, atol=0) for other in directions[1:])
+    if not are_parallel or set(names_in(rewritten)) - {_QUANTITY.name}:
+        return None
+    return Reduction(_combine(post, first, 0.0), rewritten)
 
 
 def _in_coefficients(post: Posterior, node: Node) -> Node:
-    design = post.model.reader.design
+    design, known = post.model.reader.design, post.parameters
     match node:
-        case Call(function, Name(name)) if function in LOG_RATES and name in design.antilogs:
+        case Call(function, (Name(name),)) if function in LOG_RATES and name in design.antilogs:
             coefficient, rate = design.antilogs[name]
-            return scaled(rate / LOG_RATES[function], Name(coefficient))
+            return _scaled(rate / LOG_RATES[function], Name(coefficient))
+        case Call(symbol, (left, right)) if symbol in COMPARISONS:
+            node = Call(symbol, (Sum((("+", left), ("-", right))), Number(0.0)))
+        case Call(function) if (text := to_text(node)) in known:
+            raise ModelError(
+                f"{text!r} is the name of a coefficient, so put it between backticks: `{text}`. To apply "
+                f"{function} to another coefficient b, write {function}(1*b)."
+            )
         case Name(name) if name in design.antilogs:
             coefficient, rate = design.antilogs[name]
-            return Call("exp", scaled(rate, Name(coefficient)))
-        case Name("sigma") if "sigma" not in post.parameters and post.model.reader.noise.is_known:
+            return Call("exp", (_scaled(rate, Name(coefficient)),))
+        case Name("sigma") if "sigma" not in known and post.model.reader.noise.is_known:
             return Number(post["sigma"].median())
-        case Name(name) if name not in post.parameters:
-            known = post.parameters
+        case Name(name) if name not in known:
             raise ModelError(
                 f"There is no parameter {name!r}, only {listing(known)}.{suggestion(name, known)} Put "
                 "backticks around a name that holds brackets or spaces."
             )
     return rebuilt(node, lambda child: _in_coefficients(post, child))
+
+
+def _linear_form(post: Posterior, node: Node) -> tuple[Array, float] | None:
+    """Return the weight of each coefficient and the constant, if the expression is linear in them."""
+    names, used = post.model.names, names_in(node)
+    if not set(used) <= set(names):
+        return None
+    try:
+        terms = split_linear(node, {Name(name): name for name in used})
+    except NotLinear:
+        return None
+    values = {name: constant_value(term) for name, term in terms.items()}
+    if not all(map(math.isfinite, values.values())):
+        raise ModelError(
+            f"{to_text(node)!r} has no finite value. Check it for a division by zero or the like."
+        )
+    return np.array([values.get(name, 0.0) for name in names]), values.get(None, 0.0)
+
+
+def _combine(post: Posterior, weights: Array, offset: float) -> Linear:
+    require_determined(post, weights)
+    return post.solution.combine(weights, offset)
+
+
+def _scaled(factor: float, node: Node) -> Node:
+    return Product((("*", Number(float(factor))), ("*", node)))
+
+
+def _renamed(node: Node) -> Node:
+    return _QUANTITY if isinstance(node, Name) else rebuilt(node, _renamed)

@@ -1,17 +1,11 @@
 """The probability of a condition on the parameters."""
 
-import itertools
-import operator
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bayeslsq.design.expression import (
-    Node,
-    Sum,
-)
+from bayeslsq.design.expression import Call, Node, descendants
+from bayeslsq.design.functions import COMPARISONS
 from bayeslsq.errors import ImproperError, ModelError, require_kind
 from bayeslsq.inference.arguments import Seed
 from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT
@@ -19,24 +13,17 @@ from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crossings import stretches
 from bayeslsq.studies.derived.expressions import (
-    check_request,
-    draws_in_batches,
-    evaluate,
+    Reduction,
+    at_draws,
+    function_of,
+    is_smooth,
     parse,
+    reduce,
     require_defined,
 )
-from bayeslsq.studies.derived.reduction import QUANTITY, Reduction, function_of, reduce
 
-_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_OPERATORS |= {"≤": operator.le, "≥": operator.ge}
-_OUTSIDE_BACKTICKS = "(?=[^`]*(?:`[^`]*`[^`]*)*$)"
-
-
-class _Comparison(NamedTuple):
-    """The statement ``compare(gap, 0)``, where `gap` is the left side less the right."""
-
-    compare: Callable[[Array, float], Array]
-    gap: Node
+#: Two grids must agree this well. A million draws are good to about 5e-4.
+_MOST_DISAGREEMENT = 1e-6
 
 
 def probability(post: Posterior, condition: str, *, draws: int = 1_000_000, rng: Seed = 0) -> float:
@@ -49,62 +36,77 @@ def probability(post: Posterior, condition: str, *, draws: int = 1_000_000, rng:
     ----------
     post : Posterior
     condition : str
-        Comparisons by ``<``, ``<=``, ``>`` or ``>=``. They may be chained, and joined by ``and``.
+        Comparisons by ``<``, ``<=``, ``>`` or ``>=``. They may be chained, and joined by ``and`` or ``or``.
     draws, rng
         The number of draws and their seed, if any are needed.
     """
     require_kind(post, Posterior, "probability")
-    check_request(condition, draws)
-    comparisons = list(_comparisons(post, condition))
-    if reduction := reduce(post, [comparison.gap for comparison in comparisons]):
-        reduced = [old._replace(gap=gap) for old, gap in zip(comparisons, reduction.nodes, strict=True)]
-        chance, undefined = _exact_chances(reduced, reduction)
-    else:
-        counts = [_outcomes(comparisons, batch).sum(axis=1) for batch in draws_in_batches(post, draws, rng)]
-        chance, undefined = np.sum(counts, axis=0) / draws
+    node = parse(post, condition, draws)
+    if not _is_condition(node):
+        raise ModelError(
+            f"{condition!r} is not a comparison that can hold or fail. Write one with <, <=, > or >=, such "
+            "as 'abs(b) < 0.1' or '4 < R < 6 and b > 0'. A parameter never equals one value exactly."
+        )
+    reduction = reduce(post, node)
+    chances = _exact_chances(reduction) if reduction else None
+    if chances is None:
+        chances = (
+            np.sum([_outcomes(truths).sum(axis=1) for truths in at_draws(post, node, draws, rng)], axis=0)
+            / draws
+        )
+    chance, undefined = chances
     require_defined(condition, undefined)
     return float(min(chance / (1 - undefined), 1.0))
 
 
-def _comparisons(post: Posterior, condition: str) -> Iterator[_Comparison]:
-    for clause in re.split(r"\band\b" + _OUTSIDE_BACKTICKS, condition):
-        parts = re.split("([<>]=?|[≤≥])" + _OUTSIDE_BACKTICKS, clause)
-        if len(parts) < 3:
-            raise ModelError(
-                f"{clause.strip()!r} is not a comparison. Write one with <, <=, > or >=, such as "
-                "'abs(b) < 0.1' or '4 < R < 6 and b > 0'."
-            )
-        sides = [parse(post, part) for part in parts[::2]]
-        for symbol, (left, right) in zip(parts[1::2], itertools.pairwise(sides), strict=True):
-            yield _Comparison(_OPERATORS[symbol], Sum((("+", left), ("-", right))))
+def _is_condition(node: Node) -> bool:
+    match node:
+        case Call("&" | "|", parts):
+            return all(map(_is_condition, parts))
+        case Call("==" | "!=", (gap, _)):
+            return not is_smooth(gap)
+    return isinstance(node, Call) and node.function in COMPARISONS
 
 
-def _outcomes(comparisons: Sequence[_Comparison], values: Mapping[str, Any]) -> Array:
-    """Return two rows: where every comparison holds, and where one has no value."""
-    gaps = [evaluate(comparison.gap, values) for comparison in comparisons]
-    holds = [comparison.compare(gap, 0) for comparison, gap in zip(comparisons, gaps, strict=True)]
-    return np.array([np.all(holds, axis=0), np.isnan(gaps).any(axis=0)])
+def _outcomes(truths: Array) -> Array:
+    """Return two rows: where a condition holds, and where it has no value."""
+    return np.array([truths == 1, np.isnan(truths)])
 
 
-def _exact_chances(comparisons: Sequence[_Comparison], reduction: Reduction) -> Array:
-    """Cut the line wherever a comparison changes, and add up the mass of the pieces of each outcome."""
-    inner, grid = reduction.inner, reduction.grid()
+def _exact_chances(reduction: Reduction) -> Array | None:
+    """Cut the line wherever a comparison changes, and add up the mass of the pieces of each outcome.
+
+    A grid finds the changes. If they are too close together for it, as in sin(1e6*b) > 0, return None.
+    """
+    inner, holds = reduction.inner, function_of(reduction.node)
     lower, upper = inner.interval(0.5)
     if not np.isfinite(upper - lower):
         raise ImproperError(NO_PROPER_POSTERIOR)
     if lower == upper:
-        return _outcomes(comparisons, {QUANTITY: np.array([lower])})[:, 0].astype(float)
-    cuts = np.concatenate([grid, *(_changes(comparison, grid) for comparison in comparisons)])
-    edges = np.unique(np.clip(cuts, grid[0], grid[-1]))
-    return _outcomes(comparisons, {QUANTITY: edges[:-1] + np.diff(edges) / 2}) @ _masses(inner, edges)
+        return _outcomes(holds(np.array([lower])))[:, 0].astype(float)
+
+    def chances(grid: Array) -> Array:
+        cuts = np.concatenate([grid, *_changes(reduction.node, grid)])
+        edges = np.unique(np.clip(cuts, grid[0], grid[-1]))
+        return _outcomes(holds(edges[:-1] + np.diff(edges) / 2)) @ _masses(inner, edges)
+
+    grid = reduction.grid()
+    first, second = chances(grid), chances(np.union1d(grid, grid[:-1] + 0.382 * np.diff(grid)))
+    return second if abs(first[0] - second[0]) <= _MOST_DISAGREEMENT else None
 
 
-def _changes(comparison: _Comparison, grid: Array) -> Array:
-    """Return the points at which a comparison starts or stops holding."""
-    gap = function_of(comparison.gap)
-    # A narrow stretch, as in abs(b - 5) < 1e-6, may hide where the gap comes closest to zero.
-    finer = np.union1d(grid, _dips(gap, grid))
-    return stretches(lambda at: comparison.compare(gap(at), 0), finer).ravel()
+def _changes(node: Node, grid: Array) -> Iterator[Array]:
+    """Yield the points at which the two sides of a comparison meet or part."""
+    for part in descendants(node):
+        if isinstance(part, Call) and part.function in COMPARISONS:
+            gap = function_of(part.arguments[0])
+            # A narrow stretch, as in abs(b - 5) < 1e-6, may hide where the gap comes closest to zero.
+            finer = np.union1d(grid, _dips(gap, grid))
+            yield from (_signed_stretches(gap, sign, finer) for sign in (1, -1))
+
+
+def _signed_stretches(gap: Callable[[Array], Array], sign: int, grid: Array) -> Array:
+    return stretches(lambda at: sign * gap(at) > 0, grid).ravel()
 
 
 def _dips(function: Callable[[Array], Array], grid: Array) -> Array:

@@ -10,22 +10,24 @@ from bayeslsq.inference.simulated import Simulated
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.derived.expressions import (
-    check_request,
-    draws_in_batches,
+    at_draws,
     evaluate,
+    function_of,
+    is_smooth,
+    linear_marginal,
     parse,
+    reduce,
     require_defined,
 )
 from bayeslsq.studies.derived.monotone import Monotone
-from bayeslsq.studies.derived.reduction import function_of, linear_marginal, reduce
 
 
 def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: Seed = 0) -> Marginal:
     """Return the distribution of an expression of the parameters, such as ``"-b/R"``.
 
-    It is exact if the expression is linear in the coefficients, or is monotone over the whole support
-    of one parameter or one linear combination. Otherwise it comes from draws, and has quantiles but no
-    mean and no sd. ``1/R`` is such a case, because it jumps at zero.
+    It is exact if the expression is linear in the coefficients, or is smooth and monotone over the whole
+    support of one parameter or one linear combination. Otherwise it comes from draws, and has quantiles
+    but no mean and no sd. ``1/R`` and ``round(R)`` are such cases, because they jump.
 
     Parameters
     ----------
@@ -36,19 +38,18 @@ def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: See
         The number of draws and their seed, if any are needed.
     """
     require_kind(post, Posterior, "derive")
-    check_request(expression, draws)
-    node = parse(post, expression)
+    node = parse(post, expression, draws)
     if linear := linear_marginal(post, node):
         return linear
-    if isinstance(node, Call) and node.function == "exp" and (log := linear_marginal(post, node.argument)):
+    if isinstance(node, Call) and node.function == "exp" and (log := linear_marginal(post, *node.arguments)):
         return Exponentiated(log)
-    if reduction := reduce(post, [node]):
-        function, grid = function_of(reduction.nodes[0]), reduction.grid()
-        if Monotone.suits(function, grid):
+    if reduction := reduce(post, node):
+        function, grid = function_of(reduction.node), reduction.grid()
+        if is_smooth(reduction.node) and Monotone.suits(function, grid):
             return Monotone(reduction.inner, function, grid)
         values = function(reduction.inner.rvs(draws, rng))
     else:
-        values = np.concatenate([evaluate(node, batch) for batch in draws_in_batches(post, draws, rng)])
+        values = np.concatenate(list(at_draws(post, node, draws, rng)))
     require_defined(expression, float(np.isnan(values).mean()))
     return Simulated(values[~np.isnan(values)])
 

@@ -130,10 +130,10 @@ def test_what_the_data_determine_can_be_derived_though_its_parts_cannot():
         ("derive", "1/r", "Did you mean 'R'"),
         ("derive", "log(b)", r"no value for 35\.\d %"),
         ("derive", "R/0", "no finite value"),
-        ("derive", "R.real", "not plain arithmetic"),
+        ("derive", "R[0]", "not plain arithmetic"),
         ("derive", lambda r: r, "as text"),
         ("probability", "R == 5", "not a comparison"),
-        ("probability", "R > 5 or b > 0", "not plain arithmetic"),
+        ("probability", "R > 5 xor b > 0", "not plain arithmetic"),
         ("probability", "sqrt(b) > 0.1", r"no value for 35\.1 %"),
     ],
 )

@@ -34,6 +34,8 @@ def expand(text: FormulaText) -> tuple[str, list[Term]]:
             "'|' is not supported, so groups cannot share a learnt spread. For an intercept of each "
             "level write C(g), and for a slope of each, C(g):x. To fit each group apart, use fit_groups"
         )
+    if re.search(r"[\w)] 0", text.outline):  # formulaic would read x 0, a slip for x0, as x - 1.
+        text.pitfalls.append(Pitfall("a 0 follows a term with no operator between them"))
     left, right = _parse(text)
     if getattr(left, "token", None) not in text.trees:
         text.refuse("its left side must be one column or function", 0)
@@ -53,7 +55,7 @@ def _parse(text: FormulaText) -> list[Any]:
         detail = str(error).partition("\n")[0] if isinstance(error, FormulaicError) else "Unmatched brackets"
         detail = _FACTOR.sub(lambda match: text.label(text.trees[match[0]])[:80], detail[:200])
         text.refuse(f"{detail.rstrip('.')}. {SYNTAX_REMEDY}")
-    if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~" or text.outline.count("~") > 1:
+    if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~":
         text.refuse("it needs a response on the left of one '~', as in 'y ~ x'")
     return list(tree.args)
 
@@ -121,7 +123,9 @@ class _Expansion:
             return _keyed([*right.values(), *self._product(left, right).values()], left)
         if symbol == "/":
             self._note("between terms a/b means a + a:b, not a ratio", _factors(left), _factors(right))
-        outer, inner = (left, right) if symbol == "/" else (right, left)  # The one other is %in%.
+        elif symbol != "in":
+            self._text.refuse(f"{symbol!r} is misplaced")
+        outer, inner = (left, right) if symbol == "/" else (right, left)
         every_factor = tuple(dict.fromkeys(itertools.chain(*outer.values())))
         return _keyed(self._product(_keyed([every_factor]), inner).values(), outer)
 

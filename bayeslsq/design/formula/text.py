@@ -102,10 +102,10 @@ class FormulaText:
             chosen = "".join(summands[max(at - 1, 0) :][:2])
         else:  # So does what is subtracted.
             chosen = "".join(summands[max(at - summands[at].startswith("-"), 0) : at + 1])
-        chosen = re.sub(r"(?<=[\w)]) ([-+]) | ", lambda match: match[0] if match[1] else "", chosen)
+        chosen = re.sub(r"(?<=[\w)])( [-+] | (?=\w))| ", r"\1", chosen)
         chosen = re.sub(r"\((f\d+)\)", r"\1", chosen)
         chosen = re.sub(r"^(f\d+)\*\1$", r"\1**2", re.sub(":|%in%", "*", chosen).lstrip("+"))
-        spelt = re.sub(r"f\d+", lambda match: self._operand(self.trees[match[0]]), chosen)
+        spelt = re.sub(r"\bf\d+", lambda match: self._operand(self.trees[match[0]]), chosen)
         return spelt if len(spelt) <= 200 else "..."
 
     def _operand(self, tree: ast.expr) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayeslsq.design.formula.labels import as_coded
 from bayeslsq.design.formula.levels import levels_option
-from bayeslsq.design.formula.singles import twins
 from bayeslsq.design.formula.statement import Factor
+from bayeslsq.design.functions import twins
 from bayeslsq.design.spellings import Level, level_key, value_key
 from bayeslsq.errors import DataError, ModelError, listing, suggestion
 from bayeslsq.kernels import Array

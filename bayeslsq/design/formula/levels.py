@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.labels import Coded
-from bayeslsq.design.formula.singles import as_written
+from bayeslsq.design.functions import as_written
 from bayeslsq.design.spellings import Level, level_key, plain_level, sort_key, usual_level, value_key
 from bayeslsq.errors import DataError, ModelError, Remedy, listing
 

@@ -116,11 +116,11 @@ class Statement:
     def refuse_pitfalls(self, levels: Mapping[str, list[Level]]) -> None:
         """Refuse a formula that seems to mean something else, given the `levels` that are known so far."""
         text = self._text
-        if text.pitfalls:
-            numbers = {name for name, tree in text.trees.items() if levels.get(text.label(tree)) == []}
-            for reason, position, if_numbers in text.pitfalls:
-                if all(factors & numbers for factors in if_numbers):
-                    text.refuse(reason, position)
+        # A factor that has been removed again is never read, so it cannot prove to be a category.
+        maybe_labels = {label for label in self.factors if levels.get(label) != []}
+        for reason, position, if_numbers in text.pitfalls:
+            if all({text.label(text.trees[name]) for name in names} - maybe_labels for names in if_numbers):
+                text.refuse(reason, position)
 
     def _add(self, compiler: Compiler, label: str, node: ast.expr) -> None:
         match node:

@@ -64,7 +64,7 @@ class _Expansion:
     """Walks formulaic's tree, whose leaves have a `token` and whose other nodes have `args`."""
 
     def __init__(self, text: FormulaText) -> None:
-        self._text, self._work = text, 0
+        self._text, self._work, self._crossed = text, 0, set[str]()
         self._position = len(text.outline) - 1  # Where the latest leaf is in the outline.
 
     def terms(self, node: Any) -> _Terms:
@@ -99,10 +99,9 @@ class _Expansion:
 
     def _binary(self, left: _Terms, symbol: str, right: _Terms) -> _Terms:
         if symbol == "+":
-            for term in (term for key, term in right.items() if key in left):
-                if self._name(term).startswith("offset("):
-                    reason = "an offset that is written twice counts once. Add inside one offset(...)"
-                    self._text.pitfalls.append(Pitfall(reason))
+            # Crossings may overlap, as in a*b + a*c. Any other repeat was written out twice.
+            if any(key - self._crossed for key in left.keys() & right.keys()):
+                self._text.pitfalls.append(Pitfall("a term that is written twice counts once. Remove one"))
             return _keyed(right.values(), left)
         if symbol == "-":
             for key, term in right.items():
@@ -148,6 +147,7 @@ class _Expansion:
         self._work += len(left) * sum(map(len, right)) + len(right) * sum(map(len, left))
         if self._work > _MOST_WORK:
             self._refuse_size()
+        self._crossed |= _factors(left) | _factors(right)
         pairs = itertools.product(left.values(), right.values())
         return _keyed(tuple(dict.fromkeys(first + second)) for first, second in pairs)
 

@@ -50,7 +50,8 @@ def test_all_short_arithmetic_is_fitted_or_else_refused_with_a_term_that_equals_
     for text in every_arithmetic():
         with np.errstate(all="ignore"):
             meant = eval(text, {name: np.array(DATA[name]) for name in "xz"}) if "x" in text else np.nan
-        if not np.isfinite(meant).all():
+        # a*b - a is the usual way to leave out one main effect, and so is not arithmetic.
+        if not np.isfinite(meant).all() or re.fullmatch(r"\([xz] \* [xz]\) - [xz]", text):
             continue
         try:
             columns = design(f"y ~ {text}")

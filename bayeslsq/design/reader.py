@@ -196,7 +196,7 @@ class Reader:
             if name in table.dated:
                 # Dates count in seconds, so they take the place of "s", and of a mere word such as "UTC".
                 unit, own = DATES, own if own and own != "s" and is_unit(own) else None
-            elif unit == DATES:  # The column has been converted since it was read.
+            elif unit == DATES or (unit, own) == ("s", DATES):  # Only its numbers can show what they count.
                 unit = None
             if differ(unit, own):
                 raise DataError(

@@ -18,6 +18,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-
 _DURATION = re.compile(r"-?\d+ days?|(?:-?\d+ days?,? \+?)?\d+:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?")
 #: Text that has a value, but reads better as it was written: a postcode, a month, a dilution such as 1:10.
 _CODE = re.compile(r"\+.*|0\d+|\d+:\d\d")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}  # Signs, points and digits.
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -70,7 +71,7 @@ def value_of(label: Any) -> Any:
     level = plain_level(label)
     if not isinstance(level, str):
         return level
-    text = unicodedata.normalize("NFC", level.strip())
+    text = unicodedata.normalize("NFC", level.strip()).translate(_FULL_WIDTH)
     if _NUMERAL.fullmatch(text) and not _THOUSANDS.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
     if (is_date := _DATE.fullmatch(text)) or _DURATION.fullmatch(text):

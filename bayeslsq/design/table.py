@@ -60,7 +60,7 @@ class Table:
         self._data = data
         self._get = data.get_column if hasattr(type(data), "get_column") else data.__getitem__
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Any) -> bool:
         return self.aliases.get(name, name) in self.names or name in self.names
 
     def column(self, name: str) -> Any:

@@ -1,6 +1,7 @@
 """The levels of a category, as declared or as found in data."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,10 +11,19 @@ import numpy as np
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.labels import Coded
 from bayeslsq.design.functions import as_written
-from bayeslsq.design.spellings import Level, level_key, plain_level, sort_key, usual_level, value_key
-from bayeslsq.errors import DataError, ModelError, Remedy, listing
+from bayeslsq.design.spellings import (
+    Level,
+    level_key,
+    plain_level,
+    sort_key,
+    usual_level,
+    value_key,
+    value_of,
+)
+from bayeslsq.errors import DataError, ModelError, Remedy, listing, option
 
 _LARGEST_EXACT = 2**53
+_NO_VALUE = re.compile(r"(?i:#?n/?a|nan|nat|null)|\W+")
 _NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
 
 
@@ -78,6 +88,16 @@ class Seen(NamedTuple):
                 f"{name!r} holds text that looks like numbers: {listing(levels[::-1])}. Convert it to "
                 "numbers or, if it names categories, put it inside C(...)."
             )
+        words = [level for level in levels if isinstance(value_of(level), str)]
+        if not self.is_stated and len(words) == 1 < len(levels) - 1 and _NO_VALUE.fullmatch(str(words[0])):
+            raise DataError(
+                f"{name!r} holds {words[0]!r} among numbers, dates or truth values. If that marks a "
+                "missing value, read the file with ",
+                option("na", words[0]),
+                ". If it is a level, declare them all: ",
+                levels_option(name),
+                ".",
+            )
         if len(levels) == 1:
             raise DataError(
                 f"The formula learns its levels from the first data, in which {name!r} is always "
@@ -115,7 +135,10 @@ def _in_order(levels: list[Level]) -> list[Level]:
     versions 1.1 and 1.10 do.
     """
     numerals = [level for level in levels if _is_numeral(level_key(level))]
-    names = set(numerals) if len(set(map(value_key, numerals))) < len(levels) else set()
+    typed = [level for level in numerals if str(level).isascii()]  # Full-width digits make no other name.
+    names = (
+        set(typed) if len(numerals) < len(levels) or len(set(map(value_key, typed))) < len(typed) else set()
+    )
     spelt = (level if level in names else usual_level(level) for level in levels)
     by_key = {level_key(level): level for level in spelt}
     return sorted(by_key.values(), key=lambda level: (sort_key(level), str(level)))

@@ -46,9 +46,7 @@ class Column:
         self.watch = markers.Watch(self.heading, self.real)
         self._has_signs = False
         # A category's dates are rewritten as a typed table gives them, unless the model has them as written.
-        is_rewritten = (
-            found.wanted.known is not None and not _local_dates(pa.array(self.known, pa.string())).true_count
-        )
+        is_rewritten = found.wanted.known is not None and not any(map(_is_local_date, self.known))
         self._labels_are_dates = None if is_rewritten else False
         self._conventions, self._mark = conventions, request.options.decimal
         self._orders = [request.options.date_order] if request.options.date_order else None
@@ -100,9 +98,7 @@ class Column:
         text = markers.without(text, self.na)
         if self.kind is Kind.LABELS and not self.known:  # C(...) takes every cell as it is written.
             return text
-        marks = set(
-            text.filter(pc.invert(pc.match_substring_regex(text, r"[\pL\pN\x{fffd}]"))).unique().to_pylist()
-        )
+        marks = markers.punctuation(text)
         self._has_signs |= "+" in marks and self.kind is Kind.EITHER and self._parse is None
         signs = {mark for mark in marks if self._has_signs and re.fullmatch(_SIGNS, mark)}
         return markers.without(text, marks - signs - self.known)
@@ -133,7 +129,7 @@ class Column:
     def _labels(self, cells: Cells) -> pa.Array:
         spelt = labels.respelled(cells)
         if self._labels_are_dates is None and len(present := spelt.array.drop_null()[:100]):
-            self._labels_are_dates = not _local_dates(present).false_count
+            self._labels_are_dates = all(map(_is_local_date, present.to_pylist()))
         if self._labels_are_dates:
             days = self._dates(spelt.holding(markers.without(spelt.array, MISSING))).dictionary_encode()
             return pa.array(map(plain_level, days.dictionary.to_pylist()), pa.string()).take(days.indices)
@@ -211,8 +207,8 @@ class Column:
         return values
 
 
-def _local_dates(cells: pa.Array) -> pa.Array:
-    return pc.and_(matching(cells, dates.DATE), matching(cells, dates.LOCAL_DATE))
+def _is_local_date(text: str) -> bool:
+    return bool(re.fullmatch(dates.DATE, text) and re.fullmatch(dates.LOCAL_DATE, text))
 
 
 def _unread(values: pa.Array, cells: Cells) -> pa.Array:

@@ -156,8 +156,10 @@ def _refuse_unclear_row_names(header: Header, sample: Sequence[Row]) -> None:
     is_longer = len(sample) > 1 and all(len(row.cells) == len(header.headings) + 1 for row in sample)
     # With row names, the last heading would be over the empty cells, so it could not be one that is wanted.
     may_be_empty = header.row.line and header.request.wanted and header.width - 1 not in header.positions
-    is_counting = is_longer and may_be_empty and names == [str(at + 1) for at in range(len(names))]
-    if is_counting or (header.has_row_names and len(set(names)) < len(names)):
+    are_unique = len(set(names)) == len(names)
+    are_quoted = header.row.is_quoted and are_unique and all(row.starts_with_name for row in sample)
+    may_be_names = are_quoted or names == [str(at + 1) for at in range(len(names))]
+    if (is_longer and may_be_empty and may_be_names) or (header.has_row_names and not are_unique):
         raise DataError(
             f"The rows have one more cell than the header in line {header.row.line}, so it is not clear "
             "which heading goes with which column. If each row starts with its name or number, as R writes "

@@ -1,7 +1,7 @@
 """The ways in which files mark a missing value: with a word, with punctuation, or with a run of nines."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,19 +17,25 @@ _USUAL = [*(-nines for nines in _NINES), *(nines for nines in _NINES if nines >=
 _USUAL += [-9.9e37, 9.9e37, 9.91e37]
 
 
-def numbers_in(texts: Iterable[str]) -> frozenset[float]:
+def numbers_in(texts: Sequence[str]) -> frozenset[float]:
     """Return the numbers among an option's values, which may have either decimal mark."""
-    cells = pa.array(texts, pa.string())
-    if not len(cells):
+    if not texts:
         return frozenset()
+    cells = pa.array(texts, pa.string())
     numbers = pc.coalesce(spelled_numbers(cells, "."), spelled_numbers(cells, ","))
     return _also_as_float32(numbers.drop_null().to_pylist())
 
 
-def without(values: pa.Array, markers: Iterable[object]) -> pa.Array:
+def without(values: pa.Array, markers: Collection[object]) -> pa.Array:
     """Return the values with null in place of each marker."""
-    listed = pa.array(markers, values.type)
-    return pc.if_else(pc.is_in(values, listed), None, values) if len(listed) else values
+    return pc.if_else(pc.is_in(values, pa.array(markers, values.type)), None, values) if markers else values
+
+
+def punctuation(text: pa.Array) -> set[str]:
+    """Return the different cells that have no letter or digit. One that was not decoded may have some."""
+    # Nearly every cell ends with one, and that is much quicker to see.
+    odd = text.filter(pc.invert(pc.utf8_is_alnum(pc.utf8_slice_codeunits(text, -1)))).unique()
+    return set(odd.filter(pc.invert(pc.match_substring_regex(odd, r"[\pL\pN\x{fffd}]"))).to_pylist())
 
 
 def _also_as_float32(numbers: list[float]) -> frozenset[float]:
@@ -52,13 +58,12 @@ class Watch:
     def add(self, cells: Cells) -> None:
         """Take in more numbers. Only the smallest or the largest can lie outside the rest."""
         values = cells.array
-        while ends := set(_ends(values)) & self._sentinels:
-            for end in ends:
+        while found := (ends := _ends(values)) & self._sentinels:
+            for end in found:
                 line = cells.lines[pc.index(cells.array, end).as_py()]
                 self._lines[end] = min(line, self._lines.get(end, line))
-            values = without(values, ends)
-        for end in _ends(values):
-            self._low, self._high = min(self._low, end), max(self._high, end)
+            values = without(values, found)
+        self._low, self._high = min([self._low, *ends]), max([self._high, *ends])
 
     def check(self, last_line: float = math.inf) -> None:
         """Refuse the first such number, up to a line, that is far from the numbers so far."""
@@ -88,6 +93,7 @@ class Watch:
         return gap > max(self._high - self._low, abs(value) / 2)
 
 
-def _ends(values: pa.Array) -> list[float]:
-    ends = pc.min_max(values).as_py().values()
-    return [end for end in ends if end is not None and not math.isnan(end)]
+def _ends(values: pa.Array) -> set[float]:
+    numbers = values.to_numpy(zero_copy_only=False)
+    ends = (float(extreme.reduce(numbers, initial=np.nan)) for extreme in (np.fmin, np.fmax))
+    return {end for end in ends if not math.isnan(end)}

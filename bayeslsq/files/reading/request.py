@@ -73,7 +73,8 @@ def _checked(given: dict[str, Any]) -> Options:
             )
         if name in _CHOICES and value not in (None, *_CHOICES[name]):
             raise ModelError(f"`{name}` must be one of {listing(_CHOICES[name])}, not {value!r}.")
-    options = Options(**given | {name: _texts(given.get(name), name) for name in ("na", "real")})
+    options = Options(**given)
+    options = options._replace(na=_texts(options.na, "na"), real=_texts(options.real, "real"))
     if options.encoding is not None:
         try:
             "".encode(options.encoding)

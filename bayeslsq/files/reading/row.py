@@ -31,6 +31,11 @@ class Row(NamedTuple):
         return self.cells[0].startswith(("#", "```")) and not _is_formula_error(self.cells[0])
 
     @property
+    def starts_with_name(self) -> bool:
+        """Whether its first cell could be one of R's row names: a word or a whole number, in quotes."""
+        return self.is_quoted and (self.cells[0].isdigit() or not is_value(self.cells[0]))
+
+    @property
     def is_rule(self) -> bool:
         """Whether it is a ruled line."""
         return all(map(is_rule, self.cells))

@@ -82,11 +82,9 @@ class Header:
 
     def _is_named_by_r(self, row: Row) -> bool:
         """Tell whether a row is one cell too long because of its name, which R quotes like the headings."""
-        name, *cells = row.cells
+        cells = row.cells[1:]
         is_longer = len(cells) == self.width == len(self.headings) and cells[-1] and any(map(is_value, cells))
-        return bool(
-            self.row.is_quoted and row.is_quoted and is_longer and (name.isdigit() or not is_value(name))
-        )
+        return bool(is_longer) and self.row.is_quoted and row.starts_with_name
 
     def _may_be_setting(self, row: Row) -> bool:
         # One name, or none, may also be met among settings, as in "Measure,Voltage" above "Points,5".

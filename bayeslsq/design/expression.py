@@ -14,6 +14,7 @@ import numpy as np
 from bayeslsq.design.functions import COMPARISONS, FUNCTIONS, OPERATIONS, against
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_LOOSE = OPERATIONS.keys() - {*FUNCTIONS, "**"}
 _MIRRORED = str.maketrans("<>", "><")
 
 
@@ -33,18 +34,10 @@ class Name:
 
 @dataclass(frozen=True)
 class Call:
-    """A function such as "log", or an operator such as "<", applied. `OPERATIONS` lists them."""
+    """A function such as "log", or an operator such as "**" or "<", applied. `OPERATIONS` lists them."""
 
     function: str
     arguments: tuple["Node", ...]
-
-
-@dataclass(frozen=True)
-class Power:
-    """``base ** exponent``."""
-
-    base: "Node"
-    exponent: "Node"
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ class Product:
     parts: tuple[tuple[str, "Node"], ...]
 
 
-Node: TypeAlias = Number | Name | Call | Power | Sum | Product
+Node: TypeAlias = Number | Name | Call | Sum | Product
 Evaluator: TypeAlias = Callable[[Mapping[str, Any]], Any]
 ONE = Number(1.0)
 
@@ -71,8 +64,6 @@ def children(node: Node) -> list[Node]:
     match node:
         case Call(_, arguments):
             return list(arguments)
-        case Power(base, exponent):
-            return [base, exponent]
         case Sum(parts) | Product(parts):
             return [part for _, part in parts]
     return []
@@ -83,8 +74,6 @@ def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
     match node:
         case Call(function, arguments):
             return Call(function, tuple(map(change, arguments)))
-        case Power(base, exponent):
-            return Power(change(base), change(exponent))
         case Sum(parts) | Product(parts):
             return type(node)(tuple((symbol, change(part)) for symbol, part in parts))
     return node
@@ -111,9 +100,9 @@ def quoted(name: str) -> str:
 def to_text(node: Node) -> str:
     """Return an expression that parses back to the same value."""
 
-    def operand(part: Node, *looser: type) -> str:
-        is_operator = isinstance(part, Call) and part.function not in FUNCTIONS
-        return f"({to_text(part)})" if is_operator or isinstance(part, looser) else to_text(part)
+    def operand(part: Node, *looser: object) -> str:
+        kind = part.function if isinstance(part, Call) else type(part)
+        return f"({to_text(part)})" if kind in looser or kind in _LOOSE else to_text(part)
 
     match node:
         case Number(value):
@@ -122,10 +111,10 @@ def to_text(node: Node) -> str:
             return quoted(name)
         case Call(function, arguments) if function in FUNCTIONS:
             return f"{function}({', '.join(map(to_text, arguments))})"
+        case Call("**", (base, exponent)):
+            return f"{operand(base, Sum, Product, '**')}**{operand(exponent, Sum, Product)}"
         case Call(symbol, arguments):
             return f" {symbol} ".join(operand(part, Sum, Product) for part in arguments)
-        case Power(base, exponent):
-            return f"{operand(base, Sum, Product, Power)}**{operand(exponent, Sum, Product)}"
         case Sum(parts):
             text = "".join(f" {sign} {operand(part, Sum)}" for sign, part in parts)
             return text[3:] if parts[0][0] == "+" else "-" + text[3:]
@@ -140,50 +129,61 @@ def evaluator(node: Node, scalar: bool = False) -> Evaluator:
     For arrays it gives NaN or infinity where there is no value. With `scalar` it takes floats, and
     raises `ArithmeticError` or `ValueError` there.
     """
+    apply: Callable[..., Any]
+    operands: tuple[Node, ...]
     match node:
         case Number(value):
             constant = value if scalar else np.float64(value)
             return lambda _: constant
         case Name(name):
             return operator.itemgetter(name)
-        case Call() | Sum((("-", _),)):
-            apply, operands = _operation(node, scalar)
-            inner, *others = (evaluator(operand, scalar) for operand in operands)
-            if others:
-                return lambda values: apply(inner(values), *[other(values) for other in others])
-            return lambda values: apply(inner(values))
-        case Power(base, exponent):
-            power = math.pow if scalar else operator.pow
-            lower, upper = evaluator(base, scalar), evaluator(exponent, scalar)
-            return lambda values: power(lower(values), upper(values))
+        case Sum((("-", operand),)):
+            apply, operands = operator.neg, (operand,)
+        case Sum(parts) | Product(parts) if parts[0][0] in "-/":
+            start = ("+", Number(0.0)) if isinstance(node, Sum) else ("*", ONE)
+            return evaluator(type(node)((start, *parts)), scalar)
+        case Sum(((_, left), (symbol, right))) | Product(((_, left), (symbol, right))):
+            apply, operands = (
+                _OPERATORS[symbol],
+                (left, right),
+            )  # Unlike a loop, this lets NumPy work in place.
         case Sum(parts) | Product(parts):
-            if parts[0][0] in "-/":
-                parts = (("+", Number(0.0)) if isinstance(node, Sum) else ("*", ONE), *parts)
-            first = evaluator(parts[0][1], scalar)
-            rest = [(_OPERATORS[symbol], evaluator(part, scalar)) for symbol, part in parts[1:]]
+            steps = [(_OPERATORS[symbol], evaluator(part, scalar)) for symbol, part in parts]
+            return _folded(steps[0][1], steps[1:])
+        case Call():
+            apply, operands = _operation(node, scalar)
+    match [evaluator(operand, scalar) for operand in operands]:
+        case [only]:
+            return lambda values: apply(only(values))
+        case [first, second]:
+            return lambda values: apply(first(values), second(values))
+        case several:
+            return lambda values: apply(*[each(values) for each in several])
 
-            def fold(values: Mapping[str, Any]) -> Any:
-                result = first(values)
-                for combine, part in rest:
-                    result = combine(result, part(values))
-                return result
 
-            return fold if rest else first
+def _folded(first: Evaluator, rest: list[tuple[Callable[..., Any], Evaluator]]) -> Evaluator:
+    def fold(values: Mapping[str, Any]) -> Any:
+        result = first(values)
+        for combine, part in rest:
+            result = combine(result, part(values))
+        return result
+
+    return fold
 
 
-def _operation(node: Node, scalar: bool) -> tuple[Callable[..., Any], list[Node]]:
-    """Return what a call or a minus sign applies, and to what. A comparison takes in its constant side."""
-    if not isinstance(node, Call):
-        return operator.neg, children(node)
-    operands = list(node.arguments)
-    if (test := COMPARISONS.get(node.function)) and sum(not names_in(side) for side in operands) == 1:
-        if not names_in(operands[0]):
-            test, operands = COMPARISONS[node.function.translate(_MIRRORED)], operands[::-1]
-        if math.isfinite(number := constant_value(operands[1])):
-            holds = against(test, number)
-            return (lambda value: float(holds(value))) if scalar else holds, operands[:1]
-    function = OPERATIONS[node.function]
-    return function.on_floats if scalar else function.on_arrays, children(node)
+def _operation(node: Call, scalar: bool) -> tuple[Callable[..., Any], tuple[Node, ...]]:
+    """Return what a call applies, and to what. A comparison takes in its constant side."""
+    symbol, operands = node.function, node.arguments
+    if symbol in COMPARISONS and not names_in(operands[0]):
+        symbol, operands = symbol.translate(_MIRRORED), operands[::-1]
+    if (
+        symbol in COMPARISONS
+        and not names_in(operands[1])
+        and math.isfinite(number := constant_value(operands[1]))
+    ):
+        holds = against(COMPARISONS[symbol], number)
+        return (lambda value: float(holds(value))) if scalar else holds, operands[:1]
+    return OPERATIONS[symbol].on_floats if scalar else OPERATIONS[symbol].on_arrays, operands
 
 
 def constant_value(node: Node) -> float:

@@ -81,6 +81,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 OPERATIONS: dict[str, Function] = {
     **FUNCTIONS,
     **{symbol: _stepped(functools.partial(compare, test), 2) for symbol, test in COMPARISONS.items()},
+    "**": Function(operator.pow, math.pow, 2),
     "%": Function(operator.mod, operator.mod, 2, is_smooth=False),
     "//": Function(operator.floordiv, operator.floordiv, 2, is_smooth=False),
     "&": _stepped(lambda *values: np.abs(math.prod(map(np.sign, values))), 2),

@@ -8,7 +8,6 @@ from bayeslsq.design.expression import (
     Name,
     Node,
     Number,
-    Power,
     Product,
     Sum,
     descendants,
@@ -67,12 +66,13 @@ def log_form(left: Node, right: Node, parameters: Mapping[Node, str]) -> tuple[s
         return Call("log", (node,))
 
     for symbol, factor in right.parts if isinstance(right, Product) else (("*", right),):
-        if isinstance(factor, Call) and factor.function == "exp":
-            term = factor.arguments[0]
-        elif isinstance(factor, Power):
-            term = Product((("*", factor.exponent), ("*", take_log(factor.base))))
-        else:
-            term = take_log(factor)
+        match factor:
+            case Call("exp", (term,)):
+                pass
+            case Call("**" | "power", (base, exponent)):
+                term = Product((("*", exponent), ("*", take_log(base))))
+            case _:
+                term = take_log(factor)
         terms.append(("+" if symbol == "*" else "-", term))
     try:
         names = split_linear(Sum(tuple(terms)), logged)

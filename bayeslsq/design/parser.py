@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from bayeslsq.design.expression import Call, Name, Node, Number, Power, Product, Sum, descendants
+from bayeslsq.design.expression import Call, Name, Node, Number, Product, Sum, descendants
 from bayeslsq.design.functions import COMPARISONS, FUNCTIONS, wrong_call
 from bayeslsq.errors import ModelError
 
@@ -114,7 +114,7 @@ class _Parser:
         else:
             node = self._atom()
             if self._take("**"):
-                node = Power(node, self._signed())
+                node = Call("**", (node, self._signed()))
         self._depth -= 1
         return node
 

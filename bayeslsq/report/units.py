@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from bayeslsq.design.base import Design
 from bayeslsq.design.equation import Equation
-from bayeslsq.design.expression import ONE, Call, Name, Node, Number, Power, Product, Sum
+from bayeslsq.design.expression import ONE, Call, Name, Node, Number, Product, Sum
 from bayeslsq.design.parser import parse_expression
 from bayeslsq.errors import ModelError
 from bayeslsq.model import Model
@@ -60,7 +60,7 @@ def _power(node: Node, units: Mapping[str, str]) -> tuple[str, float] | None:
             exponent = -1.0
         case Call("sqrt", (base,)):
             exponent = 0.5
-        case Power(base, Number(value)):
+        case Call("**", (base, Number(value))):
             exponent = value
         case _:
             return None

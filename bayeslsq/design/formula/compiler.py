@@ -17,10 +17,8 @@ from bayeslsq.design.expression import (
     Name,
     Node,
     Number,
-    Power,
     Product,
     Sum,
-    children,
     constant_value,
     evaluator,
     names_in,
@@ -44,6 +42,7 @@ _SYMBOLS: dict[type, str] = {
     ast.Div: "/",
     ast.FloorDiv: "//",
     ast.Mod: "%",
+    ast.Pow: "**",
     ast.BitAnd: "&",
     ast.BitOr: "|",
     ast.And: "&",
@@ -180,7 +179,7 @@ class Compiler:
     def _tree(self, node: ast.expr) -> Node:
         """Return Python's tree as ours, with arithmetic on constants worked out."""
         tree = self._translated(node)
-        if isinstance(tree, Name) or not all(isinstance(child, Number) for child in children(tree)):
+        if names_in(tree):
             return tree
         if not math.isfinite(number := constant_value(tree)):
             self.refuse(node, "it is not a finite number")
@@ -203,8 +202,6 @@ class Compiler:
                 return Sum((("+", self._tree(left)), (symbol, self._tree(right))))
             case ast.BinOp(left, ast.Mult() | ast.Div(), right):
                 return Product((("*", self._tree(left)), (symbol, self._tree(right))))
-            case ast.BinOp(left, ast.Pow(), right):
-                return Power(self._tree(left), self._tree(right))
             case ast.BinOp(left, _, right) if symbol:
                 return Call(symbol, (self._tree(left), self._tree(right)))
             case ast.BoolOp(_, operands):
@@ -214,10 +211,8 @@ class Compiler:
                 return joined("&", [self._compared(node, *link) for link in chain])
             case ast.Call(_, [argument], []) if function == "I":
                 return self._tree(argument)
-            case ast.Call(_, arguments, []) if function in FUNCTIONS and not wrong_call(
-                function, len(arguments)
-            ):
-                return Call(function, tuple(map(self._tree, arguments)))
+            case ast.Call(_, operands, []) if not wrong_call(function, len(operands)):
+                return Call(function, tuple(map(self._tree, operands)))
             case ast.Call(_, [_, *_]) if function in TRANSFORMS:
                 transform, value = self.transform(node)
                 if transform.fields is None:

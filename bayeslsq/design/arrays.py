@@ -51,7 +51,7 @@ class ArrayDesign(Design):
         return self._from_table(data, aliases) if self._has_columns(data) else {"x": data}
 
     def settled(self, columns: Columns) -> Self:
-        return self.labelled(getattr(columns["x"], "labels", None))
+        return self.labelled(getattr(columns["x"], "headings", None))
 
     def labelled(self, labels: Sequence[str] | None) -> Self:
         """Return this design with the labels of ``x`` that data, a saved fit or another fit has."""
@@ -85,7 +85,7 @@ class ArrayDesign(Design):
         in_order = labels == found and frame is given
         x = table.numbers("x") if in_order else _stacked(view, [by_text[label] for label in labels])
         labelled = x.view(_Labelled)
-        labelled.labels = labels
+        labelled.headings = labels
         return labelled
 
     def _has_columns(self, data: Any) -> bool:
@@ -118,12 +118,12 @@ class ArrayDesign(Design):
 
 
 class _Labelled(np.ndarray):
-    """The values of ``x``, which take the `labels` of their columns along until the design is settled."""
+    """The values of ``x``, which take their columns' `headings` along until the design is settled."""
 
-    labels: tuple[str, ...] | None
+    headings: tuple[str, ...] | None
 
     def __array_finalize__(self, source: Any) -> None:
-        self.labels = getattr(source, "labels", None)
+        self.headings = getattr(source, "headings", None)
 
 
 def _stacked(table: Table, labels: Sequence[Any]) -> Array:

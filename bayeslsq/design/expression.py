@@ -138,7 +138,8 @@ def evaluator(node: Node, scalar: bool = False) -> Evaluator:
         case Name(name):
             return operator.itemgetter(name)
         case Sum((("-", operand),)):
-            apply, operands = operator.neg, (operand,)
+            apply = operator.neg
+            operands = (operand,)
         case Sum(parts) | Product(parts) if parts[0][0] in "-/":
             start = ("+", Number(0.0)) if isinstance(node, Sum) else ("*", ONE)
             return evaluator(type(node)((start, *parts)), scalar)

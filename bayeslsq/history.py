@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Drift
+from bayeslsq.dynamics.base import counting_dropped
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.marginals import StudentT
 from bayeslsq.inference.states import Estimates, read_states
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 class Path:
     """The coefficients at each row of a table, under its index. What is not determined is NaN.
 
-    A row that was dropped for a missing value repeats the estimate before it.
+    A row that was dropped for a missing value has an estimate too, for which the dynamics take a step.
     """
 
     def __init__(
@@ -160,14 +161,15 @@ def track(start: Posterior, rows: Rows, gain: bool, cov: bool) -> History:
         )
     if gain and not model.joint_prior.is_closed_form:
         raise UnsupportedError(_NEEDS_CLOSED_FORM.format("Gains"))
-    tracker = Tracker(model.dynamics, model.joint_prior, rows, gain, cov)
-    digest = tracker.run(start.digest)
-    last = type(start)(model, digest._replace(dropped=digest.dropped + rows.dropped))
-    return History(last, rows, tracker.record, _initial(start, rows, cov))
+    steps = model.dynamics.steps(rows)
+    tracker = Tracker(model.dynamics, model.joint_prior, steps, gain, cov)
+    last = type(start)(model, counting_dropped(tracker.run(start.digest), rows, steps))
+    return History(last, steps, tracker.record, _initial(start, steps, cov))
 
 
 def smooth(start: Posterior, rows: Rows, cov: bool) -> Path:
     """Return what `Posterior.smooth` documents."""
+    rows = start.model.dynamics.steps(rows)
     drift, prior, length = start.model.dynamics, start.model.joint_prior, len(rows.target)
     if not isinstance(drift, Drift):
         raise UnsupportedError("Only Drift gives the parameters a path to smooth. Use `track` or `update`.")

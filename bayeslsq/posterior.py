@@ -326,11 +326,11 @@ class Posterior:
         static = type(self._model.dynamics) is Static
         start, rows = self._meet(data, y, noise_cov, trusting=static)
         model, digest = start._model, start._digest
-        if len(rows.target):
+        if model.names:
             digest = model.dynamics.absorb(digest, rows, model.joint_prior)
-        self._model.reader.check_trusted(lapack.dlange("M", digest.triangle.T), data, y, noise_cov)
-        if rows.kept is not None:
+        else:
             digest = digest._replace(dropped=digest.dropped + rows.dropped)
+        self._model.reader.check_trusted(lapack.dlange("M", digest.triangle.T), data, y, noise_cov)
         posterior = Posterior(model, digest, None, self._sources)
         return posterior._refined(rows) if static and digest.rows and not self.n else posterior
 
@@ -339,7 +339,9 @@ class Posterior:
     ) -> tuple[Posterior, Rows]:
         """Return this posterior under the model as the data settle it, and their uncorrelated rows."""
         model, rows = self._model.rows(data, y, noise_cov, trusting)
-        digest = self._digest if self._model.names else model.prior._digest._replace(dropped=self.dropped)
+        digest = self._digest
+        if model.names and not self._model.names:
+            digest = model.dynamics.skip(model.prior._digest, self.dropped, model.joint_prior)
         return Posterior(model, digest), rows.independent()
 
     def _refined(self, rows: Rows) -> Posterior:

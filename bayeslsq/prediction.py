@@ -10,6 +10,8 @@ import numpy as np
 
 from bayeslsq.design.foreign import index_of, require_same_order, row_name
 from bayeslsq.design.reader import NewRows
+from bayeslsq.dynamics import Drift
+from bayeslsq.dynamics.wander import WanderingRows
 from bayeslsq.errors import DataError, NotIdentifiedError, listing
 from bayeslsq.inference.joint import ExponentialRows, LinearRows
 from bayeslsq.inference.marginals import Marginal
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 class Prediction:
     """What a posterior expects at each of some new rows. A log response is given in its own units."""
 
+    _times: Array | None = None
+
     def __init__(
         self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None, weight: Any = None
     ) -> None:
@@ -36,6 +40,8 @@ class Prediction:
         self._weight = None if weight is None else _checked_sd(weight, rows, "weight")
         posterior.model.reader.noise.check_weight(weight, noise_sd)
         self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
+        if self._drift:
+            self._times = _copied(posterior.model.reader.new_times(new, len(rows.design)))
         # The distributions are made on first use, by when the caller may have refilled its arrays.
         kept = rows.columns.keys() & posterior.model.reader.noise.size_columns
         columns = {name: rows.columns[name].copy() for name in kept}
@@ -48,9 +54,12 @@ class Prediction:
 
     @cached_property
     def observation(self) -> Marginal:
-        """The distribution of one new reading. Under dynamics that count rows, it is the next row."""
+        """The distribution of one new reading. Under dynamics it is the next row."""
         posterior, model = self._posterior, self._posterior.model
-        digest = model.dynamics.ahead(posterior.digest, model.joint_prior)
+        elapsed = self._drift and self._drift.time_until(posterior.digest, self._times)
+        digest = (
+            posterior.digest if self._drift else model.dynamics.ahead(posterior.digest, model.joint_prior)
+        )
         if digest is not posterior.digest:
             posterior = type(posterior)(model, digest)
             require_determined(posterior, self._rows.design)
@@ -58,7 +67,7 @@ class Prediction:
         if noise.on_response:
             carry = 1 / (model.reader.design.log_rate * self.curve.median())
         if self._noise_sd is not None:
-            return self._marginal(posterior, 0.0, self._noise_sd * carry)
+            return self._marginal(posterior, 0.0, self._noise_sd * carry, elapsed)
         if self._noise is None:
             raise DataError(f"{noise.lacking('in the new rows')} The curve needs neither.")
         if np.isnan(self._noise).any():
@@ -67,12 +76,23 @@ class Prediction:
                 f"The model gives a new reading in {row} no sd or weight, or a negative one. Correct that "
                 "row, or give `noise_sd` or `weight`."
             )
-        return self._marginal(posterior, self._noise * carry, 0.0)
+        return self._marginal(posterior, self._noise * carry, 0.0, elapsed)
 
     @property
     def knows_noise(self) -> bool:
-        """Whether the noise of the new readings is known, as `observation` needs it to be."""
+        """Whether the new readings' noise and any drift until them are known, as `observation` needs."""
+        try:
+            if self._drift:
+                self._drift.time_until(self._posterior.digest, self._times)
+        except DataError:
+            return False
         return self._noise_sd is not None or self._noise is not None
+
+    @property
+    def _drift(self) -> Drift | None:
+        """The model's dynamics, if they are a drift that follows time."""
+        dynamics = self._posterior.model.dynamics
+        return dynamics if isinstance(dynamics, Drift) and dynamics.time else None
 
     @cached_property
     def _noise(self) -> Any:
@@ -98,9 +118,12 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
 
-    def _marginal(self, posterior: Posterior, noise: Any, extra: Any) -> Marginal:
+    def _marginal(self, posterior: Posterior, noise: Any, extra: Any, elapsed: Any = None) -> Marginal:
         design, offset = self._rows[:2]
-        rows = LinearRows(posterior.solution, design, offset, noise, np.hypot(extra, self._blur))
+        parts = posterior.solution, design, offset, noise, np.hypot(extra, self._blur)
+        rows = LinearRows(*parts)
+        if self._drift and elapsed is not None:
+            rows = WanderingRows(*parts, self._drift.step_sds(posterior.model.names), elapsed)
         rate = posterior.model.reader.design.log_rate
         return (ExponentialRows(rows, rate) if rate else rows).marginal()
 

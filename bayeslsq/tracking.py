@@ -128,13 +128,7 @@ class Tracker:
 
     def _recurse(self, digest: Digest, chunk: slice) -> Recursion | None:
         rows, (mean, sd, *_) = self._rows.take(chunk), self.record.estimates
-        suitable = (
-            self._prior.is_closed_form
-            and not self._roots
-            and len(rows.target) >= _RECURSION_FROM_ROWS
-            and (rows.counts is None or rows.counts.all())
-        )
-        if not suitable:
+        if self._roots or not self._prior.is_closed_form or len(rows.target) < _RECURSION_FROM_ROWS:
             return None
         recursion = self._dynamics.recurse(digest, rows, self._prior, (mean[chunk], sd[chunk]))
         if recursion and digest.origin is not None and not isinstance(self._prior.sigma, float):

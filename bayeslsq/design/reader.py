@@ -146,6 +146,8 @@ class Reader:
         rows = Rows(
             design, target, offset, observed, noise, counts, log_slope, root, times, columns.kept, table.index
         )
+        if self.time and columns.kept is not None:
+            rows = rows._replace(all_times=np.broadcast_to(table.times(self.time), columns.kept.shape))
         return reader, rows
 
     def check_trusted(self, largest: float, data: Any, y: Any = None, noise_cov: Any = None) -> None:
@@ -170,6 +172,14 @@ class Reader:
             check_error_bars(self.design, self.noise, units)
         design, offset = self._predictors(columns)
         return NewRows(design, 0.0 if offset is None else offset, table.index, columns.values)
+
+    def new_times(self, data: Any, length: int) -> Array | None:
+        """Return the times of `length` new rows, or None if the model or the rows have none."""
+        if not self.time or self.time not in (table := self.table(data)):
+            return None
+        columns = Screened(table, {self.time: table.times(self.time), "the inputs": np.zeros(length)})
+        columns.screen(False, " Give every new row its time.")
+        return columns.values[self.time]
 
     def column(self, table: Table, name: str) -> Array:
         """Return one of the columns that the model reads."""

@@ -32,6 +32,8 @@ class Rows(NamedTuple):
         If rows were dropped, which of the table's rows these are.
     index : pandas.Index, optional
         The index of the whole table.
+    all_times : array, optional
+        If rows were dropped, the times of the whole table.
     """
 
     design: Array
@@ -45,6 +47,7 @@ class Rows(NamedTuple):
     times: Array | None = None
     kept: Array | None = None
     index: Any = None  # type: ignore[assignment]
+    all_times: Array | None = None
 
     @property
     def dropped(self) -> int:
@@ -84,7 +87,34 @@ class Rows(NamedTuple):
         both = solve_triangular(self.noise_root, both, lower=True, check_finite=False) * noise[:, None]
         return self._replace(design=both[:, :-1], target=both[:, -1], noise=noise, noise_root=None)
 
+    def with_gaps(self) -> "Rows":
+        """Return these rows with each dropped one put back as a row of count zero, unless it has no time."""
+        if self.kept is None:
+            return self
+        placed = np.ones_like(self.kept) if self.all_times is None else np.isfinite(self.all_times)
+        read = self.kept[placed]
+
+        def spread(values: Any, blank: float = 0.0) -> Any:
+            if not np.ndim(values):
+                return values
+            whole = np.full((len(read), *values.shape[1:]), blank)
+            whole[read] = values
+            return whole
+
+        return Rows(
+            spread(self.design),
+            spread(self.target),
+            spread(self.offset),
+            spread(self.observed),
+            noise=spread(self.noise, 1.0),
+            counts=spread(self.dense_counts()),
+            log_slope=spread(self.log_slope),
+            times=None if self.all_times is None else self.all_times[placed],
+            kept=None if placed.all() else placed,
+            index=self.index,
+        )
+
     def take(self, selection: slice | Array) -> "Rows":
         """Return some of these rows, which must be uncorrelated."""
-        fields: tuple[Any, ...] = self[:-2]
-        return Rows._make([*(field[selection] if np.ndim(field) else field for field in fields), None, None])
+        fields: tuple[Any, ...] = self[:-3]
+        return Rows(*(field[selection] if np.ndim(field) else field for field in fields))

@@ -66,12 +66,29 @@ class Dynamics(ABC):
     rounding_margin = 0.0
 
     def absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
-        """Return the digest after one or more uncorrelated rows."""
-        return centred(lambda origin: self._absorb(self.about(digest, origin), rows, prior), digest.origin)
+        """Return the digest after uncorrelated rows, and after those that were dropped from among them."""
+        steps, start = self.steps(rows), digest
+        if len(steps.target):
+            digest = centred(
+                lambda origin: self._absorb(self.about(start, origin), steps, prior), start.origin
+            )
+        return counting_dropped(digest, rows, steps)
+
+    def steps(self, rows: Rows) -> Rows:
+        """Return the rows that the parameters move through. They move while a reading is missing too."""
+        return rows.with_gaps()
+
+    def skip(self, digest: Digest, count: int, prior: JointPrior) -> Digest:
+        """Return the digest after `count` dropped rows of which nothing is known."""
+        if self.time:
+            return digest._replace(dropped=digest.dropped + count)
+        nothing = np.empty(0)
+        rows = Rows(np.empty((0, prior.width)), nothing, None, nothing, kept=np.zeros(count, bool))
+        return self.absorb(digest, rows, prior)
 
     @abstractmethod
     def _absorb(self, digest: Digest, rows: Rows, prior: JointPrior) -> Digest:
-        """Do as `absorb`, but keep the digest's origin."""
+        """Absorb one or more rows, and keep the digest's origin."""
 
     @abstractmethod
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
@@ -136,12 +153,23 @@ class Static(Dynamics):
     def check(self, prior: JointPrior) -> None:
         pass
 
+    def steps(self, rows: Rows) -> Rows:
+        return rows
+
     def recurse(
         self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
     ) -> Recursion | None:
         counts = running_counts(digest, rows)
         solved = recurse(self.combined(digest, prior), counts[-1], room, *kernel_rows(rows, digest.origin))
         return solved and Recursion(solved, counts)
+
+
+def counting_dropped(digest: Digest, rows: Rows, steps: Rows) -> Digest:
+    """Return a digest that has absorbed `steps`, with those that are not among `rows` counted as dropped."""
+    if rows.kept is None:
+        return digest
+    gaps = len(steps.target) - len(rows.target)
+    return digest._replace(rows=digest.rows - gaps, dropped=digest.dropped + rows.dropped)
 
 
 def centred(digest_about: Callable[[Array | None], Digest], origin: Array | None) -> Digest:

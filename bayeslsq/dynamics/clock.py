@@ -12,10 +12,15 @@ from bayeslsq.kernels import Array
 Span: TypeAlias = float | str | datetime.timedelta | np.timedelta64
 
 
-def checked_span(value: Span, time: str | None, what: str) -> float | np.timedelta64:
-    """Return a positive number, or a positive duration in nanoseconds."""
+def check_name(time: Any) -> None:
+    """Refuse a `time` argument that is not the name of a column."""
     if time is not None and not isinstance(time, str):
         raise ModelError("`time` names a column. Put the times in the data, and pass their name.")
+
+
+def checked_span(value: Span, time: str | None, what: str) -> float | np.timedelta64:
+    """Return a positive number, or a positive duration in nanoseconds."""
+    check_name(time)
     if not isinstance(value, str | datetime.timedelta | np.timedelta64):
         return positive_number(value, what)
     import pandas as pd
@@ -42,7 +47,22 @@ def ticks(
             ("dates", "a duration such as '10min'") if times.dtype.kind in "mM" else ("numbers", "a number")
         )
         raise DataError(f"The time column {name!r} holds {holds}, so give the length of time as {remedy}.")
+    return in_order(times, last, name), span.astype(np.int64) if isinstance(span, np.timedelta64) else span
+
+
+def between(earlier: Any, later: Array) -> Array:
+    """Return the lengths of time between plain numbers that are in order."""
+    gaps = later - earlier
+    # Past 292 years, nanoseconds need the sign's bit too.
+    return np.asarray(gaps.view(np.uint64) if gaps.dtype.kind == "i" else gaps)
+
+
+def in_order(times: Array, last: Any, name: str | None) -> Array:
+    """Return times as floats, or dates as whole nanoseconds, once sure that they go on from `last`."""
     numbers = times.view(np.int64) if times.dtype.kind in "mM" else times
+    if last is not None and isinstance(last, float) != (numbers.dtype.kind == "f"):
+        before, now = ("numbers", "dates") if isinstance(last, float) else ("dates", "numbers")
+        raise DataError(f"The time column {name!r} held {before}, but here holds {now}. Give it as before.")
     backwards = numbers < np.append(numbers[0] if last is None else last, numbers[:-1])
     if backwards.any():
         row = int(backwards.argmax())
@@ -55,4 +75,4 @@ def ticks(
             f"The time column {name!r} goes back in row {row + 1} of these, to {shown}. "
             "Sort the rows by time, and do not feed rows older than those already absorbed."
         )
-    return numbers, span.astype(np.int64) if isinstance(span, np.timedelta64) else span
+    return numbers

@@ -19,7 +19,8 @@ from bayeslsq.dynamics.base import (
     origin_through,
     running_counts,
 )
-from bayeslsq.errors import ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.dynamics.clock import between, check_name, in_order
+from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.arguments import finite_number
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
@@ -37,19 +38,24 @@ class Drift(Dynamics):
     """Let coefficients take a normal step between one row and the next. The noise must be known.
 
     The prior describes the coefficients at the first row. It drifts with them, so the digest's
-    triangle holds it from the start.
+    triangle holds it from the start. A row that is dropped for a missing value is still a step.
 
     Parameters
     ----------
     step_sd : float or mapping
         The sd of one step, for every coefficient or by name. Those left out stay constant.
+    time : str, optional
+        The column of times, which may be irregular but must not go back. `step_sd` is then for one unit
+        of that column, or one second of dates, and a step's sd grows as the root of the time it takes.
     """
 
     step_sd: float | Mapping[str, float]
+    time: str | None = None
     is_sequential = True
     rounding_margin = 1.0
 
     def __post_init__(self) -> None:
+        check_name(self.time)
         given = self.step_sd
         steps = (
             {name: _step(sd) for name, sd in given.items()} if isinstance(given, Mapping) else _step(given)
@@ -67,6 +73,32 @@ class Drift(Dynamics):
                     f"{suggestion(name, names)}"
                 )
         return np.array([self.step_sd.get(name, 0.0) for name in names])
+
+    def elapsed(self, digest: Digest, rows: Rows) -> Array:
+        """Return the time that passes before each row. None passes before the very first."""
+        if rows.times is None:
+            return np.append(float(digest.rows + digest.dropped > 0), np.ones(len(rows.target) - 1))
+        times = in_order(rows.times, digest.memory, self.time)
+        gaps = between(np.append(times[0] if digest.memory is None else digest.memory, times[:-1]), times)
+        return gaps if gaps.dtype.kind == "f" else gaps / 1e9
+
+    def time_until(self, digest: Digest, times: Array | None) -> Array:
+        """Return the time from the last row to each of some new rows, which may be in any order."""
+        if times is None:
+            raise DataError(
+                f"The coefficients drift until a new reading is taken, so it needs its time. Add the column "
+                f"{self.time!r} to the new rows. The curve, which is that at the last row, needs none."
+            )
+        order, elapsed = np.argsort(times), np.empty(len(times))
+        try:
+            rows = Rows(elapsed, elapsed, None, elapsed, times=times[order])
+            elapsed[order] = self.elapsed(digest, rows).cumsum() if len(times) else 0.0
+        except DataError:
+            raise DataError(
+                f"A new reading's {self.time!r} must be of the same kind as the last row's, and not before "
+                "it. For the coefficients at earlier times, use `smooth`."
+            ) from None
+        return elapsed
 
     def check(self, prior: JointPrior) -> None:
         super().check(prior)
@@ -91,10 +123,14 @@ class Drift(Dynamics):
             part, room = rows.take(piece), np.empty((2, piece.stop - piece.start, prior.width))
             # The first piece seldom starts well conditioned, and a short table should not compile twice.
             recursion = self.recurse(digest, part, prior, (room[0], room[1])) if piece.start else None
-            digest = (recursion and recursion.end) or self._filter(digest, part, prior, empty_stack(0, prior))
+            digest = (recursion and recursion.end) or self._filter(
+                digest, part, self.elapsed(digest, part), prior, empty_stack(0, prior)
+            )
         return digest
 
     def step(self, digest: Digest, row: PlainRow, prior: JointPrior) -> Digest | None:
+        if self.time:
+            return None
         old, rows, count, log_scale, dropped, memory, _, origin = digest
         triangle = np.empty(old.shape)
         log_scale += compiled(single_row.step_drifting)(old, self._steps(prior), row[0], row[1], triangle)
@@ -105,26 +141,28 @@ class Drift(Dynamics):
         )
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
+        if self.time:
+            raise UnsupportedError(
+                "Under Drift with `time`, the coefficients move by an unknown amount before a reading of "
+                "unknown time. Use `predict` with that time, or invert the curve alone: mean_response=True."
+            )
         nothing = np.zeros(1)
         silent = Rows(np.zeros((1, prior.width)), nothing, None, nothing, counts=nothing)
         return self._absorb(digest, silent, prior)
 
     def walk(self, digest: Digest, rows: Rows, prior: JointPrior) -> Walk:
-        stack, added = (
-            empty_stack(len(rows.target) + 1, prior),
-            ((rows.design * self._steps(prior)) ** 2).sum(axis=1),
-        )
-        stack[0] = digest.triangle
-        added[0] *= digest.rows > 0
-        return Walk(stack, running_counts(digest, rows), added, self._filter(digest, rows, prior, stack[1:]))
+        stack, elapsed = empty_stack(len(rows.target) + 1, prior), self.elapsed(digest, rows)
+        stack[0], added = digest.triangle, elapsed * (rows.design**2 @ self._steps(prior) ** 2)
+        end = self._filter(digest, rows, elapsed, prior, stack[1:])
+        return Walk(stack, running_counts(digest, rows), added, end)
 
     def recurse(
         self, digest: Digest, rows: Rows, prior: JointPrior, room: tuple[Array, Array]
     ) -> Recursion | None:
         assert isinstance(prior.sigma, float)
-        steps = self._steps(prior)
+        steps, elapsed = self._steps(prior), self.elapsed(digest, rows)
         result = digest.rows and recurse_drift(
-            digest.triangle, steps, prior.sigma, *kernel_rows(rows, digest.origin), room
+            digest.triangle, steps, elapsed, prior.sigma, *kernel_rows(rows, digest.origin), room
         )
         if not result:
             return None
@@ -144,12 +182,14 @@ class Drift(Dynamics):
             end = self.absorb(digest, chunk, prior)
             starts.append(digest.about(origin_through(chunk, end)))
             digest = end
-        backward = Digest.empty(prior.width)
+        backward, following = Digest.empty(prior.width), 0.0
         for start, chunk in zip(starts[::-1], chunks[::-1], strict=True):
             stack, later = (empty_stack(len(chunk.target), prior) for _ in range(2))
-            self._filter(start, chunk, prior, stack)
-            reverse = chunk.take(slice(None, None, -1))
-            backward = self._filter(backward.about(start.origin), reverse, prior, later, before=True)
+            elapsed = self.elapsed(start, chunk)
+            self._filter(start, chunk, elapsed, prior, stack)
+            reverse, gaps = chunk.take(slice(None, None, -1)), np.append(following, elapsed[:0:-1])
+            backward = self._filter(backward.about(start.origin), reverse, gaps, prior, later, before=True)
+            following = elapsed[0]
             merge_stacks(stack, later[::-1].copy())
             yield stack, start.origin
 
@@ -166,18 +206,24 @@ class Drift(Dynamics):
         return {}
 
     def _filter(
-        self, digest: Digest, rows: Rows, prior: JointPrior, stack: Array, before: bool = False
+        self,
+        digest: Digest,
+        rows: Rows,
+        elapsed: Array,
+        prior: JointPrior,
+        stack: Array,
+        before: bool = False,
     ) -> Digest:
-        triangle, started = digest.triangle.copy(), digest.rows > 0
+        triangle = digest.triangle.copy()
         walk = compiled(walks.walk_drifting)
         log_scale = walk(
-            triangle, self._steps(prior), started, *kernel_rows(rows, digest.origin), stack, before
+            triangle, self._steps(prior), elapsed, *kernel_rows(rows, digest.origin), stack, before
         )
         return _after(digest, rows, triangle, log_scale)
 
 
 def _after(digest: Digest, rows: Rows, triangle: Array, log_scale: float) -> Digest:
-    """Return the digest after `rows`, given what the filter made of them."""
+    """Return the digest after `rows`, given what the filter made of them. Its memory is the last time."""
     log_scales = rows.log_scales()
     return Digest(
         triangle,
@@ -185,6 +231,7 @@ def _after(digest: Digest, rows: Rows, triangle: Array, log_scale: float) -> Dig
         digest.count + float(rows.dense_counts().sum()),
         digest.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum())),
         digest.dropped,
+        None if rows.times is None else in_order(rows.times[-1:], None, None).item(),
         origin=digest.origin,
     )
 

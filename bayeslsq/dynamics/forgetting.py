@@ -10,7 +10,7 @@ import numpy as np
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows
-from bayeslsq.dynamics.clock import Span, checked_span, ticks
+from bayeslsq.dynamics.clock import Span, between, checked_span, ticks
 from bayeslsq.errors import ModelError
 from bayeslsq.inference.arguments import positive_number
 from bayeslsq.inference.digest import Digest
@@ -46,7 +46,7 @@ class Forgetting(Dynamics):
     Parameters
     ----------
     factor : float, optional
-        Each new row multiplies the weight of all earlier ones by this, in (0, 1].
+        Each new row, even a dropped one, multiplies the weight of all earlier ones by this, in (0, 1].
     half_life : float, str or timedelta, optional
         Instead of `factor`, the age at which a row counts half: in rows, or with `time` in that
         column's units. For a column of dates give a duration, such as ``"10min"``.
@@ -85,9 +85,7 @@ class Forgetting(Dynamics):
             return np.arange(len(rows.target), -1.0, -1.0) * self._log_factor, None
         assert self.half_life is not None
         times, half_life = ticks(rows.times, self.half_life, last_time, self.time)
-        ages = times[-1:] - np.append(times[0] if last_time is None else last_time, times)
-        if ages.dtype.kind == "i":  # Past 292 years, nanoseconds need the sign's bit too.
-            ages = ages.view(np.uint64)
+        ages = between(np.append(times[0] if last_time is None else last_time, times), times[-1:])
         return ages / half_life * -math.log(2), times[-1].item()
 
     def about(self, digest: Digest, origin: Array | None) -> Digest:

@@ -38,8 +38,8 @@ class Window(Dynamics):
     Parameters
     ----------
     size : int, float, str or timedelta
-        A number of rows or, with `time`, a length of time in that column's units. For a column of
-        dates give a duration, such as ``"10min"``. At time t the window is ``(t - size, t]``.
+        A number of rows, dropped ones included, or with `time` a length of time in that column's units.
+        For a column of dates give a duration, such as ``"10min"``. At time t the window is ``(t - size, t]``.
     time : str, optional
         The column of times, which may be irregular but must not go back.
     """

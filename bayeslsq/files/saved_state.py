@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
+from bayeslsq.dynamics import Drift
 from bayeslsq.dynamics.forgetting import Fading
 from bayeslsq.dynamics.window import Held
 from bayeslsq.errors import FileError
@@ -48,6 +49,7 @@ class State(Record):
     forgetting: ForgettingState | None = None
     window: WindowState | None = None
     origin: list[float] | None = None
+    last_time: Nanoseconds | float | None = None
 
 
 def state_of(posterior: Posterior) -> State:
@@ -70,6 +72,8 @@ def state_of(posterior: Posterior) -> State:
             state.window = WindowState(
                 *(getattr(held, key).tolist() for key in WindowState.__struct_fields__)
             )
+        case last_time:
+            state.last_time = last_time
     return state
 
 
@@ -84,7 +88,10 @@ def digest_from(state: State, model: Model) -> Digest:
     _require(np.abs(triangle).max() < 1e140, "triangle")
     _require(isinstance(blank, Fading) == (state.forgetting is not None), "forgetting")
     _require(isinstance(blank, Held) == (state.window is not None), "window")
-    memory: Any = None
+    timed_drift = isinstance(model.dynamics, Drift) and model.dynamics.time is not None
+    _require(timed_drift or state.last_time is None, "last_time")
+    _require(state.last_time is not None or not (timed_drift and state.rows), "last_time")
+    memory: Any = state.last_time
     if state.forgetting:
         freshness = _vector(state.forgetting.freshness, width + 1, "freshness")
         memory = Fading(freshness, state.forgetting.last_time)

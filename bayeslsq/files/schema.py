@@ -98,6 +98,7 @@ class DriftRecord(Tagged, tag="drift"):
     """A random walk of the coefficients."""
 
     step_sd: float | dict[str, float]
+    time: str | None = None
 
 
 SigmaRecord = (

@@ -55,20 +55,21 @@ def recurse_window(
 def recurse_drift(
     triangle: Array,
     steps: Array,
+    elapsed: Array,
     sigma: float,
     design: Array,
     target: Array,
     multipliers: Array,
     room: tuple[Array, Array],
 ) -> tuple[Solved, Array, float] | None:
-    """Do as `walk_drifting`, with a step before every row, or return None.
+    """Do as `walk_drifting`, or return None.
 
     Returns the states as `recurse` solves them, the last triangle, and what the steps add to the evidence.
     """
     solved, triangle = Solved.around(*room), triangle.copy()
     state = allocate(design.shape[1])
     log_scale = compiled(_recurse_drift)(
-        state, triangle, steps, _WILDEST * sigma, design, target, multipliers, solved
+        state, triangle, steps, elapsed, _WILDEST * sigma, design, target, multipliers, solved
     )
     return None if math.isnan(log_scale) else (solved, triangle, log_scale)
 
@@ -128,6 +129,7 @@ def _recurse_drift(
     state: Anchored,
     triangle: Array,
     steps: Array,
+    elapsed: Array,
     wildest: float,
     design: Array,
     target: Array,
@@ -142,15 +144,15 @@ def _recurse_drift(
         step_trace = whiten_steps(triangle, steps, step_cov)
         information, first, anchors = float(width), index, anchors + 1
         while index < rows:
-            weight = multipliers[index] ** 2
+            weight, time = multipliers[index] ** 2, elapsed[index]
             # Drift only loses information, so what the rows have brought is a bound on it.
             information += take_up(state, design, index) * weight
-            if not is_safe(condition, excess_of(state, information) + step_trace, index - first):
+            if not is_safe(condition, excess_of(state, information) + time * step_trace, index - first):
                 break
             for j in range(width):
-                state.variances[j] += steps[j] * steps[j]
+                state.variances[j] += time * steps[j] * steps[j]
                 for k in range(len(state.row)):
-                    state.cov[j, k] += step_cov[j, k]
+                    state.cov[j, k] += time * step_cov[j, k]
             fitted, leverage, added = absorb(state, target[index], weight)
             if added > wildest**2:
                 return np.nan

@@ -111,7 +111,8 @@ def _recurse(
         corner += row[width] * row[width]
         change /= shrinkage
         fitted[state] = value
-        leverage[state] = (1.0 / (shrinkage * shrinkage) - 1.0) / multipliers[state] ** 2
+        weight = multipliers[state] ** 2
+        leverage[state] = (1.0 / (shrinkage * shrinkage) - 1.0) / weight if weight else np.nan
     return True
 
 

@@ -55,7 +55,7 @@ def step_drifting(triangle: Array, steps: Array, predictors: Array, target: floa
     row = np.empty(len(triangle))
     usable = _join(predictors, target, row)
     copy_triangle(triangle, result)
-    log_scale = diffuse(result, steps, np.empty(len(row)))
+    log_scale = diffuse(result, steps, 1.0, np.empty(len(row)))
     rotate_in(result, row)
     return log_scale if usable else np.nan
 

@@ -142,7 +142,7 @@ def walk_window(
 def walk_drifting(
     triangle: Array,
     steps: Array,
-    started: bool,
+    elapsed: Array,
     design: Array,
     target: Array,
     multipliers: Array,
@@ -151,15 +151,15 @@ def walk_drifting(
 ) -> float:
     """Run a square-root information filter on `triangle`, in place.
 
-    `steps` are the random walk's sds over the noise sd. The very first row has no step before it.
+    `steps` are the random walk's sds over the noise sd, and `elapsed` the time before each row.
     Unless `stack` is empty, it gets the triangle at each row: before that row is absorbed if `before`,
     and else after. Returns what the steps add to the log evidence.
     """
     row = np.empty(len(triangle))
     log_scale = 0.0
     for index in range(len(target)):
-        if started or index:
-            log_scale += diffuse(triangle, steps, row)
+        if elapsed[index]:
+            log_scale += diffuse(triangle, steps, math.sqrt(elapsed[index]), row)
         if len(stack) and before:
             copy_triangle(triangle, stack[index])
         load_row(row, design, target, multipliers, index)
@@ -170,8 +170,8 @@ def walk_drifting(
 
 
 @inlined
-def diffuse(triangle: Array, steps: Array, row: Array) -> float:
-    """Add an independent step to each coefficient, and integrate the steps out one at a time.
+def diffuse(triangle: Array, steps: Array, scale: float, row: Array) -> float:
+    """Add independent steps of sd ``steps * scale``, and integrate them out one at a time.
 
     The step is one more unknown, whose own row starts as its prior. Rotating its column away from
     the bottom up leaves the triangle triangular, at O(p**2) for each drifting coefficient.
@@ -184,7 +184,7 @@ def diffuse(triangle: Array, steps: Array, row: Array) -> float:
             row[k] = 0.0
         square = pivot = 1.0
         for i in range(j, -1, -1):
-            entry = triangle[i, j] * steps[j]
+            entry = triangle[i, j] * (steps[j] * scale)
             square += entry * entry
             length = math.sqrt(square)
             cosine, sine, pivot = pivot / length, entry / length, length

@@ -63,7 +63,10 @@ def dynamics_of(model: Model) -> str:
         case Drift():
             steps = zip(model.names, dynamics.step_sds(model.names) if model.names else (), strict=True)
             sds = ", ".join(f"{significant(sd)} for {name}" for name, sd in steps if sd)
-            rule = f"between rows they take a random step of sd {sds or 0}"
+            when = (
+                f"in each unit of {dynamics.time} (for dates, a second)" if dynamics.time else "between rows"
+            )
+            rule = f"{when} they take a random step of sd {sds or 0}"
         case _:
             return ""
     return f"The estimates are those at the last row: {rule}."

@@ -41,14 +41,14 @@ class Problem(NamedTuple):
     normals : list of NormalBlock
         A coefficient that is in none of them is flat.
     step_sds : dict
-        The sd of a step, by the position of each coefficient that drifts.
+        The sds of the steps between the rows, by the position of each coefficient that drifts.
     """
 
     model: Model
     rows: Rows
     powers: Array
     normals: list[NormalBlock]
-    step_sds: dict[int, float]
+    step_sds: dict[int, Array]
 
     @classmethod
     def of(cls, model: Model, data: Any) -> "Problem":
@@ -56,10 +56,12 @@ class Problem(NamedTuple):
         model, rows = model.rows(data)
         if not len(rows.target):
             raise DataError("The data have no rows, so there is nothing to sample given them. Pass some.")
-        dynamics, powers = model.dynamics, rows.dense_counts() * discounts(model.dynamics, rows)
+        dynamics, rows = model.dynamics, model.dynamics.steps(rows)._replace(kept=None)
+        powers = rows.dense_counts() * discounts(dynamics, rows)
         step_sds = {}
         if isinstance(dynamics, Drift) and len(powers) > 1:
-            step_sds = {at: sd for at, sd in enumerate(dynamics.step_sds(model.names)) if sd}
+            scales = np.sqrt(dynamics.elapsed(model.prior.digest, rows)[1:])
+            step_sds = {at: sd * scales for at, sd in enumerate(dynamics.step_sds(model.names)) if sd}
         elif not powers.all() and powers.any():
             rows, powers = rows.take(powers > 0), powers[powers > 0]
         return cls(model, rows, powers, list(_normals(model, rows, powers)), step_sds)
@@ -72,6 +74,10 @@ class Problem(NamedTuple):
 
 def discounts(dynamics: Dynamics, rows: Rows) -> Array:
     """Return how much each row still counts after the last."""
+    if rows.kept is not None and isinstance(dynamics, Window | Forgetting):  # Dropped rows age the others.
+        steps = dynamics.steps(rows)
+        read = rows.kept if steps.kept is None else rows.kept[steps.kept]
+        return np.asarray(discounts(dynamics, steps._replace(kept=None))[read])
     ages: Any = np.arange(len(rows.target))[::-1] if rows.times is None else rows.times[-1] - rows.times
     if (ages[1:] > ages[:-1]).any():
         raise DataError(f"The time column {dynamics.time!r} goes back. Sort the rows by time.")

@@ -91,7 +91,7 @@ def updates(post: Posterior, data: Any, *, ax: Any = None) -> Any:
 
 def _some_means(readings: Readings) -> dict[int, Array]:
     """Return the coefficients after a few of the rows, by row number, wherever they are determined."""
-    model, rows = readings.model, readings.rows.independent()
+    model, rows = readings.model, readings.model.dynamics.steps(readings.rows.independent())
     length = len(rows.target)
     spaced = np.linspace if readings.moves or length <= _MOST_CURVES else np.geomspace
     stops = np.unique(spaced(1, length, _MOST_CURVES).round().astype(int))

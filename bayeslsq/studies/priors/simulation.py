@@ -79,7 +79,9 @@ def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
         )
     new = model.reader.read_new(data)
     blank = np.zeros(len(new.design))
-    rows = Rows(new.design, blank, new.offset, blank)
+    rows = Rows(new.design, blank, new.offset, blank, times=model.reader.new_times(data, len(blank)))
+    if model.dynamics.time and rows.times is None:
+        raise DataError(f"The steps follow the time, so give the rows the column {model.dynamics.time!r}.")
     if noise.cov is not None and len(noise.cov) == len(blank):
         return model, rows._replace(noise_root=np.linalg.cholesky(noise.cov))
     sds = noise.of_new_readings(new.columns)
@@ -102,9 +104,11 @@ def draw_targets(
     unit = generator.standard_normal((draws, len(rows.target)))
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
     targets = coefficients @ rows.design.T + sigma[:, None] * noise
-    step_sds = model.dynamics.step_sds(names) if isinstance(model.dynamics, Drift) else ()
+    step_sds = elapsed = np.empty(0)
+    if isinstance(model.dynamics, Drift) and len(rows.target):
+        step_sds, elapsed = model.dynamics.step_sds(names), model.dynamics.elapsed(model.prior.digest, rows)
     for position, step in enumerate(step_sds):  # The prior is that of the first row.
-        walk = generator.normal(0, step, unit[:, 1:].shape).cumsum(axis=1)
+        walk = generator.normal(0, step * np.sqrt(elapsed[1:]), unit[:, 1:].shape).cumsum(axis=1)
         targets[:, 1:] += walk * rows.design[1:, position]
         coefficients[:, position] += walk[:, -1:].sum(axis=1)
     if model.reader.noise.is_known:

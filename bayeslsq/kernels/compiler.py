@@ -1,5 +1,6 @@
 """Compile plain functions with Numba on first use, so that importing a kernel costs nothing."""
 
+import contextlib
 import functools
 import threading
 import zlib
@@ -43,10 +44,32 @@ def compiled(function: Function) -> Function:
     stamped = FunctionType(function.__code__, function.__globals__)
     stamped.__qualname__ = f"{function.__name__}_{_source_stamp():08x}"
     options: dict[str, Any] = _OPTIONS | {"nogil": function not in _brief}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(stamped))
-    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(**options)(stamped))
+    kernel = numba.njit(**options)(stamped)
+    # Numba raises this if neither the install nor the user's cache folder can be written.
+    with contextlib.suppress(RuntimeError):
+        kernel._cache = _forgiving_cache()(stamped)
+    return cast(Function, kernel)
+
+
+@functools.cache
+def _forgiving_cache() -> Any:
+    """Return a kind of Numba's cache whose faults, such as a full disk, cost only a compilation."""
+    from numba.core.caching import FunctionCache
+
+    class ForgivingCache(FunctionCache):
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            try:
+                return super().load_overload(signature, context)
+            except Exception:  # Unpickling a damaged file can raise anything.
+                with contextlib.suppress(OSError):
+                    self.flush()  # The next save then mends the cache.
+                return None
+
+        def save_overload(self, signature: Any, code: Any) -> None:
+            with contextlib.suppress(Exception):
+                super().save_overload(signature, code)
+
+    return ForgivingCache
 
 
 @functools.cache

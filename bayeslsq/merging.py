@@ -5,18 +5,22 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from bayeslsq.design.arrays import ArrayDesign
 from bayeslsq.design.units import DATES, differ
 from bayeslsq.dynamics.base import Static, joined
-from bayeslsq.errors import BayesLsqError, ModelError, UnsupportedError
+from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, option
 from bayeslsq.inference.digest import Digest
 from bayeslsq.model import Model
+from bayeslsq.overlap.ledger import refuse_shared_rows
+from bayeslsq.overlap.sketch import Sources
 from bayeslsq.posterior import Posterior
 
 
-def merge(*posteriors: Posterior) -> Posterior:
+def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
     """Return the posterior given the rows of all the fits, with the prior counted once.
 
-    The fits must be of one model and of separate rows: a row that two of them hold counts twice.
+    The fits must be of one model and of separate rows. Fits that `fit_files` or the command line made
+    from the same rows of files are refused, unless `force` says to count those rows twice.
     """
     if not posteriors or not all(isinstance(posterior, Posterior) for posterior in posteriors):
         raise BayesLsqError("merge takes one or more posteriors, as in merge(first, second) or merge(*fits).")
@@ -29,12 +33,16 @@ def merge(*posteriors: Posterior) -> Posterior:
     # A formula that has met no data has no encoding yet, and nothing to add.
     settled = [posterior for posterior in posteriors if posterior.model.names]
     dropped = sum(posterior.dropped for posterior in posteriors)
+    tables = [Sources(*posterior._sources).tables for posterior in posteriors]
+    sources = Sources(tuple(table for part in tables for table in part))
     if not settled:
-        return Posterior(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped))
+        return Posterior(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped), None, sources)
     model = functools.reduce(_common_model, (posterior.model for posterior in settled))
-    _refuse_serial_dates(model, posteriors)
+    _refuse_relabelling(model, posteriors)
     digest = functools.reduce(joined, (posterior.digest for posterior in settled))
-    return Posterior(model, digest._replace(dropped=dropped))
+    if not force:
+        refuse_shared_rows(tables)
+    return Posterior(model, digest._replace(dropped=dropped), None, sources)
 
 
 def _common_model(first: Model, second: Model) -> Model:
@@ -44,34 +52,42 @@ def _common_model(first: Model, second: Model) -> Model:
     same_formula = "~" in text and text == second.reader.design.text
     for (aspect, one), other in zip(_aspects(first).items(), _aspects(second).values(), strict=True):
         if one != other:
-            remedy = "Fit every part with the same model."
+            remedy: tuple[Any, ...] = ("Fit every part with the same model.",)
             if aspect == "terms" and same_formula:
                 aspect = "encodings, which each learnt from its own data"
-                remedy = "Declare `levels` and write out constants such as centres and knots, then fit again."
+                remedy = (
+                    "Declare ",
+                    option("levels"),
+                    " and write out centres, knots and the like, then fit again.",
+                )
             raise ModelError(
-                f"These fits cannot be merged, because their models differ in their {aspect}. {remedy}"
+                f"These fits cannot be merged, because their models differ in their {aspect}. ", *remedy
             )
+    design = first.reader.design
+    other: Any = second.reader.design
+    if isinstance(design, ArrayDesign) and (both := design.labelled(other.encoding)) is not design:
+        first = first.with_reader(dataclasses.replace(first.reader, design=both))
     units, others = first.reader.expected_units, second.reader.expected_units
     for name, unit in units.items():
-        if differ(unit, others.get(name)):
+        if differ(unit, others.get(name)) and DATES not in (unit, others[name]):
             raise ModelError(
                 f"These fits cannot be merged: one has {name!r} in {unit!r} and another in "
                 f"{others[name]!r}. Convert the data and fit again."
             )
-    if others.keys() <= units.keys() and second.units.keys() <= first.units.keys():
+    merged = {**others, **units, **{name: unit for name, unit in others.items() if unit == DATES}}
+    if merged == first.units:
         return first
-    return first.with_reader(dataclasses.replace(first.reader, units={**others, **first.units}))
+    return first.with_reader(dataclasses.replace(first.reader, units=merged))
 
 
-def _refuse_serial_dates(model: Model, posteriors: Sequence[Posterior]) -> None:
-    """Refuse dates beside plain numbers, which may count in days."""
-    for name, unit in model.units.items():
-        if unit == DATES and any(part.n and name not in part.model.units for part in posteriors):
-            raise ModelError(
-                f"These fits cannot be merged: one has dates in {name!r}, and another may have plain "
-                "numbers. Write that column as dates and fit again. For dates in a Python table, give the "
-                f"model units={{{name!r}: {DATES!r}}}."
-            )
+def _refuse_relabelling(model: Model, posteriors: Sequence[Posterior]) -> None:
+    """Refuse, as `update` does, a unit that the first rows lacked, and dates beside plain numbers."""
+    dates = {name: unit for name, unit in model.units.items() if unit == DATES}
+    try:
+        for at, part in enumerate(part for part in posteriors if part.n):
+            part.model.reader.check_later(dates if at else model.units)
+    except DataError as error:
+        raise ModelError("These fits cannot be merged. ", error) from None
 
 
 def _aspects(model: Model) -> dict[str, Any]:

@@ -108,7 +108,7 @@ def test_several_files_fit_as_one_table(monkeypatch, whole_bytes):
     design = np.column_stack([np.ones(120), table.x - table.x.mean(), table.part == "b", table.part == "c"])
     found = run_json("fit 'y ~ center(x) + part' 'part-*.csv' --save all.json")
     assert means(found)[:4] == approx(np.linalg.lstsq(design, table.y)[0], rel=1e-10)
-    assert "already holds" in refusal("update all.json part-b.csv")
+    assert run_json("update all.json part-b.csv")["n"] == 120
 
     Path("gap.csv").write_text("x,y\n1,2\n3,\n")
     assert re.search(r"gap.csv.*line 3|line 3 of gap.csv", refusal("fit 'y ~ x' part-a.csv gap.csv"))
@@ -164,7 +164,7 @@ def test_files_fit_on_a_cluster():
         found = run_json(f"{command} --save all.json")
         Path("part-copy.csv").write_text(Path("part-a.csv").read_text())
         assert "both hold the rows" in refusal(command)
-    assert "already holds" in refusal("update all.json part-b.csv")
+    assert run_json("update all.json part-b.csv")["n"] == 120
     assert means(found)[:2] == approx(np.polyfit(table.x, table.y, 1)[::-1], rel=1e-10)
 
 

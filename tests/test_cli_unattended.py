@@ -16,8 +16,8 @@ from pytest import approx
 
 import bayeslsq as bl
 from bayeslsq.cli import keeping, output
-from bayeslsq.files.fingerprints import AlreadyHeld
-from bayeslsq.files.saved import SavedFit
+from bayeslsq.files.intake import Intake
+from bayeslsq.overlap.ledger import AlreadyHeld
 
 HEADER = "Current (A),Voltage (V)\n"
 
@@ -44,7 +44,7 @@ def test_update_and_merge_equal_one_fit_of_all_the_rows():
         run_json("show fit.json"),
     ):
         assert (result["n"], resistance(result)) == (5, approx(4.976925034353, rel=1e-10))
-    assert "already holds" in refusal("update both.json late.csv")
+    assert run_json("update both.json late.csv")["n"] == 5
     assert "both hold the rows of late.csv" in refusal("merge fit.json late.json")
     assert run_json("merge fit.json late.json --force")["n"] == 8
 
@@ -59,7 +59,7 @@ def test_update_and_merge_equal_one_fit_of_all_the_rows():
     ],
     ids=["renamed", "saved again", "sorted", "grown"],
 )
-def test_rows_already_in_the_fit_are_refused_unless_the_user_insists(text):
+def test_a_few_rows_that_may_be_in_the_fit_are_refused_unless_the_user_insists(text):
     Path("again.csv").write_text(text)
     assert "early.csv" in refusal("update fit.json again.csv")
     assert "--force" in refusal("update fit.json", stdin=text)
@@ -77,7 +77,12 @@ def test_fingerprints_of_the_first_release_still_hold():
     Path("rows.csv").write_text(
         "t,site,y\n2025-03-14 09:00,north,1.5\n2025-03-14 09:05,south,\n2025-03-14 09:07,south,-2\n"
     )
-    assert "already holds the first 3 rows" in refusal("update old.json rows.csv")
+    assert "Skipped 3 rows" in run("update old.json rows.csv").stderr
+    with open("rows.csv", "a") as log:
+        log.write("2025-03-14 09:09,north,1\n")
+    Path("old.json").write_bytes((ROOT / "tests/data/saved/with_sources.json").read_bytes())
+    assert "equal to the first 3 rows" in refusal("update old.json", stdin=Path("rows.csv").read_text())
+    assert run_json("update old.json rows.csv")["n"] == 3
 
 
 @pytest.mark.parametrize(
@@ -121,7 +126,7 @@ def test_two_updates_at_once_lose_no_rows():
         "fit ohm.toml ohm.csv --report fit.json",
         "fit ohm.toml ohm.csv --save same --report same",
         "fit ohm.toml ohm.csv --save absent/fit.json",
-        "track fit.json late.csv --save fit.json",
+        "track fit.json late.csv --save late.csv",
         "merge fit.json --save fit.json",
     ],
 )
@@ -200,9 +205,9 @@ def test_the_rows_that_arrive_with_a_bad_one_are_kept(bad):
 
 def test_a_quiet_stream_is_saved_and_a_replayed_one_is_undone(monkeypatch):
     monkeypatch.setattr(keeping, "_SECONDS_BETWEEN_SAVES", 0.01)
-    first = SavedFit(bl.load("fit.json"))
-    with pytest.raises(AlreadyHeld), keeping.keeping(first, "live.json") as latest:
-        latest.fit = SavedFit(first.posterior.update({"I": 0.2, "V": 1.23}))
+    intake = Intake(bl.load("fit.json"), {})
+    with pytest.raises(AlreadyHeld), keeping.Keeper(intake, "live.json").running():
+        intake.posterior = intake.posterior.update({"I": 0.2, "V": 1.23})
         deadline = time.monotonic() + 60
         while not Path("live.json").exists() and time.monotonic() < deadline:
             time.sleep(0.01)

@@ -1,5 +1,6 @@
 """Fit Dask collections and files on a cluster. Workers send back a triangle each, never rows."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -13,16 +14,17 @@ from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, FileError, UnsupportedError, import_extra
 from bayeslsq.files.chunks import (
     SPLIT_COVARIANCE,
-    fit_one_file,
+    fit_files,
     glance_at,
     settle,
     survey_chunk,
     survey_files,
 )
-from bayeslsq.files.fingerprints import Ledger
 from bayeslsq.files.sources import expand, is_file, naming
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
+from bayeslsq.overlap.ledger import refuse_shared_rows
+from bayeslsq.overlap.sketch import Sources
 from bayeslsq.posterior import Posterior
 
 delayed = import_extra("dask", "dask").delayed
@@ -59,13 +61,13 @@ def fit_files_on_cluster(
     address: str,
     *,
     progress: Callable[[Any, int], None] | None = None,
-    ledger: Ledger | None = None,
+    force: bool = False,
     **options: Any,
 ) -> Posterior:
     """Do what `fit_files` does with one task for each file, on the Dask scheduler at `address`.
 
     The workers need bayeslsq, and must see the files at the same paths. `progress` is called as
-    ``progress(path, rows)`` for each file. Each is entered in `ledger`, which refuses a copy of another.
+    ``progress(path, rows)`` for each file. Files that share rows are refused, unless `force` is set.
     """
     if not isinstance(model.dynamics, Static):
         raise UnsupportedError(
@@ -76,7 +78,7 @@ def fit_files_on_cluster(
         raise UnsupportedError(SPLIT_COVARIANCE)
     sources = expand(paths)
     if not all(map(is_file, sources)):
-        raise FileError("Workers can read only files, not a pipe or a folder. Name the files.")
+        raise FileError("Workers can read only files, not a pipe. Name the files.")
     files = [os.path.abspath(source) for source in sources]
     with _connect(address) as client:
 
@@ -87,14 +89,17 @@ def fit_files_on_cluster(
         if not model.names:
             glance = client.submit(glance_at, model, files[0], options, pure=False).result()
             model = settle(model, scan, glance)
-        posterior, ledger = model.prior, ledger or Ledger()
-        fits = [client.submit(fit_one_file, model, file, options, pure=False) for file in files]
+        posterior, tables = model.prior, []
+        fit_file = functools.partial(fit_files, **options)
+        fits = [client.submit(fit_file, model, file, pure=False) for file in files]
         for source in sources:
-            part, tables = fits.pop(0).result()  # Letting go of a task frees its result on the worker.
-            ledger.include(source, tables)
-            posterior = merge(posterior, part)
+            part = fits.pop(0).result()  # Letting go of a task frees its result on the worker.
+            tables.append(Sources(*part._sources).tables)
+            posterior = merge(posterior, part, force=True)
             if progress:
                 progress(source, part.n + part.dropped)
+    if not force:
+        refuse_shared_rows(tables)
     return posterior
 
 
@@ -179,7 +184,7 @@ def _needed_columns(model: Model, table: Any) -> Any:
     }
     if any(spellings[name].isdisjoint(table.columns) for name in reader.design.parts or reader.names):
         return table
-    wanted = set().union(*spellings.values())
+    wanted = set().union(*spellings.values(), reader.noise.possible_headings)
     return table[[column for column in table.columns if column in wanted]]
 
 

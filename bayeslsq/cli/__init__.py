@@ -14,6 +14,7 @@ from bayeslsq.cli import options
 from bayeslsq.cli.compare import compare
 from bayeslsq.cli.fit import fit
 from bayeslsq.cli.invert import invert
+from bayeslsq.cli.missing_priors import TYPED
 from bayeslsq.cli.output import tell
 from bayeslsq.cli.predict import predict
 from bayeslsq.cli.saved_fits import merge, show, update
@@ -24,19 +25,16 @@ BAD_INPUT = 2
 # What a shell reports of a program that SIGINT or SIGPIPE ended. Click would use 1, which means more here.
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
-# The library's remedies name its arguments. These are the options that stand for them.
-_OPTIONS = {
-    "missing='drop'": "--missing drop",
-    "columns={": "--column NAME=HEADING",
-    "`columns`": "--column NAME=HEADING",
-    "`priors`": "--prior 'NAME=Normal(0, sd=10)' or --prior NAME=flat",
-    "`noise_sd`": "--noise-sd",
-    "noise_sd=": "--noise-sd",
-    "`levels`": "--levels NAME=FIRST,SECOND",
-}
-
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        # On Windows, Click would expand patterns itself, and put part-10 before part-2.
+        return super().main(*args, windows_expand_args=False, **settings)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[TYPED] = list(args)
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -49,20 +47,15 @@ class _Commands(click.Group):
             # Python flushes once more as it exits, and would complain again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(PIPE_CLOSED)
-        except (BayesLsqError, OSError, MemoryError) as error:
-            tell(f"Error: {_explained(error, ctx)}")
+        except MemoryError:
+            tell(
+                "Error: There is not enough memory. Use fewer coefficients, or leave out --check, "
+                "--report and --by."
+            )
             ctx.exit(BAD_INPUT)
-
-
-def _explained(error: Any, ctx: click.Context) -> str:
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer coefficients, or leave out --check, --report and --by."
-    offered = {name for option in main.commands[str(ctx.invoked_subcommand)].params for name in option.opts}
-    message = getattr(error, "command_line", str(error))
-    flags = {
-        option for words, option in _OPTIONS.items() if words in message and option.split()[0] in offered
-    }
-    return message + (f"\nOn the command line: {'; '.join(sorted(flags))}" if flags else "")
+        except (BayesLsqError, OSError) as error:
+            tell(f"Error: {error.command_line if isinstance(error, BayesLsqError) else error}")
+            ctx.exit(BAD_INPUT)
 
 
 @click.group(
@@ -79,7 +72,7 @@ def _explained(error: Any, ctx: click.Context) -> str:
 def main() -> None:
     """Exact Bayesian least squares, from a batch or row by row, cross-checked against PyMC.
 
-    The exit status is 0, 1 for a failed cross-check, or 2 for bad input.
+    The exit status is 0, 1 for a failed cross-check or a failed check under --strict, or 2 for bad input.
     """
     # Collecting the libraries' objects as they load, and again at exit, would add a fifth to a small fit.
     gc.set_threshold(200_000)

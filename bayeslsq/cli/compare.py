@@ -36,7 +36,7 @@ def compare(
     """
     if len(set(statements)) < max(len(statements), 2):
         raise click.UsageError("Name two or more different models, and then one data file.")
-    starts = {text: starting_point(text, changes).posterior for text in statements}
+    starts = {text: starting_point(text, changes) for text in statements}
     sources = _sources(data)
     tables = {text: bl.read(next(sources), start.model, **reading) for text, start in starts.items()}
     result = bl.compare(

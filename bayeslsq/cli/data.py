@@ -12,13 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayeslsq.cli.output import tell_skipped
 from bayeslsq.errors import DataError, listing
-from bayeslsq.files.fingerprints import Ledger
+from bayeslsq.files.logs import snapshot
 from bayeslsq.files.sources import STDIN, expand, name_of, naming
 from bayeslsq.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from bayeslsq.files.intake import Chunk
+    from bayeslsq.posterior import Posterior
 
 
 def paths_from(patterns: Sequence[str]) -> list[str]:
@@ -35,23 +39,40 @@ def is_stream(path: str) -> bool:
     return path == STDIN or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
 
 
-def read_whole(
-    paths: list[str], model: Model, reading: dict[str, Any], ledger: Ledger | None = None
-) -> pd.DataFrame:
-    """Return the rows of all the files as one table, and enter each in `ledger`."""
-    import pandas as pd
+def read_whole(paths: list[str], model: Model, reading: dict[str, Any]) -> pd.DataFrame:
+    """Return the rows of all the files as one table."""
+    return _one_table(read_tables(paths, model, reading), len(paths))
 
+
+def read_tables(paths: list[str], model: Model, reading: dict[str, Any]) -> list[Chunk]:
+    """Return each file with all its rows."""
     from bayeslsq.files.tables import read_each
 
-    frames = []
-    for path, frame in read_each(paths, model, reading, whole=True):
-        if ledger:
-            ledger.add(path, frame)
-        if len(paths) == 1:
-            return frame
-        # An error that names "line 4" then names its file too.
-        frame.index = (frame.index.astype(str) + f" of {name_of(path)}").rename("line")
-        frames.append(frame)
+    return list(read_each(list(map(snapshot, paths)), model, reading, whole=True))
+
+
+def new_rows(start: Posterior, tables: list[Chunk], force: bool) -> pd.DataFrame:
+    """Return as one table the rows that are neither in a fit nor in an earlier file."""
+    from bayeslsq.files.intake import Intake
+
+    if force or (len(tables) == 1 and not start.n):
+        return _one_table(tables, len(tables))
+    intake = Intake(start, {}, absorb=None)
+    chunks = list(intake.take(tables))
+    tell_skipped(intake)
+    return _one_table(chunks or [(source, frame[:0]) for source, frame in tables], len(tables))
+
+
+def _one_table(chunks: list[Chunk], file_count: int) -> pd.DataFrame:
+    import pandas as pd
+
+    if file_count == 1:
+        return chunks[0][1]
+    # An error that names "line 4" then names its file too.
+    frames = [
+        frame.set_axis((frame.index.astype(str) + f" of {name_of(source)}").rename("line"))
+        for source, frame in chunks
+    ]
     # A file with no rows has columns of no particular type, which would spoil those of the others.
     table = pd.concat([frame for frame in frames if len(frame)] or frames)
     table.attrs["units"] = {name: unit for frame in frames for name, unit in frame.attrs["units"].items()}
@@ -83,7 +104,8 @@ def read_at(
     file.name = "--at"
     csv.writer(file).writerows([cells, *zip(*columns, strict=True)])
     file.seek(0)
-    new = read(file, model, inputs_only=True, decimal=".", date_order=date_order)
+    typed = [value for values in at.values() for value in values]  # These are meant, however odd.
+    new = read(file, model, inputs_only=True, decimal=".", date_order=date_order, real=typed)
     if len(new.columns) < len(cells):
         raise DataError(f"Of the names given with --at, the model reads only {listing(new.columns)}.")
     return new.drop(columns=left_out)

@@ -10,21 +10,28 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.data import blaming, is_stream, paths_from, read_whole
+from bayeslsq.cli.alarms import FAILED_CHECK, stop_if_failed
+from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
 from bayeslsq.cli.models import model_from
-from bayeslsq.cli.output import print_description, print_json, print_table, progress, rows_text, tell
-from bayeslsq.cli.saving import check_outputs, save_fit
+from bayeslsq.cli.output import (
+    print_description,
+    print_json,
+    print_table,
+    progress,
+    rows_text,
+    tell,
+    tell_skipped,
+)
+from bayeslsq.cli.saving import check_outputs, require_no_loss, save_fit
 from bayeslsq.errors import listing, suggestion
-from bayeslsq.files.fingerprints import Ledger
-from bayeslsq.files.saved import SavedFit
+from bayeslsq.files.sources import name_of
 from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.report.text import terminal_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FAILED_CHECK = 1
-#: Data up to this size are read whole, so that outlying rows can be looked for.
+#: Data up to this size are read whole, which is quicker, and lets the checks see every row.
 _WHOLE_BYTES = 8_000_000
 
 
@@ -45,6 +52,8 @@ _WHOLE_BYTES = 8_000_000
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="The sampler's seed (0)."
 )
 @options.save
+@options.replace
+@options.strict
 @options.force
 @click.option("--report", metavar="REPORT.html", help="Write one page with the results, plots and checks.")
 @click.option("--by", metavar="COLUMN", multiple=True, help="Fit each group of rows apart. Repeatable.")
@@ -61,6 +70,8 @@ def fit(
     check: bool,
     seed: int,
     save: str | None,
+    replace: bool,
+    strict: bool,
     force: bool,
     report: str | None,
     by: Sequence[str],
@@ -76,20 +87,21 @@ def fit(
     MODEL is a TOML file, a formula, an equation with --prior options, or one of the curves exponential,
     power_law, logarithmic and 'polynomial(2)'. DATA is any number of files or patterns, or standard input.
     """
-    needs_one_fit = check or save or report or scheduler is not None or any(wording.values())
+    needs_one_fit = check or save or strict or report or scheduler is not None or any(wording.values())
     if by and (needs_one_fit or form not in ("text", "json", "csv")):
         raise click.UsageError(
             "--by prints one table, as text, JSON or CSV. It cannot be used with --check, --save, --report, "
-            "--scheduler, --derive, --hdi or --concise."
+            "--strict, --scheduler, --derive, --hdi or --concise."
         )
     if check and scheduler is not None:
         raise click.UsageError("--check needs all the rows on this machine. Leave out --scheduler.")
     model, paths = model_from(statement, changes), paths_from(data)
     check_outputs([statement, *paths], save, report)
-    ledger = Ledger(force=force) if save or len(paths) > 1 else None
+    if save and not replace:
+        require_no_loss(save, model.prior)
     units, derived = changes.get("units", {}), wording.get("derived", {})
     if by:
-        rows = read_whole(paths, model, reading | {"extra": list(by)}, ledger)
+        rows = new_rows(model.prior, read_tables(paths, model, reading | {"extra": list(by)}), force)
         for name in by:
             rows[name] = _spelt_alike(rows[name])
         with blaming(paths):
@@ -99,30 +111,39 @@ def fit(
         return
 
     if scheduler is not None:
-        posterior, table = _fit_on_cluster(model, paths, scheduler, reading, ledger), None
+        posterior, table = _fit_on_cluster(model, paths, scheduler, reading, force), None
     elif check or report or model.reader.noise.cov is not None or _are_small(paths):
-        table = read_whole(paths, model, reading, ledger)
+        tables = read_tables(paths, model, reading)
+        table = new_rows(model.prior, tables, force)
         with blaming(paths):
             posterior = model.fit(table)
+        posterior = _knowing_sources(posterior, tables, force) if save else posterior
     else:
-        posterior, table = _fit_in_chunks(model, paths, reading, ledger)
+        posterior, table = _fit_in_chunks(model, paths, reading, force)
     if not save:  # A fit that is saved may be completed by later rows.
         _require_answer(posterior)
     _check_units(units, posterior.model, derived, is_saved=bool(save))
     description = bl.describe(posterior, table, prob, **wording)
-    save_fit(SavedFit(posterior, ledger.sources if ledger else ()), save)
+    if not strict:
+        save_fit(posterior, save, replace)
+    elif not all(one.passed for one in description.checks):
+        _print_results(description, None, form)
+        stop_if_failed(description.checks, save)
 
     outcome = None
     if check:
         tell("Sampling with PyMC...")
         outcome = bl.crosscheck(model, table, rng=seed)
-    if report:
+    has_failed = outcome is not None and not outcome.passed
+    if strict and not has_failed:
+        save_fit(posterior, save, replace)
+    if report and not (strict and has_failed):
         source = None if any(map(is_stream, paths)) else paths
         bl.write_report(
             posterior, table, report, check=outcome, source=source, seed=seed, prob=prob, derived=derived
         )
     _print_results(description, outcome, form)
-    if outcome is not None and not outcome.passed:
+    if has_failed:
         raise click.exceptions.Exit(FAILED_CHECK)
 
 
@@ -138,34 +159,44 @@ def _spelt_alike(keys: pd.Series) -> pd.Series:
 
 
 def _are_small(paths: list[str]) -> bool:
-    return not any(map(is_stream, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
+    return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
+
+
+def _knowing_sources(posterior: bl.Posterior, tables: list[Any], force: bool) -> bl.Posterior:
+    """Give a fit of some files as one table what it would know of them had it taken them in turn."""
+    from bayeslsq.files.intake import Intake, with_sources
+
+    is_tied = posterior.model.reader.noise.cov is not None
+    intake = Intake(posterior.model.prior, {}, force, None if is_tied else bl.Posterior.update)
+    for _ in intake.take(tables):
+        pass
+    return with_sources(posterior, **intake.sources._asdict())
 
 
 def _fit_in_chunks(
-    model: bl.Model, paths: list[str], reading: dict[str, Any], ledger: Ledger | None
-) -> tuple[bl.Posterior, pd.DataFrame | None]:
-    """Return the posterior, and the rows too if they all came in one chunk, as those of a short pipe do."""
-    from bayeslsq.files.chunks import fit_sources
+    model: bl.Model, paths: list[str], reading: dict[str, Any], force: bool
+) -> tuple[bl.Posterior, Any]:
+    """Return the posterior, and the rows that its checks need."""
+    from bayeslsq.files.chunks import start_fit
+    from bayeslsq.studies.checks import Excerpt
 
-    count, last = 0, None
+    excerpt = Excerpt()
     with progress(paths) as advance:
-
-        def note(path: str, frame: pd.DataFrame) -> None:
-            nonlocal count, last
-            count, last = count + 1, frame
+        intake, steps = start_fit(model, paths, reading, force)
+        for path, frame in steps:
+            excerpt.add(intake.posterior, frame, name_of(path) if len(paths) > 1 else "")
             advance(path, len(frame))
-
-        posterior = fit_sources(model, paths, reading, ledger, note)
-    return posterior, last if count == 1 else None
+    tell_skipped(intake)
+    return intake.posterior, excerpt
 
 
 def _fit_on_cluster(
-    model: bl.Model, paths: list[str], address: str, reading: dict[str, Any], ledger: Ledger | None
+    model: bl.Model, paths: list[str], address: str, reading: dict[str, Any], force: bool
 ) -> bl.Posterior:
     from bayeslsq.bridges.dask import fit_files_on_cluster
 
     with progress(paths) as advance:
-        return fit_files_on_cluster(model, paths, address, progress=advance, ledger=ledger, **reading)
+        return fit_files_on_cluster(model, paths, address, progress=advance, force=force, **reading)
 
 
 def _check_units(units: Iterable[str], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:

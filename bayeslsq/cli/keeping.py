@@ -1,67 +1,95 @@
 """Keep a stream's fit on disk, because the rows of a pipe cannot be read again."""
 
+from __future__ import annotations
+
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import click
 
 from bayeslsq.cli.output import rows_text, tell
-from bayeslsq.cli.saving import save_fit
 from bayeslsq.errors import FileError
-from bayeslsq.files.fingerprints import AlreadyHeld
-from bayeslsq.files.saved import SavedFit
+from bayeslsq.files.saved import save
+from bayeslsq.overlap.ledger import AlreadyHeld
+
+if TYPE_CHECKING:
+    from bayeslsq.files.intake import Intake
+    from bayeslsq.posterior import Posterior
 
 _SECONDS_BETWEEN_SAVES = 10.0
 
 
-@dataclass
-class Latest:
-    """The fit so far, and the last that was saved."""
+class Keeper:
+    """Saves the latest fit of an `Intake` to a path, if there is one. The caller holds the path's lock."""
 
-    fit: SavedFit
-    saved: SavedFit
+    def __init__(self, intake: Intake, path: str | None) -> None:
+        self._intake, self._path = intake, path
+        self._start = self._saved = intake.posterior
+        self._stamp = _stamp(path)
 
+    def save(self, fit: Posterior | None = None) -> None:
+        """Save now. A program that takes no lock may have written the file, and its fit is then kept too."""
+        if not self._path:
+            return
+        if _stamp(self._path) not in (self._stamp, None):
+            stem, ending = os.path.splitext(self._path)
+            taken, self._path = self._path, f"{stem}-{os.getpid()}{ending}"
+            tell(f"Another program has written {taken}, so this fit is saved to {self._path} instead.")
+        fit = fit or self._intake.posterior
+        save(fit, self._path)
+        self._saved, self._stamp = fit, _stamp(self._path)
 
-@contextmanager
-def keeping(start: SavedFit, path: str | None) -> Iterator[Latest]:
-    """Save the latest fit every few seconds, rows or no rows, and again if the block is cut short."""
-    latest = Latest(start, start)
-    try:
-        with _saving_regularly(latest, path), _terminating_gently():
-            yield latest
-    except AlreadyHeld:
-        if latest.saved is not start:  # What was saved counts some rows twice.
-            save_fit(start, path)
-        raise
-    except BaseException:
-        if path and latest.fit.posterior.n > start.posterior.n:
-            save_fit(latest.fit, path)
-            tell(f"Saved the fit to {path}, as it was after {rows_text(latest.fit.posterior.n)}.")
-        raise
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Save every few seconds while rows come, and again if the block is cut short."""
+        try:
+            with self._saving_regularly(), _terminating_gently():
+                yield
+        except click.exceptions.Exit:  # A check has failed under --strict.
+            raise
+        except AlreadyHeld:
+            if self._saved is not self._start:  # What was saved counts some rows twice.
+                self.save(self._start)
+            raise
+        except BaseException:
+            fit = self._intake.posterior
+            if self._path and (fit.n > self._start.n or self._saved is not self._start):
+                self.save()
+                tell(f"Saved the fit to {self._path}, as it was after {rows_text(fit.n)}.")
+            raise
 
+    @contextmanager
+    def _saving_regularly(self) -> Iterator[None]:
+        finished = threading.Event()
 
-@contextmanager
-def _saving_regularly(latest: Latest, path: str | None) -> Iterator[None]:
-    finished = threading.Event()
-
-    def save_until_finished() -> None:
-        while not finished.wait(_SECONDS_BETWEEN_SAVES):
-            if (fit := latest.fit) is not latest.saved:
+        def save_until_finished() -> None:
+            while not finished.wait(_SECONDS_BETWEEN_SAVES):
                 try:
-                    save_fit(fit, path)
-                    latest.saved = fit
+                    if self._intake.posterior is not self._saved:
+                        self.save()
                 except FileError as error:
                     tell(f"{error} The stream goes on, and the save will be tried again.")
 
-    saver = threading.Thread(target=save_until_finished, daemon=True)
-    saver.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        saver.join()
+        saver = threading.Thread(target=save_until_finished, daemon=True)
+        saver.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            saver.join()
+
+
+def _stamp(path: str | None) -> tuple[int, int] | None:
+    """Return what changes whenever a file is written, or None if there is no file."""
+    with suppress(OSError):
+        status = os.stat(path or "")
+        return status.st_ino, status.st_mtime_ns
+    return None
 
 
 @contextmanager

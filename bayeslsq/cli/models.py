@@ -5,13 +5,15 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from bayeslsq.cli.missing_priors import refuse_with_command
 from bayeslsq.cli.spelling import read_call, split
 from bayeslsq.errors import BayesLsqError, FileError, ModelError, listing, suggestion
 from bayeslsq.files.model_file import read_recipe
 from bayeslsq.files.records import CURVES, Recipe, model_from_recipe
-from bayeslsq.files.saved import SavedFit, read_fit
+from bayeslsq.files.saved import load
 from bayeslsq.inference.joint_prior import OTHERS, PriorKey
 from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
 
 _NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
 
@@ -24,15 +26,15 @@ def is_saved_fit(text: str) -> bool:
         return file.read(1) == b"{"
 
 
-def starting_point(text: str, changes: dict[str, Any]) -> SavedFit:
+def starting_point(text: str, changes: dict[str, Any]) -> Posterior:
     """Return a saved fit, or the prior of a model."""
     if not is_saved_fit(text):
-        return SavedFit(model_from(text, changes).prior)
+        return model_from(text, changes).prior
     if changes:
         raise ModelError(
             f"{text!r} is a saved fit, so its model cannot change. Leave out the model's options."
         )
-    return read_fit(text)
+    return load(text)
 
 
 def model_from(text: str, changes: dict[str, Any]) -> Model:
@@ -51,6 +53,8 @@ def model_from(text: str, changes: dict[str, Any]) -> Model:
             keywords[key] = {names: both[names] for names in both if names in kept or names in given}
         else:
             keywords[key] = keywords.get(key, {}) | value if isinstance(value, dict) else value
+    if recipe.args == (text,) and "~" not in text and not given.keys() - {OTHERS}:
+        refuse_with_command(text, keywords.get("columns", {}))
     model = model_from_recipe(recipe)
     if OTHERS in given and kept and _names_in(model.priors).issuperset(model.names or _terms(model)):
         raise ModelError(
@@ -90,7 +94,8 @@ def _recipe(text: str) -> Recipe:
                 raise
             raise ModelError(
                 f"{text!r} stands where MODEL should. If it holds the data, swap the arguments: MODEL comes "
-                f"first, then DATA.\nRead as a model file, it fails: {error}"
+                f"first, then DATA.\nRead as a model file, it fails: ",
+                error,
             ) from None
     if "~" in text or "=" in text:
         return Recipe(Model, text)

@@ -2,6 +2,9 @@
 
 import functools
 import inspect
+import io
+import os
+import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -21,7 +24,7 @@ def _bundle(argument: str, **options: Maker) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def bundled(**values: Any) -> Any:
-            given = {name: value for name in options if (value := values.pop(name)) not in (None, {})}
+            given = {name: value for name in options if (value := values.pop(name)) not in (None, {}, ())}
             return command(**values, **{argument: given})
 
         decorated: Any = bundled
@@ -49,12 +52,15 @@ model_options = _bundle(
     "changes",
     priors=_many("--prior", "NAME=PRIOR", "A prior, such as 'R=Normal(4, sd=3)' or b=flat.", read_call),
     noise_sd=_one(
-        "--noise-sd", "SD", "A number, a column, or a prior such as 'HalfNormal(0.5)'.", read_noise
+        "--noise-sd",
+        "SD",
+        "A number, a column, an expression, or a prior such as 'HalfNormal(0.5)'.",
+        read_noise,
     ),
     log_noise_sd=_one("--log-noise-sd", "SD", "For exponential and power_law: sd of log(y).", read_noise),
     response_sd=_one("--response-sd", "SD", "For an equation in log(y): the sd of y.", read_noise),
-    weights=_one("--weights", "COLUMN", "Relative precisions."),
-    counts=_one("--counts", "COLUMN", "How many times each row was seen."),
+    weights=_one("--weights", "COLUMN", "Relative precisions: a column, or an expression such as 1/x^2."),
+    counts=_one("--counts", "COLUMN", "How many times each row was seen: a column or an expression."),
     dynamics=_one(
         "--dynamics", "RULE", "'Forgetting(0.98)', 'Window(250)' or 'Drift(step_sd=0.01)'.", read_call
     ),
@@ -76,6 +82,15 @@ read_options = _bundle(
     encoding=_one("--encoding", "NAME", "The text encoding, such as cp1252."),
     sheet=_one("--sheet", "NAME", "The sheet of a workbook, by name or number."),
     header=_one("--header", "A,B,...", "The headings of data that have none."),
+    na=_option(
+        "--na", "A marker of a missing value, such as OVLD. Repeatable.", metavar="TEXT", multiple=True
+    ),
+    real=_option(
+        "--real",
+        "A reading that looks like such a marker, or like a total. Repeatable.",
+        metavar="NUMBER",
+        multiple=True,
+    ),
 )
 
 #: Gives a command `wording`: options of `describe`.
@@ -112,7 +127,12 @@ def formats(*others: str) -> Decorator:
         def chosen(as_json: bool, form: str | None, **values: Any) -> Any:
             if as_json and form not in (None, "json"):
                 raise click.UsageError("Give --json or --format, but not both.")
-            return command(form="json" if as_json else form or "text", **values)
+            form = "json" if as_json else form or "text"
+            # Windows would write a file or a pipe in a code page that lacks most symbols.
+            is_stated = form == "text" and "PYTHONIOENCODING" in os.environ
+            if isinstance(sys.stdout, io.TextIOWrapper) and not (sys.stdout.isatty() or is_stated):
+                sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+            return command(form=form, **values)
 
         return chosen
 
@@ -127,7 +147,9 @@ prob = click.option(
     help="The probability that each interval holds (0.95).",
 )
 save = click.option("--save", metavar="FIT.json", help="Save the fit to this file.")
-force = click.option("--force", is_flag=True, help="Accept a table whose rows are already in the fit.")
+force = click.option("--force", is_flag=True, help="Count rows again even if the fit already holds them.")
+replace = click.option("--replace", is_flag=True, help="Let --save replace a fit whose rows would be lost.")
+strict = click.option("--strict", is_flag=True, help="If a check fails, exit with 1 and save nothing.")
 new_noise_sd = click.option(
     "--noise-sd", type=float, metavar="SD", help="The sd of a new reading, if not the model's."
 )

@@ -37,8 +37,17 @@ def print_json(content: Any) -> None:
 def print_description(description: Any, form: str) -> None:
     """Print what `describe` gave."""
     click.echo((str(description) if form == "text" else getattr(description, f"to_{form}")()).rstrip("\n"))
-    for warning in description.warnings if form == "csv" else ():
-        tell(f"Warning: {warning}")
+    if form == "csv":
+        for message in (*(f"Warning: {warning}" for warning in description.warnings), *description.omissions):
+            tell(message)
+
+
+def tell_skipped(intake: Any) -> None:
+    """Say which rows of the data an `Intake` did not add."""
+    if intake.skipped:
+        tell(f"Skipped {rows_text(intake.skipped)} that the fit already holds.")
+    for error in intake.left_out:
+        tell(f"Left out a last line that has no line end, and may be half written. {error.command_line}")
 
 
 def print_table(table: pd.DataFrame, form: str, header: bool = True) -> None:

@@ -8,23 +8,26 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
+from bayeslsq.cli.alarms import alarm, stop_if_failed
 from bayeslsq.cli.data import paths_from
-from bayeslsq.cli.output import print_description, progress, rows_text, tell
+from bayeslsq.cli.output import print_description, progress, rows_text, tell, tell_skipped
 from bayeslsq.cli.saving import check_outputs, locked, save_fit
-from bayeslsq.files.fingerprints import Ledger
-from bayeslsq.files.saved import SavedFit, read_fit, write_fit
+from bayeslsq.files.atomic import require_writable
+from bayeslsq.files.logs import snapshot
+from bayeslsq.files.sources import name_of
 from bayeslsq.kernels.factor import without_compiler
 
 
 @click.command(
     short_help="Add rows to a saved fit, in place.",
     epilog=options.examples("""
-        bayeslsq update fit.json tuesday.csv
+        bayeslsq update fit.json log.csv --strict
         bayeslsq update fit.json "incoming/*.csv" --json
         """),
 )
 @click.argument("path", metavar="FIT.json")
 @click.argument("data", nargs=-1)
+@options.strict
 @options.force
 @options.description_formats
 @options.prob
@@ -34,6 +37,7 @@ from bayeslsq.kernels.factor import without_compiler
 def update(
     path: str,
     data: Sequence[str],
+    strict: bool,
     force: bool,
     form: str,
     prob: float,
@@ -42,24 +46,47 @@ def update(
 ) -> None:
     """Add the rows of DATA to a saved fit, and print the result.
 
-    It is safe in a scheduled job. Two updates at once take turns, rows that are already in the fit are
-    refused, and after any error the file is as it was.
+    It is safe in a scheduled job. Rows that the fit already holds are skipped, so a log that keeps growing
+    can be given again and again. Two updates at once take turns, and after any error the file is as it was.
     """
-    from bayeslsq.files.chunks import absorb
-    from bayeslsq.files.tables import read_each
+    from bayeslsq.files.intake import Intake
 
     if not os.path.isfile(path):
         raise bl.FileError(f"There is no saved fit {path!r}. Start one with `bayeslsq fit ... --save`.")
     paths = paths_from(data)
+    require_writable(path)
     with locked(path), progress(paths) as advance:
-        before, sources = read_fit(path)
-        ledger = Ledger(sources, force)
-        chunks = read_each(paths, before.model, reading)
-        posterior = absorb(before, chunks, ledger, lambda source, frame: advance(source, len(frame)))
+        start, alarms = bl.load(path), list[Any]()
+
+        def absorb(before: bl.Posterior, frame: Any) -> bl.Posterior:
+            after = before.update(frame)
+            if failure := alarm(before, after, frame, name_of(source)):
+                alarms.append(failure)
+            return after
+
+        intake = Intake(start, reading, force, absorb)
+        for source in paths:
+            for _, frame in intake.take_log(snapshot(source)):
+                advance(source, len(frame))
+        posterior = intake.posterior
         description = bl.describe(posterior, prob=prob, **wording)  # A bad option must fail before the write.
-        write_fit(SavedFit(posterior, ledger.sources), path)
-    tell(f"Added {rows_text(posterior.n - before.n)} to {path}.")
+        _put_first(alarms, description)
+        is_refused = strict and not all(check.passed for check in description.checks)
+        if not is_refused:
+            bl.save(posterior, path)
+    if not is_refused:
+        tell(f"Added {rows_text(posterior.n - start.n)} to {path}.")
+    tell_skipped(intake)
     print_description(description, form)
+    stop_if_failed(description.checks if strict else (), path)
+
+
+def _put_first(alarms: list[Any], description: Any) -> None:
+    """Put the readings that were far from their forecast before all else, and let them take the blame."""
+    if alarms:
+        explained = [check.message for check in description.checks if check.name == "error bars"]
+        others = [warning for warning in description.warnings if warning not in explained]
+        description.checks[:0], description.warnings = alarms, [check.message for check in alarms] + others
 
 
 @click.command(
@@ -71,23 +98,26 @@ def update(
 )
 @click.argument("fits", metavar="FIT.json...", nargs=-1, required=True)
 @options.save
+@options.replace
 @options.force
 @options.description_formats
 @options.prob
 @options.wording_options
 def merge(
-    fits: Sequence[str], save: str | None, force: bool, form: str, prob: float, wording: dict[str, Any]
+    fits: Sequence[str],
+    save: str | None,
+    replace: bool,
+    force: bool,
+    form: str,
+    prob: float,
+    wording: dict[str, Any],
 ) -> None:
     """Combine saved fits of one model and of separate rows. The prior counts once."""
     paths = paths_from(fits)
     check_outputs(paths, save)
-    parts = [read_fit(path) for path in paths]
-    posterior = bl.merge(*(part.posterior for part in parts))
-    ledger = Ledger(force=force)
-    for path, part in zip(paths, parts, strict=True):
-        ledger.include(path, part.sources)
+    posterior = bl.merge(*map(bl.load, paths), force=force)
     description = bl.describe(posterior, prob=prob, **wording)
-    save_fit(SavedFit(posterior, ledger.sources), save)
+    save_fit(posterior, save, replace)
     print_description(description, form)
 
 

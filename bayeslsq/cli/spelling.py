@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import bayeslsq as bl
+from bayeslsq.design.functions import FUNCTIONS
 from bayeslsq.errors import ModelError, suggestion
 from bayeslsq.files.records import CLASSES
 
@@ -28,7 +29,7 @@ def read_call(text: str, known: Mapping[str, Callable[..., Any]] = _CLASSES) -> 
         raise
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise ModelError(
-            f"Cannot read {text[:100]!r}. Write it as in Python, with plain numbers and quoted text, as in "
+            f"Cannot read {text[:100]!r}. Write it with plain numbers and quoted text, as in "
             "Normal(4, sd=3) or Window('10min', time='t')."
         ) from None
 
@@ -39,7 +40,10 @@ def _value(node: ast.expr, known: Mapping[str, Callable[..., Any]]) -> Any:
         return ast.literal_eval(node)
     name = next((name for name in known if name.lower() == call.func.id.lower()), None)
     if name is None:
-        hint = suggestion(call.func.id, known) or " Put quotes around text."
+        # A near name may be another distribution altogether, as HalfCauchy is to Cauchy.
+        slip = suggestion(call.func.id, [name for name in known if abs(len(name) - len(call.func.id)) < 2])
+        choices = f" There are {', '.join(known)}." if call is node else " Put quotes around text."
+        hint = slip or choices
         raise ModelError(f"{call.func.id!r} is not a prior or a kind of dynamics.{hint}")
     arguments = [_value(argument, known) for argument in call.args]
     keywords = {str(keyword.arg): _value(keyword.value, known) for keyword in call.keywords}
@@ -57,13 +61,14 @@ def _value(node: ast.expr, known: Mapping[str, Callable[..., Any]]) -> Any:
 
 
 def read_noise(text: str) -> Any:
-    """Return a number, a prior on sigma, or else the name of a column."""
+    """Return a number, a prior on sigma, or else the text: a column, or an expression of columns."""
     try:
         return float(text)
     except ValueError:
+        # A heading such as "sd (V)" has brackets too, and so has sqrt(N).
         name, bracket, _ = text.partition("(")
-        # A heading such as "sd (V)" has brackets too.
-        return read_call(text) if bracket and suggestion(name, _CLASSES) and name.isidentifier() else text
+        is_call = bracket and name.isidentifier() and name not in FUNCTIONS
+        return read_call(text) if is_call and suggestion(name, _CLASSES) else text
 
 
 def split(text: str, separator: str = ",") -> list[str]:

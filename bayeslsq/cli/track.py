@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.data import blaming, is_stream, paths_from, read_whole
+from bayeslsq.cli.alarms import alarm, stop_if_failed
+from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
 from bayeslsq.cli.history_rows import HistoryPrinter
-from bayeslsq.cli.keeping import keeping
-from bayeslsq.cli.models import starting_point
-from bayeslsq.cli.output import progress
-from bayeslsq.cli.saving import check_outputs, save_fit
-from bayeslsq.errors import DataError
-from bayeslsq.files.fingerprints import Ledger
-from bayeslsq.files.saved import SavedFit
-from bayeslsq.files.sources import name_of, naming
+from bayeslsq.cli.keeping import Keeper
+from bayeslsq.cli.models import is_saved_fit, starting_point
+from bayeslsq.cli.output import progress, tell, tell_skipped
+from bayeslsq.cli.saving import check_outputs, locked, require_no_loss
+from bayeslsq.files.logs import snapshot
+from bayeslsq.files.sources import name_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq import History, Posterior
+    from bayeslsq.files.intake import Intake
 
 
 @click.command(
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     epilog=options.examples("""
         bayeslsq track models/ohm.toml readings.csv
         logger | bayeslsq track "V ~ I" --dynamics "Forgetting(0.98)" --json
-        logger | bayeslsq track monday.json --save tuesday.json
+        logger | bayeslsq track fit.json --save fit.json
         """),
 )
 @click.argument("statement", metavar="MODEL")
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 @click.option("--gain", is_flag=True, help="Also print the gain of each step.")
 @click.option("--smooth", is_flag=True, help="Under Drift, estimate each row from all rows, later ones too.")
 @options.save
+@options.replace
+@options.strict
 @options.force
 @options.formats("csv")
 @options.model_options
@@ -49,6 +53,8 @@ def track(
     gain: bool,
     smooth: bool,
     save: str | None,
+    replace: bool,
+    strict: bool,
     force: bool,
     form: str,
     changes: dict[str, Any],
@@ -59,66 +65,68 @@ def track(
     MODEL is as for `fit`, or is a saved fit from which to go on. From a pipe, each estimate is printed as
     its row arrives, and --save keeps the rows so far however the stream ends. JSON has one object a line.
     """
-    if smooth and (gain or save):
-        raise click.UsageError("--smooth cannot be used with --gain or --save.")
+    from bayeslsq.files.intake import Intake
+
+    if smooth and (gain or save or strict):
+        raise click.UsageError("--smooth cannot be used with --gain, --save or --strict.")
     start, paths = starting_point(statement, changes), paths_from(data)
-    check_outputs([statement, *paths], save)
-    ledger, printer = Ledger(start.sources, force), HistoryPrinter(form, gain)
+    printer, is_live = HistoryPrinter(form, gain), any(map(is_stream, paths))
     if smooth:
-        table = read_whole(paths, start.posterior.model, reading, ledger)
+        table = new_rows(start, read_tables(paths, start.model, reading), force)
         with blaming(paths):
-            printer.print(start.posterior.smooth(table), table, start.posterior.model)
+            printer.print(start.smooth(table), table, start.model)
         return
-    with keeping(start, save if any(map(is_stream, paths)) else None) as latest, progress(paths) as advance:
+    in_place = is_saved_fit(statement) and save and os.path.realpath(save) == os.path.realpath(statement)
+    check_outputs(paths if in_place else [statement, *paths], save)
+    must_keep = None if in_place or replace else save
+    with locked(save, for_stream=is_live) if save else nullcontext():
+        if in_place:  # Another command may have written it while this one waited.
+            start = bl.load(statement)
+        if must_keep:
+            require_no_loss(must_keep, start, any_rows=is_live)
+        intake = Intake(start, reading, force)
+        keeper = Keeper(intake, save)
+        with keeper.running() if is_live else nullcontext():
+            _follow(intake, paths, printer, gain, strict, save)
+        tell_skipped(intake)
+        if strict:
+            checks = bl.describe(intake.posterior).checks
+            for check in (check for check in checks if not check.passed):
+                tell(f"Warning: {check.message}")
+            stop_if_failed(checks, save)
+        if must_keep and not is_live:
+            require_no_loss(must_keep, intake.posterior, any_rows=True)
+        keeper.save()
+
+
+def _follow(
+    intake: Intake, paths: list[str], printer: HistoryPrinter, gain: bool, strict: bool, save: str | None
+) -> None:
+    """Absorb each source, and print the estimates as soon as their rows are in the fit."""
+    from bayeslsq.files.live import LivePipe
+
+    history: bl.History | None = None
+
+    def absorb(before: bl.Posterior, frame: pd.DataFrame) -> bl.Posterior:
+        nonlocal history
+        # Until a formula has met a usable row, it has no history.
+        if not before.model.names and not (after := before.update(frame)).model.names:
+            return after
+        history = before.track(frame, gain=gain)
+        if (failure := alarm(before, history.posterior, frame, name_of(path), history)) and strict:
+            stop_if_failed([failure], save)
+        return history.posterior
+
+    intake.absorb = absorb
+    with progress(paths) as advance:
         for path in paths:
-            for step in _steps(latest.fit.posterior, path, reading, gain):
-                ledger.add(path, step.rows)
-                latest.fit = SavedFit(step.posterior, ledger.sources)
-                if step.history:
-                    printer.print(step.history, step.rows, step.posterior.model)
+            # A covariance matrix covers all the rows at once, so it cannot take them as they come.
+            if is_stream(path) and intake.posterior.model.reader.noise.cov is None:
+                frames = LivePipe(intake, path).take()
+            else:
+                frames = (frame for _, frame in intake.take_log(snapshot(path)))
+            for frame in frames:
+                if history:
+                    printer.print(history, frame, intake.posterior.model)
                 if not sys.stdout.isatty():  # In a terminal, the rows themselves show the progress.
-                    advance(path, len(step.rows))
-    save_fit(latest.fit, save)
-
-
-class _Step(NamedTuple):
-    """Some rows, and what they lead to. Until a formula has met a usable row, it has no history."""
-
-    rows: pd.DataFrame
-    posterior: Posterior
-    history: History | None
-
-
-def _steps(posterior: Posterior, path: str, reading: dict[str, Any], gain: bool) -> Iterator[_Step]:
-    from bayeslsq.files.tables import read_chunks
-
-    # A covariance matrix covers all the rows at once, so it cannot take them as they come.
-    live = is_stream(path) and posterior.model.reader.noise.cov is None
-    for rows in read_chunks(path, posterior.model, live=live, **reading):
-        with naming(name_of(path)):
-            for step in _up_to_fault(posterior, rows, gain) if live else [_step(posterior, rows, gain)]:
-                posterior = step.posterior
-                yield step
-
-
-def _step(posterior: Posterior, rows: pd.DataFrame, gain: bool) -> _Step:
-    if not posterior.model.names and not (later := posterior.update(rows)).model.names:
-        return _Step(rows, later, None)
-    history = posterior.track(rows, gain=gain)
-    return _Step(rows, history.posterior, history)
-
-
-def _up_to_fault(posterior: Posterior, rows: pd.DataFrame, gain: bool) -> Iterator[_Step]:
-    """Yield the rows before a bad one before its error, because a pipe will not send them again."""
-    try:
-        yield _step(posterior, rows, gain)
-    except DataError as error:
-        if len(rows) < 2:
-            raise
-        try:
-            for half in (rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]):
-                for step in _up_to_fault(posterior, half, gain):
-                    posterior = step.posterior
-                    yield step
-        except DataError:
-            raise error from None
+                    advance(path, len(frame))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from bayeslsq.errors import FileError
@@ -10,6 +11,18 @@ from bayeslsq.errors import FileError
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Write a file. One that exists keeps its permissions, and a link to it stays a link."""
+    with _drafted(path, content) as draft:
+        os.replace(draft, os.path.realpath(path))
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Try every step of a write but the last, so that one which would fail does so before any work."""
+    with _drafted(path, b"\n"):
+        pass
+
+
+@contextlib.contextmanager
+def _drafted(path: str | os.PathLike[str], content: bytes) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     draft = target.parent / f".{target.name[:50]}.{os.urandom(6).hex()}.tmp"
     try:
@@ -24,7 +37,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
             os.fsync(file.fileno())
         if old:
             _copy_permissions(old, draft)
-        os.replace(draft, target)
+        yield draft
     except OSError as error:
         raise FileError(f"Cannot write {os.fspath(path)!r}: {error.strerror}.") from None
     finally:

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from bayeslsq.design.formula import Formula, Survey, merge_surveys
-from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.files.fingerprints import Ledger, Source
+from bayeslsq.errors import DataError, UnsupportedError, option, require_kind
+from bayeslsq.files.intake import Chunk, Intake
+from bayeslsq.files.logs import snapshot
 from bayeslsq.files.sources import expand, is_file, name_of, naming
 from bayeslsq.files.tables import read_each
 from bayeslsq.model import Model
@@ -19,8 +20,6 @@ SPLIT_COVARIANCE = (
     "noise_cov ties all the rows together, so they cannot be fitted piece by piece. Read them into one "
     "table, and fit that."
 )
-#: Some rows, after the path or stream that they came from.
-Chunk: TypeAlias = tuple[Any, pd.DataFrame]
 Progress: TypeAlias = Callable[[Any, pd.DataFrame], None]
 
 
@@ -40,52 +39,33 @@ def fit_files(
     progress : callable, optional
         Called as ``progress(path, frame)`` after each chunk is absorbed.
     force : bool
-        Whether to accept a file that repeats the rows of an earlier one, as a copy in another format does.
+        Whether to count rows again that an earlier file had too, as a copy or an overlapping export does.
     **options
         As for `read`.
     """
     require_kind(model, Model, "fit_files")
-    sources = expand(paths)
-    ledger = Ledger() if len(sources) > 1 and not force else None
-    return fit_sources(model, sources, options, ledger, progress)
-
-
-def fit_sources(
-    model: Model,
-    sources: list[Any],
-    options: dict[str, Any],
-    ledger: Ledger | None,
-    progress: Progress | None = None,
-) -> Posterior:
-    """Do what `fit_files` does, and enter the tables in `ledger`."""
-    chunks = read_each(sources, model, options)
-    first = deque(itertools.islice(chunks, 2))
-    if len(first) > 1 and model.reader.noise.cov is not None:
-        raise UnsupportedError(SPLIT_COVARIANCE)
-    if len(first) > 1 and not model.names:
-        glance = _survey(model, first)
-        model = settle(model, lambda unsettled: survey_files(unsettled, sources, options), glance)
-    return absorb(model.prior, itertools.chain(_drained(first), chunks), ledger, progress)
-
-
-def fit_one_file(model: Model, path: str, options: dict[str, Any]) -> tuple[Posterior, list[Source]]:
-    """Return the posterior given a file, and the file's fingerprint."""
-    ledger = Ledger()
-    return fit_sources(model, [path], options, ledger), ledger.sources
-
-
-def absorb(
-    posterior: Posterior, chunks: Iterable[Chunk], ledger: Ledger | None, progress: Progress | None
-) -> Posterior:
-    """Return the posterior after some chunks."""
-    for source, frame in chunks:
-        if ledger:
-            ledger.add(source, frame)
-        with naming(name_of(source)):
-            posterior = posterior.update(frame)
+    intake, steps = start_fit(model, expand(paths), options, force)
+    for source, frame in steps:
         if progress:
             progress(source, frame)
-    return posterior
+    return intake.posterior
+
+
+def start_fit(
+    model: Model, sources: list[Any], options: dict[str, Any], force: bool
+) -> tuple[Intake, Iterator[Chunk]]:
+    """Return a fit with no rows yet, and the steps of `fit_files`, each of which absorbs a chunk."""
+    sources = list(map(snapshot, sources))
+    is_tied = model.reader.noise.cov is not None
+    if is_tied and len(sources) > 1:
+        raise UnsupportedError(SPLIT_COVARIANCE)
+    chunks = read_each(sources, model, options, whole=is_tied)
+    first = deque(itertools.islice(chunks, 2))
+    if len(first) > 1 and not model.names:
+        glance = _survey(model, first)
+        model = settle(model, lambda unsettled: survey_files(unsettled, sources, options, force), glance)
+    intake = Intake(model.prior, options, force)
+    return intake, intake.take(itertools.chain(_drained(first), chunks))
 
 
 def settle(model: Model, scan: Callable[[Model], Survey], glance: Survey | None = None) -> Model:
@@ -100,14 +80,17 @@ def survey_chunk(model: Model, place: str, data: Any) -> Survey:
         return _formula(model).survey(model.reader.screened(data).values, compact=True)
 
 
-def survey_files(model: Model, sources: list[Any], options: dict[str, Any]) -> Survey:
+def survey_files(model: Model, sources: list[Any], options: dict[str, Any], force: bool = False) -> Survey:
     """Return what all the rows of some files show of the encoding of the model's formula."""
     if not all(map(is_file, sources)):
         raise DataError(
             "This formula learns levels or constants from all the rows, and a long stream cannot be read "
-            "twice. Declare `levels` and write out the constants, or save the data to a file."
+            "twice. Declare ",
+            option("levels"),
+            " and write out the constants, or save the data to a file.",
         )
-    return _survey(model, read_each(sources, model, options))
+    reader = Intake(model.prior, options, force, absorb=None)
+    return _survey(model, reader.take(read_each(sources, model, options)))
 
 
 def glance_at(model: Model, source: Any, options: dict[str, Any]) -> Survey:

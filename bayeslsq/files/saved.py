@@ -1,25 +1,46 @@
 """Save a posterior as JSON, and open it again. `docs/saved-fits.md` defines the format."""
 
+import contextlib
+import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
 from bayeslsq import __version__
-from bayeslsq.design.arrays import Basis
+from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.equation import Equation, LogCurve
-from bayeslsq.errors import BayesLsqError, FileError, ModelError, UnsupportedError, require_kind
+from bayeslsq.design.per_row import PerRow
+from bayeslsq.errors import (
+    BayesLsqError,
+    FileError,
+    ModelError,
+    Remedy,
+    UnsupportedError,
+    require_kind,
+)
 from bayeslsq.files.atomic import write_atomically
-from bayeslsq.files.fingerprints import Source
 from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from, record_of
+from bayeslsq.files.saved_sources import (
+    SourceRecord,
+    UndoRecord,
+    record_of_source,
+    record_of_undo,
+    source_from,
+    undo_from,
+)
 from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
 from bayeslsq.files.sources import checked_path
+from bayeslsq.inference.joint_prior import OTHERS
+from bayeslsq.inference.priors import GPrior
 from bayeslsq.model import Model
+from bayeslsq.overlap.sketch import Source, Sources
 from bayeslsq.posterior import Posterior
 
 FORMAT = "bayeslsq fit"
@@ -31,6 +52,9 @@ class BasisRecord(Record):
 
     name: str
     vectorized: bool
+    #: A few x of the data, and the function's values at them.
+    x: tuple[Any, ...] = ()
+    values: tuple[list[float], ...] = ()
 
 
 class Document(Record):
@@ -44,15 +68,10 @@ class Document(Record):
     state: State
     encoding: Any = None
     basis: BasisRecord | None = None
-    sources: tuple[Source, ...] = ()
+    sources: tuple[SourceRecord, ...] = ()
+    undo: UndoRecord | None = None
     log_curve: bool = False
-
-
-class SavedFit(NamedTuple):
-    """A posterior, and the tables that are known to be in it."""
-
-    posterior: Posterior
-    sources: Sequence[Source] = ()
+    unrecorded: tuple[str, ...] = ()
 
 
 def save(post: Posterior, path: str | os.PathLike[str]) -> None:
@@ -67,7 +86,30 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     path : str or path
     """
     require_kind(post, Posterior, "save")
-    write_fit(SavedFit(post), checked_path(path))
+    name, model = checked_path(path), post.model
+    design = model.reader.design
+    document = Document(
+        format=FORMAT,
+        version=VERSION,
+        written_by=f"bayeslsq {__version__}",
+        model=record_of(model),
+        coefficients=list(model.names),
+        state=state_of(post),
+        encoding=getattr(design, "encoding", None),
+        sources=tuple(map(record_of_source, Sources(*post._sources).tables)),
+        undo=record_of_undo(post),
+        log_curve=isinstance(design, LogCurve),
+        unrecorded=tuple(sorted(model.reader.unrecorded)),
+    )
+    if isinstance(design, Basis):
+        document.basis = _record_of_basis(design)
+    try:
+        content = msgspec.to_builtins(document, enc_hook=_plain)
+        validated(content["model"], ModelRecord)
+        encoded = msgspec.json.encode(content | {"checksum": checksum(content)})
+    except (TypeError, ValueError) as error:
+        raise UnsupportedError(f"This fit cannot be written as JSON: {error}") from None
+    write_atomically(name, msgspec.json.format(encoded, indent=2) + b"\n")
 
 
 def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = None) -> Posterior:
@@ -79,55 +121,36 @@ def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = N
     basis : callable, optional
         For a model from `Model.from_basis`, the same function again, because a file holds no code.
     """
-    return read_fit(path, basis).posterior
-
-
-def write_fit(fit: SavedFit, path: str | os.PathLike[str]) -> None:
-    """Do what `save` does, and keep the fingerprints too."""
-    model = fit.posterior.model
-    design = model.reader.design
-    document = Document(
-        format=FORMAT,
-        version=VERSION,
-        written_by=f"bayeslsq {__version__}",
-        model=record_of(model),
-        coefficients=list(model.names),
-        state=state_of(fit.posterior),
-        encoding=getattr(design, "encoding", None),
-        sources=tuple(fit.sources),
-        log_curve=isinstance(design, LogCurve),
-    )
-    if isinstance(design, Basis):
-        name = getattr(design.function, "__name__", type(design.function).__name__)
-        document.basis = BasisRecord(name, design.vectorized)
-    try:
-        content = msgspec.to_builtins(document, enc_hook=_plain)
-        validated(content["model"], ModelRecord)
-        encoded = msgspec.json.encode(content | {"checksum": checksum(content)})
-    except (TypeError, ValueError) as error:
-        raise UnsupportedError(f"This fit cannot be written as JSON: {error}") from None
-    write_atomically(path, msgspec.json.format(encoded, indent=2) + b"\n")
-
-
-def read_fit(path: str | os.PathLike[str], basis: Callable[[Any], Any] | None = None) -> SavedFit:
-    """Do what `load` does, and return the fingerprints too."""
     name = checked_path(path)
     document = _read_document(name)
     if document.basis and not callable(basis):
         raise ModelError(
             f"{name!r} was fitted with the Python function {document.basis.name!r}, and a saved fit holds no "
-            "code. Pass the same function again, in Python: load(path, basis=...)."
+            "code. ",
+            Remedy(
+                "Pass the same function again: load(path, basis=...).", "Only a Python program can open it."
+            ),
         )
     if basis is not None and not document.basis:
         raise ModelError(f"{name!r} holds its whole model, and has no basis function. Leave `basis` out.")
     try:
-        model = _model(document, basis)
+        model = _with_unrecorded(_model(document, basis), document)
         if list(model.names) != document.coefficients:
             raise FileError("Its coefficients are not those of its model.")
         digest = digest_from(document.state, model)
+        undo = undo_from(document.undo, model) if document.undo else None
+        sources = Sources(tuple(map(source_from, document.sources)), undo)
     except BayesLsqError as error:
         raise _damaged(name, str(error)) from None
-    return SavedFit(Posterior(model, digest), document.sources)
+    if document.basis and document.basis.x:
+        _require_same_basis(model.reader.design, document.basis, name)
+    return Posterior(model, digest, None, sources)
+
+
+def contents(path: str) -> tuple[int, list[Source]]:
+    """Return the number of rows in a saved fit, and its tables, without making its model."""
+    document = _read_document(path)
+    return document.state.rows, list(map(source_from, document.sources))
 
 
 def checksum(content: dict[str, Any]) -> str:
@@ -169,11 +192,79 @@ def _model(document: Document, basis: Any) -> Model:
         from bayeslsq.design.formula import Formula
 
         design = Formula(record.formula, recipe.keywords.pop("levels", None), document.encoding)
-    elif record.names is not None and document.basis:
-        design = Basis(basis, record.names, document.basis.vectorized)
+    elif record.names is not None:
+        if document.basis:
+            design = Basis(basis, record.names, document.basis.vectorized)
+            design.examples = document.basis.x
+        else:
+            design = Matrix(record.names, record.offset)
+        if document.encoding is not None:
+            design = design.labelled(validated(document.encoding, list[str], ("encoding",)))
     else:
         return model_from_recipe(recipe)
+    if document.version == 1:
+        _keep_first_meanings(recipe.keywords, design)
     return model_from_recipe(Recipe(Model, design, **recipe.keywords))
+
+
+def _with_unrecorded(model: Model, document: Document) -> Model:
+    """Mark the columns that may have held dates. Version 1 recorded only those of files, unless in "s"."""
+    reader, names = model.reader, document.unrecorded
+    if document.version == 1 and document.state.rows:
+        columns = (*reader.names, *reader.design.parts)
+        names = tuple(name for name in columns if not document.sources or model.units.get(name) == "s")
+    return model.with_reader(dataclasses.replace(reader, unrecorded=frozenset(names))) if names else model
+
+
+def _keep_first_meanings(arguments: dict[str, Any], design: Any) -> None:
+    """Restate the arguments of a model from version 1 so that they mean what they did then."""
+    for key in ("noise_sd", "response_sd", "weights", "counts"):  # Text was always a column's name.
+        if isinstance(text := arguments.get(key), str) and PerRow(text).is_ambiguous:
+            arguments[key] = f"`{text}`"
+    priors = arguments["priors"]
+    if isinstance(priors.get(OTHERS), GPrior) and design.names:  # It covered the intercept too.
+        prior, named = priors.pop(OTHERS), set[str]()
+        for part in (part for key in priors for part in ([key] if isinstance(key, str) else key)):
+            named.update([part] if part in design.names else design.groups.get(part, ()))
+        if others := tuple(name for name in design.names if name not in named):
+            priors[others] = prior
+
+
+def _record_of_basis(design: Basis) -> BasisRecord:
+    record = BasisRecord(
+        getattr(design.function, "__name__", type(design.function).__name__), design.vectorized
+    )
+    # A vectorized function may need all its rows at once, and then there is nothing to compare.
+    with contextlib.suppress(ValueError):
+        if np.isfinite(values := _at_examples(design)).all():
+            record.x, record.values = design.examples, tuple(values.tolist())
+    return record
+
+
+def _require_same_basis(design: Any, record: BasisRecord, name: str) -> None:
+    kept = np.array(record.values)
+    try:
+        found = _at_examples(design)
+        # Another machine may round a function such as sin differently.
+        is_same = np.abs(found - kept) <= 1e-9 * np.abs(kept).max(axis=0) + 1e-300
+        row, column = np.unravel_index(is_same.argmin(), is_same.shape)
+        if is_same[row, column]:
+            return
+        reason = (
+            f"At x = {record.x[row]} this one gives {found[row, column]:.10g} for {design.names[column]!r}, "
+            f"and that gave {kept[row, column]:.10g}."
+        )
+    except ValueError as error:
+        reason = str(error)
+    raise ModelError(
+        f"{name!r} was fitted with another basis function, named {record.name!r}. {reason} Pass the same "
+        "function, with its columns in the same order."
+    )
+
+
+def _at_examples(design: Basis) -> Any:
+    with np.errstate(all="ignore"):
+        return design.predictors({"x": np.array(design.examples, float)}, len(design.examples))[0]
 
 
 def _plain(value: Any) -> Any:

@@ -13,12 +13,12 @@ import chardet
 import pyarrow as pa
 
 from bayeslsq.errors import FileError
+from bayeslsq.files.logs import COMPRESSIONS, Snapshot
 from bayeslsq.files.sources import STDIN
 
 #: The bytes that are parsed at once.
 BLOCK_BYTES = 8 << 20
 _LONGEST_LINE = 8 << 20
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # A table has too few letters to tell one code page from another, so the others must be named.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
@@ -28,9 +28,13 @@ def opened(source: Any) -> Iterator[Any]:
     """Give a stream. One that the caller opened is left open."""
     if source is sys.stdin or (isinstance(source, str) and source == STDIN):
         yield getattr(sys.stdin, "buffer", sys.stdin)
+    elif isinstance(source, Snapshot):
+        with open(source, "rb") as file:
+            starts = range(0, source.size, BLOCK_BYTES)
+            yield (file.read(min(BLOCK_BYTES, source.size - start)) for start in starts)
     elif isinstance(source, str | os.PathLike):
         with open(source, "rb") as file:
-            compression = _COMPRESSIONS.get(os.path.splitext(source)[1].lower())
+            compression = COMPRESSIONS.get(os.path.splitext(source)[1].lower())
             yield pa.CompressedInputStream(file, compression) if compression else file
     elif hasattr(source, "read") or isinstance(source, Iterator):
         yield source

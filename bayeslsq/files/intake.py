@@ -1,0 +1,242 @@
+"""Bring the rows of files and pipes into a fit, each reading once."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayeslsq.errors import DataError, FileError
+from bayeslsq.files.fingerprints import row_hashes
+from bayeslsq.files.logs import Snapshot, place_of
+from bayeslsq.files.sources import is_file, name_of, naming
+from bayeslsq.files.tables import read_each
+from bayeslsq.kernels import Array
+from bayeslsq.overlap.last_lines import after_rows, without_line
+from bayeslsq.overlap.ledger import Ledger, Match, Verdict, joined_spans
+from bayeslsq.overlap.sketch import LastLine, Source, Sources
+from bayeslsq.posterior import Posterior
+
+#: Some rows, after the path or stream that they came from.
+Chunk: TypeAlias = tuple[Any, pd.DataFrame]
+#: How many chunks wait before any is absorbed. A file with no more is never read twice.
+_CHUNKS_WAITING = 2
+#: A file of more rows than this is known by its last bytes alone, even after it has been renamed.
+_FEW_ROWS = 8
+
+
+@dataclass
+class _Progress:
+    """How many rows of a file have been dealt with, and how many of them before its end had been seen."""
+
+    done: int = 0
+    early: int = 0
+
+
+class Intake:
+    """A fit that takes in sources, and skips the rows that it holds already.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    options : dict
+        As for `read`.
+    force : bool
+        Whether to count all rows, even those that are held.
+    absorb : callable or None
+        Returns a posterior after a frame of new rows. With None they are only picked out.
+
+    Attributes
+    ----------
+    posterior : Posterior
+        The fit so far.
+    skipped : int
+        How many rows it held already.
+    left_out : list of DataError
+        Why `take_log` could not use a last line.
+    """
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        options: dict[str, Any],
+        force: bool = False,
+        absorb: Callable[[Posterior, pd.DataFrame], Posterior] | None = Posterior.update,
+    ) -> None:
+        self.posterior, self.options, self.force, self.absorb = posterior, options, force, absorb
+        self.ledger, self.skipped = Ledger(self.sources.tables), 0
+        self.left_out: list[DataError] = []
+
+    @property
+    def sources(self) -> Sources:
+        """What the fit so far knows of its sources."""
+        return Sources(*self.posterior._sources)
+
+    def take(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Absorb finished sources as `read_each` gives them, and yield the new rows after each step."""
+        for source, group in itertools.groupby(chunks, lambda chunk: chunk[0]):
+            yield from self._take(source, (frame for _, frame in group), sketch_of(source), _Progress())
+
+    def take_log(self, source: Any) -> Iterator[Chunk]:
+        """Do the same with a source whose last line, if it has no line end, may be half written."""
+        table, progress = sketch_of(source)._replace(streamed=not is_file(source)), _Progress()
+        if not isinstance(source, Snapshot):
+            yield from self._take(source, self._frames(source), table, progress)
+            return
+        earlier = None if self.force else self._reopened(source, table)
+        try:
+            yield from self._take(source, self._frames(source), table, progress, earlier)
+        except DataError as error:
+            if source.whole == source.size:
+                raise
+            if source.whole:
+                source = source.finished_lines()
+                yield from self._take(source, self._frames(source), table, progress, earlier)
+            self.left_out.append(error)
+
+    def record(self, table: Source, matches: list[Match]) -> None:
+        """Enter a table that has been read, in place of any earlier state of the same log."""
+        outgrown = [
+            earlier
+            for start, stop, earlier, _ in matches
+            if (earlier.name == table.name or earlier.is_at(table))
+            and stop - start == earlier.rows < table.rows + (not earlier.edges)
+            and (not start or stop == table.rows)
+        ]
+        if outgrown:
+            self.ledger = Ledger(earlier for earlier in self.ledger.tables if earlier not in outgrown)
+            self.ledger.add(table._replace(streamed=any(one.streamed for one in (table, *outgrown))))
+        elif table.rows and joined_spans(matches) != [(0, table.rows)]:
+            self.ledger.add(table)
+        self.posterior = with_sources(self.posterior, tables=tuple(self.ledger.tables))
+
+    def step(self, source: Any, frame: pd.DataFrame, line: LastLine | None = None) -> Posterior:
+        """Return the posterior after some new rows, of which the last may come from `line`."""
+        if self.absorb is None:
+            return self.posterior
+        with naming(name_of(source)):
+            after = self.absorb(self.posterior, frame)
+            return with_sources(after, undo=after_rows(self.posterior, after, frame, line))
+
+    def _frames(self, source: Any) -> Iterator[pd.DataFrame]:
+        model = self.posterior.model
+        whole = model.reader.noise.cov is not None
+        return (frame for _, frame in read_each([source], model, self.options, whole))
+
+    def _reopened(self, source: Snapshot, table: Source) -> Source | None:
+        """If the file goes on from an unfinished line, take that line's row out of the fit.
+
+        Return the rows with which the file must then start.
+        """
+        undo, same_path = self.sources.undo, self.ledger.last_from(table)
+        undoable = [line for line, _ in undo.lines] if undo else []
+        for number, earlier in enumerate(self.ledger.tables):
+            line = earlier.last_line
+            is_likely = number == same_path or (line in undoable and earlier.rows > _FEW_ROWS)
+            if not (line and is_likely and source.continues(line)):
+                continue
+            if (shorter := without_line(self.posterior, line)) is None:
+                return earlier
+            total = (earlier.fingerprint - line.row) % 2**64
+            rest = Source(earlier.name, earlier.rows - 1, total, place=table.place, streamed=earlier.streamed)
+            tables = [one for one in (*self.ledger.tables, rest) if one is not earlier and one.rows]
+            self.ledger, self.posterior = Ledger(tables), with_sources(shorter, tables=tuple(tables))
+            return rest if rest.rows else None
+        return None
+
+    def _take(
+        self,
+        source: Any,
+        frames: Iterable[pd.DataFrame],
+        table: Source,
+        progress: _Progress,
+        opening: Source | None = None,
+    ) -> Iterator[Chunk]:
+        """Read a source to its end. Rows are absorbed on the way until one might be held already."""
+        compares = bool(self.ledger.tables) and not self.force
+        is_suspect = compares and (
+            self.ledger.last_from(table) is not None or not all(one.edges for one in self.ledger.tables)
+        )
+        waiting: deque[tuple[int, pd.DataFrame]] = deque()
+        hashes, last_row, must_reread = [], 0, False
+        for frame in frames:
+            waiting.append((table.rows, frame))
+            latest = row_hashes(frame)
+            table, last_row = table.extended(latest), int(latest[-1]) if len(latest) else last_row
+            hashes += [latest] if compares else []
+            if len(waiting) > _CHUNKS_WAITING:
+                if compares and not is_suspect:
+                    is_suspect = len(self.ledger.first_rows_in(hashes[-len(waiting)])[0]) > 0 or (
+                        not progress.early and bool(self.ledger.matches(table))
+                    )
+                if not is_suspect:
+                    yield from self._new_rows(source, *waiting.popleft(), [], progress)
+                    progress.early = progress.done
+                elif is_file(source):
+                    waiting.popleft()
+                    must_reread = True
+        matches = self.ledger.matches(table, np.concatenate(hashes)) if compares else []
+        if opening and not any(match[:3] == (0, opening.rows, opening) for match in matches):
+            matches = [Match(0, opening.rows, opening, Verdict.EDITED)]
+        for match in matches:
+            if match.verdict is not Verdict.HELD or match.start < progress.early:
+                raise match.refusal(name_of(source), table)
+        held = joined_spans(matches)
+        if isinstance(source, Snapshot) and not (held and held[-1][1] == table.rows):
+            table = table._replace(last_line=source.last_line(last_row))
+        for start, frame in self._again(source, table) if must_reread else waiting:
+            line = table.last_line if start + len(frame) == table.rows else None
+            yield from self._new_rows(source, start, frame, held, progress, line)
+        self.skipped += sum(stop - start for start, stop in held)
+        self.record(table, matches)
+
+    def _again(self, source: Any, table: Source) -> Iterator[tuple[int, pd.DataFrame]]:
+        again = Source(table.name)
+        for frame in self._frames(source):
+            yield again.rows, frame
+            again = again.extended(row_hashes(frame))
+        if (again.fingerprint, again.runs) != (table.fingerprint, table.runs):
+            raise FileError(f"{name_of(source)} was rewritten while it was being read. Try again.")
+
+    def _new_rows(
+        self,
+        source: Any,
+        start: int,
+        frame: pd.DataFrame,
+        held: list[tuple[int, int]],
+        progress: _Progress,
+        line: LastLine | None = None,
+    ) -> Iterator[Chunk]:
+        """Absorb the rows of a frame, which begins at row `start`, that are neither held nor dealt with."""
+        is_new = rows_outside([(0, progress.done), *held], start, len(frame))
+        # A frame with no rows at all still has units to check.
+        if is_new.any() or not len(frame):
+            frame = frame if is_new.all() else frame[is_new]
+            self.posterior = self.step(source, frame, line)
+            progress.done = start + len(is_new)
+            yield source.path if isinstance(source, Snapshot) else source, frame
+
+
+def rows_outside(spans: Iterable[tuple[int, int]], start: int, length: int) -> Array:
+    """Tell, of `length` rows from `start` on, which lie in none of the spans."""
+    is_outside = np.ones(length, bool)
+    for first, last in spans:
+        is_outside[max(first - start, 0) : max(last - start, 0)] = False
+    return is_outside
+
+
+def sketch_of(source: Any) -> Source:
+    """Return the sketch of a source before its first row."""
+    # A file's name need not be valid Unicode, but JSON must be.
+    name = os.fsencode(os.path.basename(name_of(source).rstrip(os.sep))).decode(errors="replace")
+    return Source(name, place=place_of(source))
+
+
+def with_sources(posterior: Posterior, **changes: Any) -> Posterior:
+    """Return the same fit, with some fields of its `Sources` changed."""
+    sources = Sources(*posterior._sources)._replace(**changes)
+    return Posterior(posterior.model, posterior._digest, None, sources)

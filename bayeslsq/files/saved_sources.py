@@ -1,0 +1,101 @@
+"""What a saved fit keeps of its files. As in `schema`, a key is never renamed or removed."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from bayeslsq.dynamics import Static
+from bayeslsq.errors import FileError
+from bayeslsq.files.saved_state import State, digest_from, state_of
+from bayeslsq.files.schema import Count, Record
+from bayeslsq.inference.digest import Digest
+from bayeslsq.model import Model
+from bayeslsq.overlap.last_lines import undo_of
+from bayeslsq.overlap.sketch import EDGE, RUN, STRIDE, LastLine, Source, Undo
+from bayeslsq.posterior import Posterior
+
+Hash = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+
+
+class LastLineRecord(Record):
+    """A `LastLine`, and in an `UndoRecord` the state that its row alone gives."""
+
+    size: Count
+    text: Hash
+    row: Hash
+    state: State | None = None
+
+
+class SourceRecord(Record):
+    """A `Source`. Version 1 has only the first three keys."""
+
+    name: str
+    rows: Count
+    fingerprint: Hash
+    edges: bytes = b""
+    runs: bytes = b""
+    place: Hash | None = None
+    streamed: bool = False
+    last_line: LastLineRecord | None = None
+
+
+class UndoRecord(Record):
+    """An `Undo`."""
+
+    without: State
+    lines: list[LastLineRecord]
+
+
+def record_of_source(table: Source) -> SourceRecord:
+    """Return the record of a table."""
+    name, rows, fingerprint, edges, runs, place, streamed, line = table
+    spelt = None if place is None else f"{place:016x}"
+    last = _record_of_line(line) if line else None
+    return SourceRecord(name, rows, f"{fingerprint:016x}", edges, runs, spelt, streamed, last)
+
+
+def source_from(record: SourceRecord) -> Source:
+    """Return the table of a record."""
+    sizes = 4 * min(record.rows, 2 * EDGE), 8 * ((record.rows - RUN) // STRIDE + 1)
+    if (len(record.edges), len(record.runs)) not in (sizes, (0, 0)):
+        raise FileError("Its 'sources' do not suit their numbers of rows.")
+    return Source(
+        record.name,
+        record.rows,
+        int(record.fingerprint, 16),
+        record.edges,
+        record.runs,
+        int(record.place, 16) if record.place else None,
+        record.streamed or (not record.edges and record.name == "standard input"),
+        _line_from(record.last_line) if record.last_line else None,
+    )
+
+
+def record_of_undo(posterior: Posterior) -> UndoRecord | None:
+    """Return the record of how to take a fit's last lines out, if it can."""
+
+    def state(digest: Digest) -> State:
+        return state_of(Posterior(posterior.model, digest))
+
+    if not (undo := undo_of(posterior)):
+        return None
+    lines = [_record_of_line(line, state(row) if row else None) for line, row in undo.lines]
+    return UndoRecord(state(undo.without), lines)
+
+
+def undo_from(record: UndoRecord, model: Model) -> Undo:
+    """Return the `Undo` of a record."""
+    is_static = isinstance(model.dynamics, Static)
+    if not all(line.state for line in record.lines) if is_static else len(record.lines) != 1:
+        raise FileError("Its 'undo' does not suit its model.")
+    rows = [digest_from(line.state, model) if line.state else None for line in record.lines]
+    lines = zip(map(_line_from, record.lines), rows, strict=True)
+    return Undo(digest_from(record.without, model), tuple(lines))
+
+
+def _record_of_line(line: LastLine, state: State | None = None) -> LastLineRecord:
+    return LastLineRecord(line.size, f"{line.text:016x}", f"{line.row:016x}", state)
+
+
+def _line_from(record: LastLineRecord) -> LastLine:
+    return LastLine(record.size, int(record.text, 16), int(record.row, 16))

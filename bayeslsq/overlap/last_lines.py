@@ -1,0 +1,64 @@
+"""Let a fit give back the row of a last line that had no line end.
+
+Nothing tells a finished file with no final line end from a log whose last line is half written. So the
+row counts, and the fit without it is kept too, until the file is read again.
+"""
+
+import functools
+from typing import Any
+
+from bayeslsq.dynamics.base import Static, joined
+from bayeslsq.inference.digest import Digest
+from bayeslsq.model import Model
+from bayeslsq.overlap.sketch import LastLine, Sources, Undo
+from bayeslsq.posterior import Posterior
+
+#: How many logs can have an unfinished line at one time. The row of an older one stays for good.
+MOST_LINES = 16
+
+
+def undo_of(posterior: Posterior) -> Undo | None:
+    """Return the means to take last lines out, unless rows have been added that it knows nothing of."""
+    undo = Sources(*posterior._sources).undo
+    return undo if undo and undo.suits(posterior._digest) else None
+
+
+def after_rows(before: Posterior, after: Posterior, frame: Any, line: LastLine | None) -> Undo | None:
+    """Return the `Undo` of a fit that has just absorbed a DataFrame, whose last row may come from `line`."""
+    model, undo = after.model, undo_of(before)
+    is_static = isinstance(model.dynamics, Static)
+    if not len(frame):
+        return undo
+    # Under dynamics a row cannot be taken out from beneath later ones, and noise_cov ties it to its own.
+    undo = undo if is_static else None
+    if not (undo or line) or model.reader.noise.cov is not None:
+        return None
+    without, lines = undo or Undo(before._digest, ())
+    without = Posterior(model, _widened(without, model)).update(frame[:-1] if line else frame)._digest
+    lines = tuple((old, row and _widened(row, model)) for old, row in lines)
+    if line:
+        lines += ((line, model.fit(frame[-1:])._digest if is_static else None),)
+    if len(lines) > MOST_LINES:
+        without, lines = _with_lines(without, lines[:1]), lines[1:]
+    return Undo(without, lines)
+
+
+def without_line(posterior: Posterior, line: LastLine) -> Posterior | None:
+    """Return the fit without the row of a last line, or None if that can no longer be had."""
+    undo = undo_of(posterior)
+    if not undo or line not in (known := [old for old, _ in undo.lines]):
+        return None
+    at = known.index(line)
+    others = undo.lines[:at] + undo.lines[at + 1 :]
+    sources = Sources(*posterior._sources)._replace(undo=Undo(undo.without, others) if others else None)
+    return Posterior(posterior.model, _with_lines(undo.without, others), None, sources)
+
+
+def _with_lines(digest: Digest, lines: Any) -> Digest:
+    return functools.reduce(joined, (row for _, row in lines), digest)
+
+
+def _widened(digest: Digest, model: Model) -> Digest:
+    """Return a digest from before a formula had learnt its columns as one that has them."""
+    is_current = len(digest.triangle) == len(model.names) + 1
+    return digest if is_current else model.prior._digest._replace(dropped=digest.dropped)

@@ -1,0 +1,105 @@
+"""What a fit remembers of the tables in it. Saved fits hold these hashes, so they must never change."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.inference.digest import Digest
+from bayeslsq.kernels import Array
+
+#: A run is this many consecutive rows. Even coarse readings seldom repeat for so long by chance.
+RUN = 32
+#: One run is remembered in every so many rows.
+STRIDE = 256
+#: Each of a table's first and last rows is remembered: enough to contain a run of any table they overlap.
+EDGE = STRIDE + RUN
+_MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+class LastLine(NamedTuple):
+    """A last line with no line end, which its writer may yet make longer."""
+
+    #: The length of the file in bytes, and a hash of its last bytes.
+    size: int
+    text: int
+    #: The hash of the row that the line gave.
+    row: int
+
+
+class Source(NamedTuple):
+    """A table that a fit has absorbed.
+
+    Attributes
+    ----------
+    name : str
+    rows : int
+    fingerprint : int
+        The sum of the rows' hashes, which does not depend on their order.
+    edges : bytes
+        The low 32 bits of the hashes of the first and last `EDGE` rows. Empty in version 1 of the format.
+    runs : bytes
+        The 64-bit hash of the run that starts at each multiple of `STRIDE`.
+    place : int, optional
+        A hash of the file's full path.
+    streamed : bool
+        Whether the rows came to a running fit through a pipe, and so may exist nowhere else.
+    last_line : LastLine, optional
+    """
+
+    name: str
+    rows: int = 0
+    fingerprint: int = 0
+    edges: bytes = b""
+    runs: bytes = b""
+    place: int | None = None
+    streamed: bool = False
+    last_line: LastLine | None = None
+
+    def extended(self, hashes: Array) -> "Source":
+        """Return the sketch after further rows with these 64-bit hashes."""
+        known, rows = np.append(self.edge_hashes(), hashes.astype("<u4")), self.rows + len(hashes)
+        starts = np.arange(len(self.runs) // 8 * STRIDE, rows - RUN + 1, STRIDE) - rows + len(known)
+        runs = run_hashes(known[starts[:, None] + np.arange(RUN)])
+        edges = known if len(known) <= 2 * EDGE else np.append(known[:EDGE], known[-EDGE:])
+        return self._replace(
+            rows=rows,
+            fingerprint=(self.fingerprint + int(hashes.sum())) % 2**64,
+            edges=edges.tobytes(),
+            runs=self.runs + runs.tobytes(),
+        )
+
+    def edge_hashes(self) -> Array:
+        """Return `edges` as numbers."""
+        return np.frombuffer(self.edges, "<u4")
+
+    def is_at(self, other: "Source") -> bool:
+        """Tell whether two tables were read from one path. Version 1 kept only a file's own name."""
+        if self.place is None:
+            return other.place is not None and not self.edges and self.name == other.name
+        return self.place == other.place
+
+
+class Undo(NamedTuple):
+    """How to take the rows of last lines out of a fit again, should they prove half written."""
+
+    #: The fit without any of them.
+    without: Digest
+    #: Each line, and the digest of its row alone. Under dynamics there is one, and it needs no digest.
+    lines: tuple[tuple[LastLine, Digest | None], ...]
+
+    def suits(self, digest: Digest) -> bool:
+        """Tell whether the fit has had no other rows since."""
+        return self.without.rows + self.without.dropped + len(self.lines) == digest.rows + digest.dropped
+
+
+class Sources(NamedTuple):
+    """All that a posterior knows of where its rows came from."""
+
+    tables: tuple[Source, ...] = ()
+    undo: Undo | None = None
+
+
+def run_hashes(rows: Array) -> Array:
+    """Return a hash of each stretch of row hashes along the last axis, which depends on their order."""
+    powers = np.full(rows.shape[-1], _MULTIPLIER, np.uint64).cumprod()
+    return np.asarray(rows.astype(np.uint64) @ powers, "<u8")

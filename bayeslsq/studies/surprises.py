@@ -1,0 +1,78 @@
+"""Find the new rows that lie far from their forecast, when the earlier rows are no longer at hand."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.dynamics import Static
+from bayeslsq.history import History
+from bayeslsq.inference.digest import Digest
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.rank import rank_tolerance
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.checks import LEVEL
+
+#: A job that runs for ever tests without end, so no row gets more of the chance than one in so many.
+_FEWEST_TESTS = 100
+
+
+def surprises(before: Posterior, after: Posterior, data: Any, history: History | None = None) -> Array:
+    """Return how many sds each row of a table lies from its forecast, or zero where chance allows it.
+
+    The table took the fit from `before` to `after`, by way of `history` if that is known.
+    """
+    from scipy.special import ndtr, stdtr
+
+    scores = np.zeros(len(data))
+    if after.n == before.n:
+        return scores
+    with np.errstate(all="ignore"):
+        if isinstance(after.model.dynamics, Static):
+            tests = _against_other_rows(before, after, data)
+        else:
+            tests = [_against_forecasts(before, history or before.track(data))]
+        for sizes, dof in tests:
+            far = np.flatnonzero((sizes > 3) & (dof >= 1))
+            dof = np.broadcast_to(dof, sizes.shape)[far]
+            chance = 2 * np.where(np.isinf(dof), ndtr(-sizes[far]), stdtr(dof, -sizes[far]))
+            far = far[chance * len(tests) * max(after.n, _FEWEST_TESTS) < LEVEL]
+            scores[far] = np.maximum(scores[far], sizes[far])
+    return scores
+
+
+def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[tuple[Array, Any]]:
+    """Forecast each row from the earlier rows, and then from all the others, the new ones included.
+
+    The first finds outliers that hide each other, and the second needs no earlier rows.
+    """
+    rows, sigma = after.model.rows(data)[1].independent(), after.model.reader.noise.sigma
+    weights = (rows.dense_counts() > 0) / (1.0 if rows.noise is None else rows.noise)
+    design, target = rows.design * weights[:, None], rows.target * weights
+
+    def test(digest: Digest, is_inside: bool) -> tuple[Array, Any]:
+        fit = digest.least_squares()
+        leverage = np.square(design @ fit.root).sum(axis=1)
+        errors = np.abs(target - design @ fit.mean) / np.sqrt(1 - leverage if is_inside else 1 + leverage)
+        dof = digest.count - len(fit.mean) + len(fit.nulls) - is_inside
+        squares = np.maximum(fit.residual**2 - is_inside * errors**2, (1e-7 * is_inside * errors) ** 2)
+        rounding = rank_tolerance(digest.count) * fit.magnitude * np.sqrt(1 + leverage)
+        scatter = np.maximum(np.sqrt(squares / max(dof, 1)), rounding)
+        if isinstance(sigma, float):  # If all the error bars are too small, that is no fault of one row.
+            scatter, dof = np.maximum(scatter, sigma), math.inf
+        is_tested = leverage < 1 - 1e-6 if is_inside else not len(fit.nulls)
+        sizes = np.zeros(len(data))
+        sizes[slice(None) if rows.kept is None else rows.kept] = np.where(is_tested, errors / scatter, 0.0)
+        return sizes, dof
+
+    return [test(after.digest, True), *([test(before.digest, False)] if before.n else [])]
+
+
+def _against_forecasts(before: Posterior, history: History) -> tuple[Array, Any]:
+    """Scale each innovation as a Student-t. Unknown noise rests on the readings that are remembered."""
+    after, sizes = history.posterior, np.abs(history.innovation / history.innovation_sd).to_numpy()
+    if after.model.reader.noise.is_known:
+        return sizes, math.inf
+    readings = np.minimum(before.effective_n + np.isfinite(history.innovation).cumsum(), after.effective_n)
+    dof = np.asarray(readings) - 1 - len(after.model.names)
+    return sizes * np.sqrt(dof / (dof - 2)), np.where(dof > 2, dof, 0)

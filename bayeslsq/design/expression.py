@@ -129,51 +129,43 @@ def evaluator(node: Node, scalar: bool = False) -> Evaluator:
     For arrays it gives NaN or infinity where there is no value. With `scalar` it takes floats, and
     raises `ArithmeticError` or `ValueError` there.
     """
-    apply: Callable[..., Any]
-    operands: tuple[Node, ...]
     match node:
         case Number(value):
             constant = value if scalar else np.float64(value)
             return lambda _: constant
         case Name(name):
             return operator.itemgetter(name)
-        case Sum((("-", operand),)):
-            apply = operator.neg
-            operands = (operand,)
-        case Sum(parts) | Product(parts) if parts[0][0] in "-/":
-            start = ("+", Number(0.0)) if isinstance(node, Sum) else ("*", ONE)
-            return evaluator(type(node)((start, *parts)), scalar)
-        case Sum(((_, left), (symbol, right))) | Product(((_, left), (symbol, right))):
-            apply, operands = (
-                _OPERATORS[symbol],
-                (left, right),
-            )  # Unlike a loop, this lets NumPy work in place.
-        case Sum(parts) | Product(parts):
-            steps = [(_OPERATORS[symbol], evaluator(part, scalar)) for symbol, part in parts]
-            return _folded(steps[0][1], steps[1:])
-        case Call():
-            apply, operands = _operation(node, scalar)
+        case Sum(parts) | Product(parts) if len(parts) > 2:  # A loop, so that a long sum cannot nest deeply.
+            first = evaluator(type(node)(parts[:2]), scalar)
+            rest = [(_OPERATORS[symbol], evaluator(part, scalar)) for symbol, part in parts[2:]]
+
+            def fold(values: Mapping[str, Any]) -> Any:
+                result = first(values)
+                for combine, part in rest:
+                    result = combine(result, part(values))
+                return result
+
+            return fold
+    apply, operands = _operation(node, scalar)
     match [evaluator(operand, scalar) for operand in operands]:
         case [only]:
             return lambda values: apply(only(values))
-        case [first, second]:
-            return lambda values: apply(first(values), second(values))
+        case [left, right]:
+            return lambda values: apply(left(values), right(values))
         case several:
             return lambda values: apply(*[each(values) for each in several])
 
 
-def _folded(first: Evaluator, rest: list[tuple[Callable[..., Any], Evaluator]]) -> Evaluator:
-    def fold(values: Mapping[str, Any]) -> Any:
-        result = first(values)
-        for combine, part in rest:
-            result = combine(result, part(values))
-        return result
-
-    return fold
-
-
-def _operation(node: Call, scalar: bool) -> tuple[Callable[..., Any], tuple[Node, ...]]:
-    """Return what a call applies, and to what. A comparison takes in its constant side."""
+def _operation(node: Call | Sum | Product, scalar: bool) -> tuple[Callable[..., Any], tuple[Node, ...]]:
+    """Return what a call or a short sum or product applies, and to what."""
+    if not isinstance(node, Call):
+        (symbol, first), *rest = node.parts
+        if rest:
+            return _OPERATORS[rest[0][0]], (
+                type(node)(node.parts[:1]) if symbol in "-/" else first,
+                rest[0][1],
+            )
+        return {"-": operator.neg, "/": lambda value: 1 / value}.get(symbol, lambda value: value), (first,)
     symbol, operands = node.function, node.arguments
     if symbol in COMPARISONS and not names_in(operands[0]):
         symbol, operands = symbol.translate(_MIRRORED), operands[::-1]
@@ -182,7 +174,7 @@ def _operation(node: Call, scalar: bool) -> tuple[Callable[..., Any], tuple[Node
         and not names_in(operands[1])
         and math.isfinite(number := constant_value(operands[1]))
     ):
-        holds = against(COMPARISONS[symbol], number)
+        holds = against(COMPARISONS[symbol], number)  # It takes in the constant side.
         return (lambda value: float(holds(value))) if scalar else holds, operands[:1]
     return OPERATIONS[symbol].on_floats if scalar else OPERATIONS[symbol].on_arrays, operands
 

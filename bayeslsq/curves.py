@@ -6,7 +6,7 @@ from typing import Any
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.expression import quoted
-from bayeslsq.errors import ModelError, listing
+from bayeslsq.errors import ModelError, Remedy, listing, option
 from bayeslsq.inference.joint_prior import Priors
 from bayeslsq.model import Model, NoiseSd
 
@@ -103,7 +103,11 @@ def _log_curve(
 ) -> Model:
     if noise_sd is not None and log_noise_sd is not None:
         raise ModelError(
-            "Give `noise_sd`, in the units of y, or `log_noise_sd`, the relative error, but not both."
+            "Give ",
+            option("noise_sd"),
+            ", in the units of y, or ",
+            option("log_noise_sd"),
+            ", the relative error, but not both.",
         )
     if isinstance(priors, Mapping) and "a" in priors:
         raise ModelError(
@@ -138,6 +142,8 @@ def _curve(
         if column in names or f"log({column})" in names:
             raise ModelError(
                 f"The column {column!r} has the name of one of this curve's parameters, {listing(names)}. "
-                f"Leave `x` and `y` out, and pass columns={{{argument!r}: {column!r}}} instead."
+                "Leave `x` and `y` out, and pass ",
+                Remedy(f"columns={{{argument!r}: {column!r}}}", f"--column {argument}={column}"),
+                " instead.",
             )
     return Model(kind(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)

@@ -20,7 +20,7 @@ from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Static
-from bayeslsq.errors import ModelError, UnsupportedError, suggestion
+from bayeslsq.errors import ModelError, UnsupportedError, option, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey, Priors, checked_priors
 from bayeslsq.inference.noise_priors import NoisePrior
@@ -96,7 +96,7 @@ class Model:
             raise ModelError(f"`missing` must be 'error' or 'drop', not {missing!r}.")
         if not isinstance(dynamics, Dynamics | None):
             raise ModelError(
-                f"`dynamics` must be Forgetting(...), Window(...) or Drift(...), not {dynamics!r}."
+                option("dynamics"), f" must be Forgetting(...), Window(...) or Drift(...), not {dynamics!r}."
             )
         self._priors, self._dynamics = checked_priors(priors), dynamics or Static()
         design = _design(statement, self._priors, levels)
@@ -282,13 +282,17 @@ class Model:
             )
         if noise.on_response and not design.log_rate:
             raise ModelError(
-                "`response_sd` is for a left side such as log(y). For this model use `noise_sd`, which is "
-                f"the sd of the whole left side, {design.response!r}."
+                option("response_sd"),
+                " is for a left side such as log(y). For this model use ",
+                option("noise_sd"),
+                f", which is the sd of the whole left side, {design.response!r}.",
             )
         if noise.cov is not None and not isinstance(self._dynamics, Static):
             raise UnsupportedError(
                 "noise_cov ties rows together, so they cannot be discounted, windowed or drifted one at a "
-                "time. Leave out `dynamics`, or give each row an sd of its own."
+                "time. Leave out ",
+                option("dynamics"),
+                ", or give each row an sd of its own.",
             )
         if len(design.names) > MOST_COEFFICIENTS:
             raise ModelError(
@@ -331,7 +335,7 @@ def _design(
         return Formula(statement, levels).unambiguous()
     if levels is not None:
         raise ModelError(
-            "`levels` declares the categories of a formula, such as 'y ~ site'. Leave it out here."
+            option("levels"), " declares the categories of a formula, such as 'y ~ site'. Leave it out here."
         )
     if isinstance(statement, Design):
         return statement

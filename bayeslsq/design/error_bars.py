@@ -9,7 +9,7 @@ import numpy as np
 from bayeslsq.design.base import Design
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.units import differ, unit_key
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
 
 _PREFIX = re.compile(r"^[pnumcdkMg](?=.)")
@@ -25,7 +25,9 @@ def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> 
         if found == "%" or (wanted and _stem(found) == _stem(wanted)):
             raise DataError(
                 f"The noise of a logarithm is a plain fraction, but {column!r} is in {found!r}. "
-                f"Give error bars on {response!r} as `response_sd`, and divide a percentage by 100."
+                f"Give error bars on {response!r} as ",
+                option("response_sd"),
+                ", and divide a percentage by 100.",
             )
     # A difference of one kelvin is one degree Celsius.
     elif (differ(found, wanted) if wanted else found == "%") and {found, wanted} != {"K", "°C"}:

@@ -12,7 +12,7 @@ from bayeslsq.design.base import Columns
 from bayeslsq.design.foreign import index_of
 from bayeslsq.design.per_row import PerRow
 from bayeslsq.design.screening import Screened
-from bayeslsq.errors import ModelError
+from bayeslsq.errors import DataError, ModelError, option
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix, positive_number
 from bayeslsq.inference.noise_priors import FlatSigma, NoisePrior, Reciprocal
 from bayeslsq.inference.priors import Flat
@@ -147,19 +147,21 @@ class Noise:
         """Refuse a `weight` for new readings where it has no meaning."""
         if weight is not None and (noise_sd is not None or not self.weights):
             raise ModelError(
-                "`weight` is for a fit that has weights, and says what `noise_sd` would. Give one of the two."
+                option("weight"),
+                " is for a fit that has weights, and says what ",
+                option("noise_sd"),
+                " would. Give one of the two.",
             )
 
-    def lacking(self, where: str) -> str:
+    def lacking(self, *where: object) -> DataError:
         """Say what must be given for a new reading. `where` tells where columns could be added."""
         rule = self.sds or self.weights
-        columns = f", or {', '.join(map(repr, rule.names))} {where}" if rule else ""
+        columns = (f", or {', '.join(map(repr, rule.names))} ", *where, ".") if rule else (".",)
         if self.sds or not self.weights:
-            return f"Each reading has its own noise, so a new one needs its sd. Give `noise_sd`{columns}."
-        return (
-            f"The fit has weights, so a new reading needs its own. Give `weight`, on the scale of "
-            f"{self.weights!r}{columns}."
-        )
+            need = "Each reading has its own noise, so a new one needs its sd. Give "
+            return DataError(need, option("noise_sd"), *columns)
+        need = "The fit has weights, so a new reading needs its own. Give "
+        return DataError(need, option("weight"), f", on the scale of {self.weights!r}", *columns)
 
     @cached_property
     def _per_row(self) -> dict[str, PerRow]:

@@ -16,7 +16,7 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
 from bayeslsq.design.units import DATES, differ, is_uncertainty, is_unit, split_unit, without_remarks
-from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
+from bayeslsq.errors import DataError, ModelError, Remedy, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
 
@@ -76,8 +76,11 @@ class Reader:
         for name in self.aliases:
             if name not in (*self.names, *self.design.parts, *self.noise.possible_headings):
                 raise ModelError(
-                    f"`columns` names {name!r}, but the model reads {listing(self.names)}."
-                    f"{suggestion(name, self.names)} Write it as {{name in the model: heading in the data}}."
+                    Remedy("`columns`", "--column"),
+                    f" names {name!r}, but the model reads {listing(self.names)}."
+                    f"{suggestion(name, self.names)} Write it as ",
+                    Remedy("{name in the model: heading in the data}", "NAME=HEADING"),
+                    ".",
                 )
 
     def check_later(self, units: Mapping[str, str]) -> None:
@@ -104,8 +107,9 @@ class Reader:
             # A table may go by the headings or by the model's names, so no label may mean one in each.
             if self.aliases.get(heading, heading) != heading:
                 raise ModelError(
-                    f"`columns` reads {name!r} from the heading {heading!r}, which is also the model's "
-                    "name for another column. Write the model with the headings, or rename that one."
+                    Remedy("`columns`", "--column"),
+                    f" reads {name!r} from the heading {heading!r}, which is also the model's "
+                    "name for another column. Write the model with the headings, or rename that one.",
                 )
         return Table(self.design.arrange(data, y, self.aliases), self.aliases)
 

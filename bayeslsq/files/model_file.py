@@ -59,4 +59,5 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"{os.fspath(path)}: ", error) from None
+        # A model file's keys are spelt as Python's arguments are, so that wording suits everywhere.
+        raise type(error)(f"{os.fspath(path)}: {error}") from None

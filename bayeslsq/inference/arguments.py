@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bayeslsq.errors import BayesLsqError, ModelError
+from bayeslsq.errors import BayesLsqError, ModelError, option
 from bayeslsq.kernels import Array
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -67,7 +67,9 @@ def covariance_matrix(values: Any, what: str) -> Array:
 def probability(prob: float) -> float:
     """Check the probability of an interval."""
     if not isinstance(prob, int | float | np.floating) or not 0 < prob < 1:
-        raise BayesLsqError(f"`prob` must lie strictly between 0 and 1, such as 0.95, not {prob!r}.")
+        raise BayesLsqError(
+            option("prob"), f" must lie strictly between 0 and 1, such as 0.95, not {prob!r}."
+        )
     return float(prob)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 from scipy.linalg import lapack
 
-from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.errors import ModelError, Remedy, listing, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
@@ -184,7 +184,9 @@ def checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
         if not all(isinstance(name, str) for name in (key if isinstance(key, tuple) else (key,))):
             raise ModelError(f"A key of `priors` must be a name or a tuple of names, not {key!r}.")
         if not isinstance(prior, Prior):
-            hint = " It is a prior on sigma: pass it as `noise_sd`." if isinstance(prior, NoisePrior) else ""
+            hint = (
+                " It is a prior on sigma: give it as the noise sd." if isinstance(prior, NoisePrior) else ""
+            )
             raise ModelError(
                 f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
                 f"NoiseScaled(...) or GPrior(...), not {prior!r}.{hint}"
@@ -220,7 +222,11 @@ def _assign(
     def cover(members: list[str], prior: Prior, key: PriorKey) -> None:
         for name in members:
             if name in taken:
-                raise ModelError(f"The coefficient {name!r} has two priors. Remove one from `priors`.")
+                raise ModelError(
+                    f"The coefficient {name!r} has two priors. Remove one from ",
+                    Remedy("`priors`", "--prior"),
+                    ".",
+                )
             taken.add(name)
         prior = _aligned(prior, members, names)
         inner = prior.prior if isinstance(prior, NoiseScaled) else prior
@@ -238,12 +244,15 @@ def _assign(
         if name in groups:
             return groups[name]
         hint = (
-            " Give the noise's prior as `noise_sd`."
+            " Give the noise's prior as the noise sd."
             if name == "sigma"
             else suggestion(name, [*groups, *names])
         )
         hint += f" A key may also be one of the terms {listing(groups)}." if groups else ""
-        raise ModelError(f"`priors` names {name!r}, but the coefficients are {listing(names)}.{hint}")
+        raise ModelError(
+            Remedy("`priors`", "--prior"),
+            f" names {name!r}, but the coefficients are {listing(names)}.{hint}",
+        )
 
     for key, prior in priors.items():
         if key != OTHERS:
@@ -256,8 +265,12 @@ def _assign(
         if not taken:
             raise ModelError(
                 "A GPrior should leave the intercept flat, and this model does not say which that is. Name "
-                f"it, as in priors={{{names[0]!r}: Flat(), '*': GPrior()}}. If there is none, key the GPrior "
-                "by a tuple of all the names."
+                "it, as in ",
+                Remedy(
+                    f"priors={{{names[0]!r}: Flat(), '*': GPrior()}}",
+                    f"--prior '{names[0]}=flat' --prior '*=GPrior()'",
+                ),
+                ". If there is none, key the GPrior by a tuple of all the names.",
             )
     cover([name for name in names if name not in taken], priors.get(OTHERS, Flat()), OTHERS)
     return blocks

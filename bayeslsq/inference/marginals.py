@@ -16,7 +16,7 @@ Values: TypeAlias = Any
 
 NO_PROPER_POSTERIOR = (
     "The posterior is not a proper distribution, because the rows are too few or fit exactly and so say "
-    "nothing about the size of the noise. Add rows, or state `noise_sd`."
+    "nothing about the size of the noise. Add rows, or state the noise sd."
 )
 
 

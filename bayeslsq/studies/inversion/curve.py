@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslsq.design.base import Design
 from bayeslsq.design.table import Table
-from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, listing, suggestion
+from bayeslsq.errors import BayesLsqError, DataError, Remedy, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.inference.marginals import Linear
 from bayeslsq.kernels import Array
@@ -26,7 +26,9 @@ def checked_range(pair: Any, argument: str) -> Range:
         low = high = math.nan
     if not low < high:
         also = "Normal(mean, sd=...) or " if argument == "prior" else ""
-        raise BayesLsqError(f"`{argument}` must be {also}a pair (low, high) with low < high, not {pair!r}.")
+        raise BayesLsqError(
+            option(argument), f" must be {also}a pair (low, high) with low < high, not {pair!r}."
+        )
     return low, high
 
 
@@ -50,7 +52,7 @@ class Curve:
         self._fixed = {name: np.ravel(post.model.reader.column(table, name)) for name in at}
         for name, value in self._fixed.items():
             if value.size != 1 or value[0] != value[0]:  # NaN, which isnan cannot ask of a label.
-                raise DataError(f"`at` must give one value for {name!r}, not {at[name]!r}.")
+                raise DataError(option("at"), f" must give one value for {name!r}, not {at[name]!r}.")
 
     def distribution(self, x: Array, noise: Any = 0.0, extra: float = 0.0) -> Linear:
         """Return the distribution at each x, with noise as in ``solution.combine``."""
@@ -70,7 +72,7 @@ class Curve:
             columns = {design.outputs[0]: values} | columns
         noise = self._noise.of_new_readings(columns, 1.0 if is_weighted else None)
         if noise is None:
-            raise DataError(self._noise.lacking("in `at`"))
+            raise self._noise.lacking("in ", option("at"))
         return np.where(noise <= LARGEST, noise, np.full(len(x), np.nan))
 
     def height(self, x: Array) -> Array:
@@ -96,14 +98,18 @@ class Curve:
             raise DataError(
                 f"The curve takes that value more than once, at {self.name!r} = "
                 f"{listing(float(f'{root:.6g}') for root in roots)}. Choose a range in which it is monotone, "
-                "as in bounds=(low, high)."
+                "as in ",
+                Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
+                ".",
             )
         if not len(roots):
             where = " within the bounds" if np.isfinite(self.bounds).any() else ""
             raise DataError(
                 f"The fitted curve was not found to reach that value at any {self.name!r}{where}. Check the "
                 "reading, and that the curve has a slope. If it turns, give a range in which it is monotone, "
-                "as in bounds=(low, high)."
+                "as in ",
+                Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
+                ".",
             )
         return float(roots[0])
 
@@ -136,7 +142,9 @@ class Curve:
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
             raise DataError(
                 f"The model cannot be evaluated at every number {self.name!r} ({error}). Give the range "
-                "in which it can, as in bounds=(low, high)."
+                "in which it can, as in ",
+                Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
+                ".",
             ) from error
         return rows, np.zeros(len(x)) + (0.0 if offset is None else offset)
 
@@ -151,14 +159,16 @@ def _free_input(design: Design, at: Mapping[str, Any], others: tuple[str, ...]) 
         raise DataError(f"`at` must map inputs to their values, as in at={{'site': 'b'}}, but is {at!r}.")
     for name in at.keys() - {*design.inputs, *others}:
         raise DataError(
-            f"`at` names {name!r}, but the inputs are {listing(design.inputs)}."
-            f"{suggestion(name, design.inputs)}"
+            option("at"),
+            f" names {name!r}, but the inputs are {listing(design.inputs)}.{suggestion(name, design.inputs)}",
         )
     free = [name for name in design.inputs if name not in at]
     if len(free) != 1 or free[0] in getattr(design, "categories", ()):
         raise UnsupportedError(
             f"This needs exactly one numeric input to be free, but the free inputs are: "
-            f"{listing(free) or 'none'}. Hold every other one fixed, as in at={{'name': value}}."
+            f"{listing(free) or 'none'}. Hold every other one fixed, as in ",
+            Remedy("at={'name': value}", "--at NAME=VALUE"),
+            ".",
         )
     if free[0] in design.outputs:
         raise UnsupportedError(

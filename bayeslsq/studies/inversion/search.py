@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayeslsq.errors import (
     DataError,
     ImproperError,
+    option,
     require_kind,
 )
 from bayeslsq.inference.arguments import probability
@@ -78,7 +79,11 @@ def invert(
         if np.isnan(noise_there := np.ravel(noise(np.array([estimate])))[0]):
             raise DataError(
                 f"The model gives no noise to a reading at {curve.name} = {estimate:.6g}, where the curve "
-                "meets this one. Give the reading's own `weight` or `noise_sd`."
+                "meets this one. Give the reading's own ",
+                option("weight"),
+                " or ",
+                option("noise_sd"),
+                ".",
             )
         uncertainty, dof, wald = _propagate(
             forecast(np.array([estimate])), estimate, curve.slope(estimate), prob

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayeslsq.errors import (
     ModelError,
+    option,
 )
 from bayeslsq.inference.marginals import Marginal, Values, plain
 from bayeslsq.inference.priors import Normal
@@ -55,7 +56,9 @@ def tabulate(
         low, high = checked_range(prior, "prior")
         centre, sd, ends = (low + high) / 2, math.inf, (max(low, bounds[0]), min(high, bounds[1]))
         if not 0 < ends[1] - ends[0] < math.inf:
-            raise ModelError("A uniform prior on x needs two finite ends that overlap `bounds`.")
+            raise ModelError(
+                "A uniform prior on x needs two finite ends that overlap ", option("bounds"), "."
+            )
 
     def density(x: Array) -> Array:
         logs = np.nan_to_num(log_likelihood(x) - ((x - centre) / sd) ** 2 / 2, nan=-np.inf, neginf=-np.inf)

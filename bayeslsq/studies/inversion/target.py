@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
@@ -51,7 +51,9 @@ def target_of(
         )
     if mean_response:
         if len(given) > 1 or noise_sd is not None or weight is not None:
-            raise DataError("A mean response is one exact value. For readings, leave `mean_response` out.")
+            raise DataError(
+                "A mean response is one exact value. For readings, leave ", option("mean_response"), " out."
+            )
         return Target(float(values[0]))
     noise.check_weight(weight, noise_sd)
     argument, sizes = ("noise_sd", noise_sd) if weight is None else ("weight", weight)

@@ -339,6 +339,8 @@ class Posterior:
     ) -> tuple[Posterior, Rows]:
         """Return this posterior under the model as the data settle it, and their uncorrelated rows."""
         model, rows = self._model.rows(data, y, noise_cov, trusting)
+        if self._digest.rows and model is not self._model:
+            self._model.reader.check_later(model.units)
         digest = self._digest
         if model.names and not self._model.names:
             digest = model.dynamics.skip(model.prior._digest, self.dropped, model.joint_prior)

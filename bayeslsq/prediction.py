@@ -34,7 +34,7 @@ class Prediction:
     def __init__(
         self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None, weight: Any = None
     ) -> None:
-        self._posterior, rows = posterior, posterior.model.reader.read_new(new)
+        self._posterior, rows = posterior, posterior.model.reader.read_new(new, bool(posterior.n))
         require_determined(posterior, rows.design)
         self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, rows, "noise_sd")
         self._weight = None if weight is None else _checked_sd(weight, rows, "weight")

@@ -88,7 +88,9 @@ class Reader:
         for name in (*self.names, *self.design.parts):
             unit, in_heading = units.get(name), without_remarks(split_unit(self.aliases.get(name, ""))[1])
             own = self.expected_units.get(name) or in_heading
-            if not unit or (own and not differ(unit, own)) or (unit == DATES and name in self.unrecorded):
+            # The dynamics know for themselves whether their times were dates.
+            may_be_dates = name in self.unrecorded or (name == self.time and name not in self._value_names)
+            if not unit or (own and not differ(unit, own)) or (unit == DATES and may_be_dates):
                 continue
             if unit == DATES:
                 raise DataError(

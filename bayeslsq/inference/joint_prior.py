@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 from scipy.linalg import lapack
 
-from bayeslsq.errors import ModelError, Remedy, listing, suggestion
+from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
@@ -184,12 +184,11 @@ def checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
         if not all(isinstance(name, str) for name in (key if isinstance(key, tuple) else (key,))):
             raise ModelError(f"A key of `priors` must be a name or a tuple of names, not {key!r}.")
         if not isinstance(prior, Prior):
-            hint = (
-                " It is a prior on sigma: give it as the noise sd." if isinstance(prior, NoisePrior) else ""
-            )
+            hint = (" It is a prior on sigma: pass it as ", option("noise_sd"), ".")
             raise ModelError(
                 f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
-                f"NoiseScaled(...) or GPrior(...), not {prior!r}.{hint}"
+                f"NoiseScaled(...) or GPrior(...), not {prior!r}.",
+                *(hint if isinstance(prior, NoisePrior) else ()),
             )
     return checked
 
@@ -243,15 +242,14 @@ def _assign(
             return [name]
         if name in groups:
             return groups[name]
-        hint = (
-            " Give the noise's prior as the noise sd."
-            if name == "sigma"
-            else suggestion(name, [*groups, *names])
-        )
-        hint += f" A key may also be one of the terms {listing(groups)}." if groups else ""
+        of_noise = (" Give the noise's prior as ", option("noise_sd"), ".")
+        hint = of_noise if name == "sigma" else (suggestion(name, [*groups, *names]),)
+        terms = f" A key may also be one of the terms {listing(groups)}." if groups else ""
         raise ModelError(
             Remedy("`priors`", "--prior"),
-            f" names {name!r}, but the coefficients are {listing(names)}.{hint}",
+            f" names {name!r}, but the coefficients are {listing(names)}.",
+            *hint,
+            terms,
         )
 
     for key, prior in priors.items():

@@ -19,7 +19,7 @@ from bayeslsq.inference.states import Estimates, read_states
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.grouping import group_triangles
-from bayeslsq.kernels.origin import better_origin, is_far, residuals
+from bayeslsq.kernels.origin import FEW_ROWS, better_origin, is_far, residuals
 from bayeslsq.kernels.stacks import merge_stacks, solve_stack
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
@@ -27,8 +27,6 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.summary import COLUMNS, describe
 
 _LARGEST_STACK_BYTES = 4 * 10**9
-# Fewer rows gather too little rounding to need an origin, and would take longer to test than to fit.
-_ORIGIN_FROM_ROWS = 32
 
 
 class UnknownGroupError(BayesLsqError, KeyError):
@@ -83,7 +81,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
 
 def _origins(stack: Array, sizes: Array, counts: Array) -> Array | None:
     """Return a pilot fit for each group whose offset calls for one and zeros for the rest, or else None."""
-    origins, long = np.zeros((len(stack), stack.shape[1] - 1)), np.flatnonzero(sizes >= _ORIGIN_FROM_ROWS)
+    origins, long = np.zeros((len(stack), stack.shape[1] - 1)), np.flatnonzero(sizes >= FEW_ROWS)
     solved = solve_stack(stack[long], counts[long], origins[long])
     far = is_far(solved.magnitude, solved.residual, counts[long])
     origins[long[far]] = solved.mean[far]

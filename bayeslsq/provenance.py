@@ -33,6 +33,9 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
     # A large offset would hide a change in those products, but not one in the residuals.
     one, other = (digest.least_squares() for digest in digests)
     moved = abs(one.residual - other.residual) > 1e-6 * one.residual + 1e-12 * one.magnitude
+    if posterior.digest.origin is not None:  # Nor one in the fitted values, which an origin keeps precise.
+        gap = np.linalg.norm(posterior.digest.triangle[:-1, :-1] @ (one.mean - other.mean))
+        moved |= gap > 1e-2 * one.residual + 1e-15 * one.magnitude
     if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
         raise DataError(
             "These data differ from those that the posterior was fitted to. Pass the same rows, or fit these."

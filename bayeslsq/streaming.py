@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # A named tuple's own constructor is a Python function, and takes twice as long.
 _new = tuple.__new__
+# After these numbers of rows the general code takes the next, so that it can move the origin if need be.
+_EARLY_REVIEWS, _ROWS_BETWEEN_REVIEWS = frozenset({4, 16, 64, 256}), 1024
 
 
 class Stream:
@@ -49,13 +51,13 @@ class Stream:
     def step(self, digest: Digest, stack: Array | None, data: Any, y: Any) -> tuple[Digest, Array] | None:
         """Return the digest and the stack after one row."""
         triangle, rows, count, log_scale, dropped, _, _, origin = digest
-        # The general code reviews the origin: after 4, 8, 16... rows, at every 1,024th, and at a surprise.
-        if not self._is_plain or (rows > 2 and not rows & (rows - 1) & 1023):
+        if not self._is_plain or rows in _EARLY_REVIEWS or not rows % _ROWS_BETWEEN_REVIEWS:
             return None
         if not (row := self._design.single_row(data, y, self._aliases)):
             return None
         if origin is not None:
             left = residual(row[0].tolist(), row[1], origin.tolist())
+            # A reading far from the origin may call for another, which also takes the general code.
             if not abs(left) <= 1e6 * (abs(triangle.item(-1)) / math.sqrt(rows) + EPSILON * abs(row[1])):
                 return None
             row = row[0], left, row[2]

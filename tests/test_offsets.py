@@ -59,11 +59,11 @@ def exact_fit(kind):
     return exact_line(readings(kind))
 
 
-def assert_close(mean, sd, exact, expected_sd):
-    """Allow a fiftieth of an sd, beyond the rounding of the answer to a float."""
+def assert_close(mean, sd, exact, expected_sd, share=0.02):
+    """Allow a share of an sd, beyond the rounding of the answer to a float."""
     for found, value, spread in zip(mean, exact, expected_sd, strict=True):
-        assert float(abs(Fraction(found) - value)) <= 0.02 * spread + math.ulp(found) / 2
-    assert np.asarray(sd) == approx(expected_sd, rel=1e-3, abs=0)
+        assert float(abs(Fraction(found) - value)) <= share * spread + math.ulp(found) / 2
+    assert np.asarray(sd) == approx(expected_sd, rel=share / 20, abs=0)
 
 
 def parts(data, size):
@@ -183,6 +183,25 @@ def test_a_prior_that_fixes_a_coefficient_far_from_the_origin_holds(noise_sd):
     post = line().fit(data).with_priors(priors, noise_sd=noise_sd)
     assert post.mean["b"] == approx(0.1, rel=1e-15, abs=0)
     assert post.model.prior.track(data).mean["b"].values == approx(0.1, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("kind", CURVES)
+def test_short_tables_and_groups(kind):
+    data = readings(kind)[: 63 * 20].assign(g=np.arange(63 * 20) // 63)
+    groups = bl.fit_groups(line(), data, by="g")
+    for key, part in data.groupby("g"):
+        exact, spread, squares = exact_line(part)
+        sd = spread * math.sqrt(squares / 59)
+        for post in (groups[key], one_by_one(line(), part)):
+            assert_close(post.mean, post.sd, exact, sd, share=0.1)
+
+
+def test_other_readings_with_the_same_offset_are_not_taken_for_the_fitted_ones():
+    data = readings("frequency")
+    post = one_by_one(line(), data)
+    assert math.isfinite(bl.loo(post, data).elpd)
+    with pytest.raises(bl.DataError, match="differ"):
+        bl.loo(post, data.assign(y=data["y"] + NOISE))
 
 
 def test_weights():

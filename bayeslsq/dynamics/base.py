@@ -116,6 +116,8 @@ class Dynamics(ABC):
 
     def readable(self, digest: Digest, prior: JointPrior) -> Digest:
         """Return the digest as measured from an origin that suits the priors too."""
+        if digest.origin is None:
+            return digest
         return self.about(digest, prior.origin_for(digest.triangle, digest.origin))
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:

@@ -20,6 +20,8 @@ from bayeslsq.kernels.rank import EPSILON, rank_tolerance
 _TOLERATED_SDS = 1e-4
 # A pilot fit follows the data only in directions where they lie this many sds from the old origin.
 _SIGNIFICANT_SDS = 5.0
+#: Fewer rows than this gather too little rounding to move their own fit.
+FEW_ROWS = 64
 _BLOCK_ROWS = 8_192
 
 
@@ -32,12 +34,8 @@ def better_origin(triangle: Array, count: float, origin: Array | None) -> Array 
     """Return the origin that a triangle should be measured from: `origin` itself, if that will do."""
     if count < len(triangle):  # No row is left over to show the size of the noise.
         return None
-    if origin is None:
-        # Most data are cleared by a crude bound: the largest entry times the sum of the coefficients.
-        total = blas.dasum(blas.dtrsv(triangle.T, triangle[-1], lower=True, trans=True))
-        bound = lapack.dlange("M", triangle.T) * total
-        if bound < math.inf and not is_far(bound, abs(triangle.item(-1)), count):
-            return None
+    if origin is None and _is_plainly_near(triangle, count):
+        return None
     if not lapack.dlange("M", triangle.T) < 1e140:  # The caller refuses such rows.
         return origin
     shift, residual, lengths = _pilot_fit(triangle, count)
@@ -48,6 +46,17 @@ def better_origin(triangle: Array, count: float, origin: Array | None) -> Array 
     # The readings are themselves rounded, so even an exact fit has that much scatter.
     scatter = max(residual, EPSILON * magnitude)
     return pilot if origin is None or is_far(lengths @ np.abs(shift), scatter, count) else origin
+
+
+def _is_plainly_near(triangle: Array, count: float) -> bool:
+    """Tell in a microsecond or two that the data need no origin. False only means "look closer"."""
+    residual = abs(triangle.item(-1))
+    if count < FEW_ROWS:  # Only a plain offset, in many such fits that are then merged, could add up.
+        return bool(abs(triangle.item(0, -1)) < 1e9 * residual)
+    # The largest entry times the sum of the coefficients is a crude bound on the magnitude.
+    lower = triangle.T
+    bound = lapack.dlange("M", lower) * blas.dasum(blas.dtrsv(lower, triangle[-1], 1, 0, 1, 1))
+    return bool(bound < math.inf and not is_far(bound, residual, count))
 
 
 def _pilot_fit(triangle: Array, count: float) -> tuple[Array, float, Array]:
@@ -91,6 +100,8 @@ def residual(predictors: Any, target: Any, coefficients: Any) -> Any:
     """
     error = 0.0
     for predictor, coefficient in zip(predictors, coefficients, strict=True):
+        if isinstance(coefficient, float) and not coefficient:
+            continue
         (high, low), (upper, lower) = _halves(predictor), _halves(coefficient)
         product = predictor * coefficient
         error -= high * upper - product + high * lower + low * upper + low * lower

@@ -12,7 +12,7 @@ from bayeslsq.design.formula.levels import Seen, checked_levels
 from bayeslsq.design.formula.samples import Sample
 from bayeslsq.design.formula.statement import Statement
 from bayeslsq.design.spellings import Level
-from bayeslsq.errors import DataError, ModelError, suggestion
+from bayeslsq.errors import DataError, ModelError, option, suggestion
 
 #: What some rows show of each factor or transform that is still open, by its label: a `Seen` or a `Sample`.
 Survey: TypeAlias = dict[str, Any]
@@ -146,8 +146,9 @@ def declared_levels(statement: Statement, levels: Any) -> dict[str, list[Level]]
     ]
     for name in levels.keys() - set(takers):
         raise ModelError(
-            f"`levels` names {name!r}, but the formula has no such category whose levels are open."
-            f"{suggestion(name, takers)}"
+            option("levels"),
+            f" names {name!r}, but the formula has no such category whose levels are open."
+            f"{suggestion(name, takers)}",
         )
     return {name: checked_levels(values, name) for name, values in levels.items()}
 

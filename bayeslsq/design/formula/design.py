@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
-from bayeslsq.design.foreign import is_categorical, stated_levels
+from bayeslsq.design.base import Columns, Design, PlainRow
+from bayeslsq.design.formula.columns import ColumnReader
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
-from bayeslsq.design.formula.labels import read_labels
 from bayeslsq.design.formula.layout import Layout
 from bayeslsq.design.formula.levels import Seen
-from bayeslsq.design.formula.one_row import OneRow
-from bayeslsq.design.formula.statement import Factor, parse_formula
-from bayeslsq.design.spellings import level_key, sort_key
+from bayeslsq.design.formula.statement import parse_formula
+from bayeslsq.design.spellings import level_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -98,27 +96,10 @@ class Formula(Design):
 
     def known_labels(self, name: str) -> frozenset[str]:
         """Return a column's levels so far, and any text that it is compared with, as they are spelt."""
-        compared = (quoted.key for quoted in self._statement.quoted if quoted.name == name)
-        return frozenset({*self._level_keys.get(name, ()), *compared})
+        return self._columns.known_labels(name)
 
     def read(self, table: Table, name: str) -> Array:
-        values = self._values(table, name)
-        # Floats that pandas lends unconverted are no category, and asking for their type is slow.
-        if name in self._mistakable and (table.index is None or values.base is None):
-            _require_type_kept(table.column(name), self._mistakable[name])
-        for quoted in self._statement.quoted:
-            if quoted.name == name and quoted.key not in self._level_keys.get(name, ()):
-                quoted.check(table, values)
-        return values
-
-    def _values(self, table: Table, name: str) -> Array:
-        remedy = "add it to `levels` or put it inside C(...), and fit again"
-        if name in self._statement.numbers:
-            remedy = "use it only as a term of the right side"
-        remedy = f"Correct it or, if the column names categories, {remedy}."
-        if name in self.categories or name in self.undecided:
-            return read_labels(table, name, name in self.categories, self._level_keys.get(name, ()), remedy)
-        return read_vector(table, name, remedy)
+        return self._columns.read(table, name)
 
     def settled(self, columns: Columns) -> "Formula":
         return self if self.names else self.settled_by(lambda formula: formula.survey(columns))
@@ -166,7 +147,9 @@ class Formula(Design):
         return self._statement.observed.evaluate(columns, self._encoding.constants)
 
     def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
-        if not (self.names and y is None and (values := self._one_row.read(data, aliases))):
+        if not (
+            self.names and y is None and (values := self._layout.one_row(data, aliases, with_response=True))
+        ):
             return None
         predictors, offset, observed = values
         if not (rate := self.log_rate):
@@ -176,48 +159,14 @@ class Formula(Design):
         return predictors, math.log(observed) / rate - offset, -math.log(observed * rate)
 
     def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
-        values = self._one_input.read(data, aliases) if self.names and self.inputs else None
+        values = (
+            self._layout.one_row(data, aliases, with_response=False) if self.names and self.inputs else None
+        )
         return values and values[:2]
 
     @cached_property
-    def _mistakable(self) -> dict[str, Factor]:
-        """The factors without levels whose column is read as numbers whatever its type, by that column."""
-        statement, levels = self._statement, self._encoding.levels
-        factors = sorted(statement.factors.values(), key=lambda factor: factor.is_bare)
-        return {
-            factor.column: factor
-            for factor in factors
-            if factor.column
-            and not levels.get(factor.label)
-            and (factor.column in statement.numbers or (factor.is_bare and self.levels is not None))
-        }
-
-    @cached_property
-    def _level_keys(self) -> dict[str, set[str]]:
-        factors, levels = self._statement.factors, self._encoding.levels
-        return {factors[label].name: set(map(level_key, own)) for label, own in levels.items() if own}
-
-    @cached_property
-    def _one_row(self) -> OneRow:
-        return OneRow(self._encoding, self._layout, self.categories, with_response=True)
-
-    @cached_property
-    def _one_input(self) -> OneRow:
-        return OneRow(self._encoding, self._layout, self.categories, with_response=False)
+    def _columns(self) -> ColumnReader:
+        return ColumnReader(self._encoding, is_declared=self.levels is not None)
 
     def _taught(self, survey: Survey) -> "Formula":
         return Formula(self.text, self.levels, self._encoding.taught(survey))
-
-
-def _require_type_kept(column: Any, factor: Factor) -> None:
-    """Refuse a categorical column that reading as numbers would make a slope, or give another baseline."""
-    if not is_categorical(column):
-        return
-    stated = stated_levels(column)
-    levels = [] if stated is None else list(stated)
-    if factor.is_bare or levels != sorted(levels, key=sort_key):
-        raise DataError(
-            f"{factor.name!r} has a categorical type, but the model reads it as numbers, because another "
-            "term computes with it or `levels` leaves it out. For a category, list its levels, as in "
-            f"C({factor.name}, levels=[...]). For a slope, write I({factor.name})."
-        )

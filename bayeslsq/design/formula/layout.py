@@ -8,12 +8,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from bayeslsq.design.base import MOST_COEFFICIENTS, Columns
+import numpy as np
+
+from bayeslsq.design.base import MOST_COEFFICIENTS, PLAIN_NUMBERS, Columns
 from bayeslsq.design.formula.coding import CategoryCoding, NumberCoding
 from bayeslsq.design.formula.encoding import Encoding
 from bayeslsq.design.formula.statement import parse_formula
 from bayeslsq.design.formula.terms import Term
 from bayeslsq.errors import ModelError, listing
+from bayeslsq.inference.arguments import LARGEST
+from bayeslsq.kernels import Array
 
 
 class Part(NamedTuple):
@@ -37,8 +41,14 @@ class Layout:
     """
 
     def __init__(self, encoding: Encoding) -> None:
-        self._factors, self._constants = encoding.statement.factors, encoding.constants
-        self._offsets = encoding.statement.offsets.values()
+        self._statement = statement = encoding.statement
+        self._factors, self._constants = statement.factors, encoding.constants
+        self._offsets, categories = statement.offsets.values(), set(encoding.label_columns()[0])
+        # What a row without its response must hold, and one with it, and whether each value is a label.
+        self._needed = [
+            [(name, name in categories) for name in dict.fromkeys(names)]
+            for names in (statement.inputs, statement.inputs + statement.outputs)
+        ]
         blocks = _full_rank(encoding)
         self._blocks = list(itertools.chain(*blocks.values()))
         self._codings = {
@@ -64,7 +74,39 @@ class Layout:
         for choice in _crossed(self._blocks, columns):
             yield functools.reduce(operator.mul, choice) if choice else 1.0
 
-    def row(self, scalars: Mapping[str, Any]) -> list[float]:
+    def one_row(
+        self, data: Any, aliases: Mapping[str, str], with_response: bool
+    ) -> tuple[Array, float, Any] | None:
+        """Return the predictors, offset and response of a dict of plain values: the short cut for streams.
+
+        None leaves `data` to the general code.
+        """
+        if type(data) is not dict:
+            return None
+        statement, scalars = self._statement, {}
+        # Arithmetic takes NumPy's floats, to behave as it does on columns. Python's are quicker.
+        number = np.float64 if statement.computed else float
+        for name, is_label in self._needed[with_response]:
+            value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
+            is_number = type(value) in PLAIN_NUMBERS and -LARGEST <= value <= LARGEST
+            if not (is_number or (is_label and type(value) is str)):
+                return None
+            scalars[name] = value if is_label else number(value)
+        try:
+            if not statement.computed:
+                return np.array(self._row(scalars)), 0.0, scalars.get(statement.response)
+            # Whether text can stand for a number is for the general code to say.
+            if statement.quoted and any(
+                type(scalars.get(text.name, "")) is not str for text in statement.quoted
+            ):
+                return None
+            with np.errstate(all="ignore"):
+                observed = with_response and float(statement.observed.evaluate(scalars, self._constants))
+                return np.array(self._row(scalars)), float(self.offset(scalars) or 0.0), observed
+        except (ArithmeticError, LookupError, ValueError):
+            return None
+
+    def _row(self, scalars: Mapping[str, Any]) -> list[float]:
         """Return one row of the design matrix, in a fraction of the time. A new level raises `KeyError`."""
         row, constants = [], self._constants
         for block in self._cells:

@@ -11,7 +11,7 @@ from bayeslsq.design.expression import Call, Evaluator, Name, Node, descendants,
 from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without_divisors
 from bayeslsq.design.parser import parse_equation, parse_expression
-from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
 from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.loose import LooseMatrix
@@ -126,8 +126,10 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
     used = names_in(right)
     if not names:
         raise ModelError(
-            f"The parameters of an equation are the keys of `priors`, and {text!r} has none. Which of "
-            f"{listing(used)} are parameters? Give each a prior, or Flat() for no prior at all."
+            "The parameters of an equation are the keys of ",
+            Remedy("`priors`", "--prior"),
+            f", and {text!r} has none. Which of "
+            f"{listing(used)} are parameters? Give each a prior, or Flat() for no prior at all.",
         )
     present = {node for node in descendants(right) if isinstance(node, Name | Call)}
     parameters: dict[Node, str] = {}
@@ -141,10 +143,22 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
                 f"The parameter {inner.name!r} is on the left of {text!r}. Move it to the right."
             )
         if node not in present:
-            hint = " Give the noise's prior as `noise_sd`." if name == "sigma" else suggestion(name, used)
-            raise ModelError(f"`priors` names {name!r}, which is not in the equation {text!r}.{hint}")
+            hint = (
+                (" Give the noise's prior as ", option("noise_sd"), ".")
+                if name == "sigma"
+                else (suggestion(name, used),)
+            )
+            raise ModelError(
+                Remedy("`priors`", "--prior"),
+                f" names {name!r}, which is not in the equation {text!r}.",
+                *hint,
+            )
         if parameters.setdefault(node, name) != name or (inner is not node and inner.name in names):
-            raise ModelError(f"The parameter {inner.name!r} has two priors. Remove one from `priors`.")
+            raise ModelError(
+                f"The parameter {inner.name!r} has two priors. Remove one from ",
+                Remedy("`priors`", "--prior"),
+                ".",
+            )
     return parameters
 
 

@@ -109,7 +109,7 @@ FAULTS: dict[str, tuple[Maker, int, str]] = {
     "AR(1) noise of 0.6": (
         lambda rows, rng: line(LINE, autoregressive(rows, 0.6, rng), rng),
         150,
-        "correlation",
+        "autocorrelation",
     ),
     "a parabola that sags by 2 sds": (
         lambda rows, rng: line(LINE, rng.normal(2 * np.linspace(-1, 1, rows) ** 2), rng),

@@ -13,7 +13,11 @@ def with_uncertainty(value: float, uncertainty: float, concise: bool = False, ex
     if place is None:
         return f"{beside(value, uncertainty)} ± {significant(uncertainty, 2)}"
     power = _power(max(abs(value), uncertainty), place)
-    centre, spread = (_fixed(number, place, power) for number in (value, uncertainty))
+    uncertainty = float(_TWO_DIGITS.create_decimal(str(uncertainty)))
+    own = (
+        place if concise else _last_place(value, uncertainty, 0)
+    )  # Brackets count in the value's last digit.
+    centre, spread = _fixed(value, place, power), _fixed(uncertainty, own or 0, power)
     if concise:
         return f"{centre}({spread.replace('.', '').lstrip('0')}){_suffix(power)}"
     return f"({centre} ± {spread}){_suffix(power)}" if power else f"{centre} ± {spread}"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 #: The chance that one check fails when the model is right. At most six apply to one fit.
-LEVEL = 0.0025
+LEVEL = 0.002
 
 TOO_FEW = "too few rows"
 NO_SCATTER = "the rows fit exactly"

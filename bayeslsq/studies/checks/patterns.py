@@ -186,8 +186,12 @@ def spread(residuals: Residuals, in_row_order: bool) -> Spread | None:
         if (large := counts >= _LEAST_GROUP).sum() > 1:
             # The residuals of a small group are tied together, and `freedom` allows for that.
             shares = np.bincount(groups, scores) ** 2 * np.bincount(groups, freedom) / counts**2
-            enter(along, shares[large].sum(), large.sum() - large.all(), groups, True)
-    return min(found)._replace(chance=min(found).chance * len(found)) if found else None
+            enter(along, shares[large].sum(), int(large.sum() - large.all()), groups, True)
+    if not found:
+        return None
+    # Groups differ in their fitted values too, so they get the blame if they explain nearly as much.
+    blamed = min(found, key=lambda one: one.chance ** (1.4 if one.between_groups else 1))
+    return blamed._replace(chance=min(found).chance * len(found))
 
 
 def _missing_terms(residuals: Residuals) -> Iterator[tuple[str, Iterator[Array], int]]:
@@ -200,7 +204,8 @@ def _missing_terms(residuals: Residuals) -> Iterator[tuple[str, Iterator[Array],
     for name, values in (numbers | ({FITTED: _centred(residuals.fitted)} if several else {})).items():
         # Chebyshev's polynomials stay distinct at high degree. The model may have the first few already.
         angles = np.arccos(np.clip(values, -1, 1))
-        yield name, map(np.cos, map(angles.__mul__, range(_HIGHEST_POWER + 1))), 2
+        powers = map(np.cos, map(angles.__mul__, range(_HIGHEST_POWER + 1)))
+        yield name, powers, 2 if residuals.basis.size else 4  # Forecast errors have had no line fitted.
     factors = {name: [values] for name, values in list(numbers.items())[:4]}
     for name, codes in list(readings.labels.items())[:3]:
         if len(levels := np.unique(codes)) <= _MOST_CROSSED_LEVELS:

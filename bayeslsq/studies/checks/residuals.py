@@ -14,7 +14,7 @@ from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Check, N
 from bayeslsq.studies.checks.patterns import ROW_ORDER, Bend, Memory, Residuals, Spread
 from bayeslsq.studies.checks.robust import Split, find_outliers
 
-NAMES = ("outliers", "curvature", "correlation", "spread")
+NAMES = ("outliers", "curvature", "autocorrelation", "spread")
 _MOST_NAMED = 10
 _SORTED = "the rows are sorted by the response"
 #: The fewest degrees of freedom at which correlation or a change of spread could ever be shown.
@@ -27,7 +27,7 @@ _REMEDIES = {
     "run": "They come one after another, so look for a step or a disturbance there, and give it a term.",
     "curvature": "Add a term, such as a square, a product of inputs or a spline, or fit another curve.",
     "log curvature": "A constant background bends a logarithm: subtract it, or add a term such as a square.",
-    "correlation": (
+    "autocorrelation": (
         "Look for a missing term, such as a trend, a cycle or a group. If the noise itself is correlated, "
         "fit the means of blocks of neighbouring rows, state `noise_cov`, or let the level move with `Drift`."
     ),
@@ -48,18 +48,20 @@ def check_residuals(post: Posterior, excerpt: Excerpt, sigma: float) -> list[Che
     readings = excerpt.readings
     outliers: Check | NotMade = NotMade("outliers", TOO_FEW)
     residuals = whole = Residuals(readings)
+    split = None
     if whole.dof >= (2 if sigma else 3):
         if _is_exact(whole):
             return [NotMade(name, NO_SCATTER) for name in NAMES]
         design, target = readings.design / readings.noise[:, None], readings.target / readings.noise
-        least = (0 if sigma else 1.5) * _last_digit(readings, post.model.reader.design.log_rate)
-        split = find_outliers(design, target, readings.root, sigma, least, excerpt.tested)
+        grain = _rounding_sd(readings, post.model.reader.design.log_rate) * (not sigma)
+        split = find_outliers(design, target, readings.root, sigma, grain, excerpt.tested)
         if split is not None:
             residuals = Residuals(readings.take(np.delete(np.arange(len(target)), split.rows)))
         outliers = _outliers(split, excerpt, whole, residuals, sigma)
     found = _patterns(post, residuals, excerpt.moves, sigma)
-    # A pattern in the other rows is real, and can make rows look wild. But a wild row spoils later forecasts.
-    return [outliers, *found] if excerpt.moves else [*found, outliers]
+    # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils forecasts.
+    spoils = excerpt.moves and split and np.abs(split.errors).max() > 10 * split.scatter
+    return [outliers, *found] if spoils else [*found, outliers]
 
 
 def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) -> list[Check | NotMade]:
@@ -78,7 +80,7 @@ def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) 
     first = _curvature(bend, post, residuals, moves, sigma)
     if not is_long or _is_exact(rest):
         reason = "the curvature is all that is left" if is_long else TOO_FEW
-        return [first, NotMade("correlation", reason), NotMade("spread", reason)]
+        return [first, NotMade("autocorrelation", reason), NotMade("spread", reason)]
     memory = patterns.correlation(rest, orders, moves) if orders else None
     return [
         first,
@@ -153,21 +155,21 @@ def _correlation(memory: Memory | None, moves: bool) -> Check | NotMade:
     from scipy.special import ndtr
 
     if memory is None:
-        return NotMade("correlation", _SORTED)
+        return NotMade("autocorrelation", _SORTED)
     if memory.chance >= LEVEL:
-        return Check("correlation", True, "Neighbouring residuals are no more alike than chance allows.")
+        return Check("autocorrelation", True, "Neighbouring residuals are no more alike than chance allows.")
     # This is what AR(1) noise does to a mean, or to the coefficient of an input that changes slowly.
     factor = math.sqrt((1 + memory.correlation) / (1 - memory.correlation))
     harm = (
         f"The uncertainties may be {_figure(factor)} times too small, so that a 95 % interval covers only "
         f"{200 * ndtr(1.96 / factor) - 100:.0f} %."
     )
-    remedy = _REMEDIES["moving" if moves else "correlation"]
+    remedy = _REMEDIES["moving" if moves else "autocorrelation"]
     if factor < 1:
         harm = f"The uncertainties may be {_figure(1 / factor)} times too large."
         remedy = _REMEDIES["alternation"]
     found = f"The residuals are correlated: {memory.correlation:.2f} between neighbours in {memory.along}."
-    return Check("correlation", False, f"{found} {harm} {remedy}")
+    return Check("autocorrelation", False, f"{found} {harm} {remedy}")
 
 
 def _spread(change: Spread | None, residuals: Residuals) -> Check | NotMade:
@@ -196,13 +198,13 @@ def _spread(change: Spread | None, residuals: Residuals) -> Check | NotMade:
     )
 
 
-def _last_digit(readings: Readings, log_rate: float | None) -> Array:
-    """Return what one step in the response's last digit is worth. Coarse readings often agree exactly."""
+def _rounding_sd(readings: Readings, log_rate: float | None) -> Array:
+    """Return the noise of rounding the response to its last digit. Coarse readings often agree exactly."""
     for decimals in range(7):
         scaled = readings.observed * 10**decimals
         if np.allclose(scaled, np.round(scaled), rtol=1e-14, atol=0):
             slope = 1 / (log_rate * readings.observed) if log_rate else 1.0
-            return np.asarray(0.1**decimals * slope / readings.noise)
+            return np.asarray(0.1**decimals / math.sqrt(12) * slope / readings.noise)
     return np.zeros(len(readings.observed))
 
 

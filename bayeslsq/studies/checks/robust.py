@@ -63,7 +63,7 @@ def leverages(design: Array, fit: LeastSquares) -> Array:
 
 
 def find_outliers(
-    design: Array, target: Array, root: Array | None, sigma: float, least: Array, tested: int
+    design: Array, target: Array, root: Array | None, sigma: float, grain: Array, tested: int
 ) -> Split | None:
     """Return the outliers, or None if there are none. The same rows always give the same answer.
 
@@ -74,8 +74,8 @@ def find_outliers(
     root : array or None
     sigma : float
         The sd of the noise if it is known, and else zero.
-    least : array
-        The least error that makes each row an outlier, however small the scatter.
+    grain : array
+        The least noise that each row can have, however small the scatter happens to be.
     tested : int
         The number of rows that these were picked from.
     """
@@ -86,16 +86,16 @@ def find_outliers(
     starts = list(_starts(design, target))
     if root is not None:  # A row can stand out from its neighbours and yet lie close to the curve.
         starts.append(_against_neighbours(design * sds[:, None], target * sds, root))
-    found = (_search(judge, start, sigma, least, tested) for start in starts)
+    found = (_search(judge, start, sigma, grain, tested) for start in starts)
     return min(filter(None, found), key=lambda split: split.scatter, default=None)
 
 
-def _search(judge: Judge, rows: Array, sigma: float, least: Array, tested: int) -> Split | None:
+def _search(judge: Judge, rows: Array, sigma: float, grain: Array, tested: int) -> Split | None:
     """Let rows back into the fit until all that are left out are outliers."""
     while len(rows):
         split = judge(rows)
         sizes = np.abs(split.errors)
-        ordinary = ~_are_outlying(sizes, split, sigma, tested) | (sizes <= least[rows])
+        ordinary = ~_are_outlying(split, sigma, grain[rows], tested)
         if not ordinary.any():
             return split
         # Doubtful rows stay out until the fit is good. Many rows fix it well, so then the steps are long.
@@ -105,16 +105,16 @@ def _search(judge: Judge, rows: Array, sigma: float, least: Array, tested: int) 
     return None
 
 
-def _are_outlying(sizes: Array, split: Split, sigma: float, tested: int) -> Array:
+def _are_outlying(split: Split, sigma: float, grain: Array, tested: int) -> Array:
     """Tell which errors chance would not give, in one row or in as many rows as are left out."""
     from scipy.special import chdtrc, erfcx, gammaln, log_ndtr, stdtr
 
-    count, dof = len(sizes), split.dof
+    count, dof = len(split.rows), split.dof
     if dof < (1 if sigma else 2):
         return np.zeros(count, bool)
     # If all the error bars are too small, that is no fault of any one row, so the scatter judges them.
     is_known = sigma and chdtrc(dof, dof * (split.scatter / sigma) ** 2) > 0.01
-    scores = np.minimum(sizes / max(split.scatter, sigma), 1e100)
+    scores = np.minimum(np.abs(split.errors) / np.maximum(max(split.scatter, sigma), grain), 1e100)
     if is_known:
         one = math.log(2) + log_ndtr(-scores)
         every = count * one

@@ -23,7 +23,7 @@ from bayeslsq.studies.checks.stated import check_stated, data_fit
 
 __all__ = ["LEVEL", "Check", "Excerpt", "run_checks"]
 
-_NO_ROWS = "a fit keeps no rows; `describe` takes them"
+_NO_ROWS = "a fit keeps no rows"
 _FOLLOWS = " Deal with the first warning before this one, which may only follow from it."
 
 

@@ -29,15 +29,15 @@ _REMEDIES = {
     "log curvature": "A constant background bends a logarithm: subtract it, or add a term such as a square.",
     "autocorrelation": (
         "Look for a missing term, such as a trend, a cycle or a group. If the noise itself is correlated, "
-        "fit the means of blocks of neighbouring rows, state `noise_cov`, or let the level move with `Drift`."
+        "fit the means of blocks of neighbouring rows, state noise_cov, or let the level drift."
     ),
-    "alternation": "If the rows are differences of readings, fit the readings. Otherwise state `noise_cov`.",
+    "alternation": "If the rows are differences of readings, fit the readings. If not, state noise_cov.",
     "moving": "The parameters may move faster than they are tracked: use a shorter memory or larger steps.",
     "spread": (
-        'Give each row its `weights` or `noise_sd`, such as weights="1/x^2" for an sd in proportion to x, '
+        "Give the rows weights or sds of their own, such as weights of 1/x^2 for an sd in proportion to x, "
         "or fit the response on another scale, such as its logarithm."
     ),
-    "group spread": "Fit the groups apart with `fit_groups` (--by), or weight each by 1 over its variance.",
+    "group spread": "Fit the groups apart (fit_groups, or --by), or weight each by 1 over its variance.",
 }
 
 
@@ -115,7 +115,7 @@ def _outliers(
         them, remedy = "them", _REMEDIES["outliers"].format(those="those readings")
         if len(rows) > 3 and np.ptp(rows) < 1.1 * len(rows):
             remedy += f" {_REMEDIES['run']}"
-    harm = f"Do not trust the estimates at {them} or soon after."
+    harm = f"Do not trust the estimates until well after {them}."
     if is_partial:
         harm = "Do not trust the estimates or intervals."
     elif not excerpt.moves:
@@ -217,4 +217,4 @@ def _is_exact(residuals: Residuals) -> bool:
 
 
 def _figure(value: float) -> str:
-    return f"{value:.1f}" if value < 1000 else f"{value:.1e}"
+    return f"{value:.1f}" if 0.1 <= value < 1000 else f"{value:.2g}"

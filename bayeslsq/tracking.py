@@ -31,6 +31,9 @@ _STACK_BYTES = 2**22
 _LARGEST_STACK_BYTES = 2**27
 # Shorter runs are not worth the wait for a second kernel to be compiled.
 _RECURSION_FROM_ROWS = 512
+# A short memory gathers little rounding and may change its level often. So a chunk is halved only while its
+# rows, times the readings that are remembered, exceed this.
+_WORTH_HALVING = 16_384
 
 
 class Record(NamedTuple):
@@ -115,8 +118,18 @@ class Tracker:
         return self._dynamics.absorb(digest, self._rows.take(chunk), self._prior)
 
     def _fill(self, digest: Digest, end: Digest, chunk: slice) -> None:
-        dynamics = self._dynamics
-        origin = self._prior.origin_for(end.triangle, origin_through(self._rows.take(chunk), end))
+        """Fill in a chunk, given the digests at its two ends."""
+        dynamics, rows = self._dynamics, self._rows.take(chunk)
+        origin = origin_through(rows, digest if end.origin is None else end)
+        worthwhile = (len(rows.target) - 1) * min(digest.count, end.count) > _WORTH_HALVING
+        if worthwhile and not all(_suits(origin, state) for state in (digest, end)):
+            # Precise readings have changed their level, so each part needs an origin of its own.
+            middle = (chunk.start + chunk.stop) // 2
+            halfway = self._absorb(digest, slice(chunk.start, middle))
+            self._fill(digest, halfway, slice(chunk.start, middle))
+            self._fill(halfway, end, slice(middle, chunk.stop))
+            return
+        origin = self._prior.origin_for(end.triangle, origin)
         if recursion := self._recurse(dynamics.about(digest, origin), chunk):
             self._store_recursion(recursion, chunk, origin)
             return
@@ -186,6 +199,13 @@ def split(chunk: slice, width: int, remembered: int = 0) -> Iterator[slice]:
     )
     for part in pieces(chunk.stop - chunk.start, size):
         yield slice(chunk.start + part.start, chunk.start + part.stop)
+
+
+def _suits(origin: Array | None, digest: Digest) -> bool:
+    """Tell whether a digest can be measured from `origin` without losing what its own origin has kept."""
+    if digest.origin is None or origin is digest.origin:
+        return True
+    return origin is not None and better_origin(digest.about(origin).triangle, digest.count, origin) is origin
 
 
 def _noise(rows: Rows) -> Array | float:

@@ -227,6 +227,18 @@ def test_levels_that_come_one_after_another_each_get_their_own_origin():
         assert [post[name].mean() for name in "abc"] == approx([*map(float, exact)], rel=0, abs=1e-7)
 
 
+@pytest.mark.parametrize("first", [0.0, 6_834_682_610.0])
+@pytest.mark.parametrize("dynamics", [bl.Window(3000), bl.Forgetting(0.98)], ids=str)
+def test_a_history_is_precise_on_both_sides_of_a_change_of_level(dynamics, first):
+    x, prior = np.arange(12_000.0), line(dynamics=dynamics).prior
+    level = np.where(x < 6000, first, CAESIUM)
+    y = level + np.random.default_rng(0).normal(0, NOISE, len(x))
+    far, near = prior.track({"x": x, "y": y}), prior.track({"x": x, "y": y - level})
+    errors = (far.mean["b"] - near.mean["b"]).abs() / near.sd["b"]
+    assert errors[10:6000].max() < 0.02
+    assert errors[10_000:].max() < 0.02
+
+
 def kalman_filter(data, step):
     """Filter a line with a drifting intercept in 60 digits, from a prior that is as good as flat."""
     with mp.workdps(60):

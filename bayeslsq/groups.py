@@ -10,7 +10,14 @@ import pandas as pd
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.design.keys import group_codes, position_of
 from bayeslsq.dynamics import Static
-from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, listing, require_kind
+from bayeslsq.errors import (
+    BayesLsqError,
+    DataError,
+    ModelError,
+    UnsupportedError,
+    listing,
+    require_kind,
+)
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.marginals import Exponentiated, StudentT, times
@@ -226,7 +233,7 @@ def _check(model: Model, data: Any) -> None:
     if not isinstance(model.dynamics, Static):
         raise UnsupportedError(
             f"With {type(model.dynamics).__name__} each group is a stream with a state of its own. Keep a "
-            "posterior for each group, and `update` it."
+            "posterior for each group, and update it."
         )
     if model.reader.noise.cov is not None:
         raise UnsupportedError(

@@ -148,7 +148,7 @@ class History(Path):
 
 _NEEDS_CLOSED_FORM = (
     "{} exist only where the mean moves in proportion to each innovation. With Normal priors and unknown "
-    "noise, or a non-conjugate prior on sigma, it does not. State `noise_sd`, or use flat priors."
+    "noise, or a non-conjugate prior on sigma, it does not. State the noise sd, or use flat priors."
 )
 
 

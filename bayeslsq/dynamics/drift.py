@@ -20,7 +20,7 @@ from bayeslsq.dynamics.base import (
     running_counts,
 )
 from bayeslsq.dynamics.clock import between, check_name, in_order
-from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, suggestion
+from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.arguments import finite_number
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.joint_prior import JointPrior
@@ -105,8 +105,9 @@ class Drift(Dynamics):
         self.step_sds(prior.names)
         if not isinstance(prior.sigma, float):
             raise UnsupportedError(
-                "Drift needs known noise, because its steps are weighed against it. State `noise_sd` as a "
-                "number or a column, or use Forgetting or Window, which can estimate the noise."
+                "Drift needs known noise, because its steps are weighed against it. State ",
+                option("noise_sd"),
+                " as a number or a column, or use Forgetting or Window, which can estimate the noise.",
             )
 
     def start(self, prior: JointPrior) -> Digest:
@@ -144,7 +145,9 @@ class Drift(Dynamics):
         if self.time:
             raise UnsupportedError(
                 "Under Drift with `time`, the coefficients move by an unknown amount before a reading of "
-                "unknown time. Use `predict` with that time, or invert the curve alone: mean_response=True."
+                "unknown time. Use `predict` with that time, or invert the curve alone: ",
+                option("mean_response", True),
+                ".",
             )
         nothing = np.zeros(1)
         silent = Rows(np.zeros((1, prior.width)), nothing, None, nothing, counts=nothing)

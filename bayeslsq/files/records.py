@@ -11,7 +11,7 @@ from bayeslsq import curves
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.equation import Equation
 from bayeslsq.dynamics import Drift, Forgetting, Window
-from bayeslsq.errors import ModelError, UnsupportedError, listing
+from bayeslsq.errors import ModelError, Remedy, UnsupportedError, listing, option
 from bayeslsq.files import schema
 from bayeslsq.files.schema import ModelRecord, PriorRecord
 from bayeslsq.inference import noise_priors
@@ -74,14 +74,27 @@ def model_from_recipe(recipe: Recipe) -> Model:
     is_log_curve = make in (curves.exponential, curves.power_law)
     if make is Model and (misplaced := [key for key in _CURVE_KEYS if key in given]):
         raise ModelError(
-            f"Only a ready-made curve takes {listing(misplaced)}. To name a column, use `columns`."
+            f"Only a ready-made curve takes {listing(misplaced)}. To name a column, use ",
+            Remedy("`columns`", "--column"),
+            ".",
         )
     if (make is curves.polynomial) != ("degree" in given):
         raise ModelError("A polynomial needs a `degree`, and no other curve takes one.")
     if "log_noise_sd" in given and not is_log_curve:
-        raise ModelError("`log_noise_sd` is for the exponential and power_law curves. Use `noise_sd`.")
+        raise ModelError(
+            option("log_noise_sd"),
+            " is for the exponential and power_law curves. Use ",
+            option("noise_sd"),
+            ".",
+        )
     if "response_sd" in given and is_log_curve:
-        raise ModelError("For this curve, `noise_sd` is the sd of y itself. Use that, not `response_sd`.")
+        raise ModelError(
+            "For this curve, ",
+            option("noise_sd"),
+            " is the sd of y itself. Use that, not ",
+            option("response_sd"),
+            ".",
+        )
     return recipe()
 
 
@@ -132,7 +145,7 @@ def _priors_from(entries: dict[str, Any]) -> dict[PriorKey, Prior]:
                 raise ModelError("Its `names` must list coefficients that have no other prior.")
             priors[key] = _prior_from(record)
         except ModelError as error:
-            raise ModelError(f"The prior {label!r} is not valid. {error}") from None
+            raise ModelError(f"The prior {label!r} is not valid. ", error) from None
     return priors
 
 

@@ -176,7 +176,7 @@ def test_every_format_says_what_was_not_checked_and_why(tmp_path):
     expected = dict.fromkeys(["autocorrelation", "spread"], "too few rows")
     assert json.loads(bl.describe(post, LINE).to_json())["not_checked"] == expected
     bl.write_report(post, LINE, tmp_path / "page.html")
-    assert (tmp_path / "page.html").read_text("utf-8").count("<b>Not checked:</b> too few rows") == 2
+    assert (tmp_path / "page.html").read_text("utf-8").count("Not checked: too few rows") == 2
 
 
 def chunks_of(table, size):

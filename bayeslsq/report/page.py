@@ -112,7 +112,7 @@ def _checks(description: Description) -> str:
         for check in description.checks
     }
     for name, reason in description.not_checked.items():
-        made[name.capitalize()] = f"<b>Not checked:</b> {html_text(reason)}."
+        made[name.capitalize()] = f"Not checked: {html_text(reason)}."
     return _definitions(made) if made else ""
 
 

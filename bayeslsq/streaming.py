@@ -12,7 +12,7 @@ from bayeslsq.design.reader import NewRows
 from bayeslsq.design.units import DATES
 from bayeslsq.dynamics import Static
 from bayeslsq.inference.closed_form import noise_estimate
-from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.digest import Digest, new_tuple
 from bayeslsq.inference.joint import LinearRows
 from bayeslsq.inference.marginals import Marginal, StudentT
 from bayeslsq.kernels import Array, single_row
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from bayeslsq.model import Model
     from bayeslsq.posterior import Posterior
 
-# A named tuple's own constructor is a Python function, and takes twice as long.
-_new = tuple.__new__
 # After these numbers of rows the general code takes the next, so that it can move the origin if need be.
 _EARLY_REVIEWS, _ROWS_BETWEEN_REVIEWS = frozenset({4, 16, 64, 256}), 1024
 
@@ -68,7 +66,7 @@ class Stream:
         if not compiled(single_row.step)(stack, row[0], row[1]):
             return None
         fields = stack[0], rows + 1, count + 1.0, log_scale + row[2], dropped, None, None, origin
-        return _new(Digest, fields), stack
+        return new_tuple(Digest, fields), stack
 
     def forecast(self, posterior: Posterior, stack: Array, new: Any) -> Prediction | None:
         """Return the prediction at one row in O(p**2), without solving for the coefficients."""

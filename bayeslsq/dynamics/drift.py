@@ -22,7 +22,7 @@ from bayeslsq.dynamics.base import (
 from bayeslsq.dynamics.clock import between, check_name, in_order
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.arguments import finite_number
-from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.digest import Digest, new_tuple
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
@@ -135,11 +135,8 @@ class Drift(Dynamics):
         old, rows, count, log_scale, dropped, memory, _, origin = digest
         triangle = np.empty(old.shape)
         log_scale += compiled(single_row.step_drifting)(old, self._steps(prior), row[0], row[1], triangle)
-        return (
-            None
-            if math.isnan(log_scale)
-            else Digest(triangle, rows + 1, count + 1.0, log_scale + row[2], dropped, memory, None, origin)
-        )
+        fields = triangle, rows + 1, count + 1.0, log_scale + row[2], dropped, memory, None, origin
+        return None if math.isnan(log_scale) else new_tuple(Digest, fields)
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
         if self.time:

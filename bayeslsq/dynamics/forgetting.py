@@ -13,7 +13,7 @@ from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kerne
 from bayeslsq.dynamics.clock import Span, between, checked_span, ticks
 from bayeslsq.errors import ModelError
 from bayeslsq.inference.arguments import positive_number
-from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.digest import Digest, new_tuple
 from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
@@ -129,8 +129,8 @@ class Forgetting(Dynamics):
         triangle, freshness, discount = np.empty(old.shape), memory.freshness.copy(), self._row_discount
         if not compiled(single_row.step_forgetting)(old, freshness, discount, row[0], row[1], triangle):
             return None
-        count = count * discount**2 + 1.0
-        return Digest(triangle, rows + 1, count, log_scale, dropped, Fading(freshness), None, origin)
+        count, memory = count * discount**2 + 1.0, new_tuple(Fading, (freshness, None))
+        return new_tuple(Digest, (triangle, rows + 1, count, log_scale, dropped, memory, None, origin))
 
     def ahead(self, digest: Digest, prior: JointPrior) -> Digest:
         return digest if self.time else _discounted(digest, self._row_discount)

@@ -8,6 +8,9 @@ from bayeslsq.kernels import Array
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.solution import LeastSquares, least_squares
 
+#: Makes a named tuple from all its fields, in half the time that its own constructor takes.
+new_tuple = tuple.__new__
+
 
 class Digest(NamedTuple):
     """The data, reduced to what the likelihood needs.

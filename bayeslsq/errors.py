@@ -54,10 +54,18 @@ class BayesLsqError(ValueError):
         return "".join(getattr(part, "command_line", str(part)) for part in self.args)
 
     @property
+    def parts(self) -> list[object]:
+        """The parts of the message, with those of an inner error in its place."""
+        return [
+            inner
+            for part in self.args
+            for inner in (part.parts if isinstance(part, BayesLsqError) else [part])
+        ]
+
+    @property
     def line(self) -> int | None:
         """The line of the data that is refused, if a part of the message is a `Line`."""
-        lines = (part if isinstance(part, Line) else getattr(part, "line", None) for part in self.args)
-        return next(filter(None, lines), None)
+        return next((part for part in self.parts if isinstance(part, Line)), None)
 
 
 class ModelError(BayesLsqError):

@@ -64,8 +64,8 @@ def _common_model(first: Model, second: Model) -> Model:
                 f"These fits cannot be merged, because their models differ in their {aspect}. ", *remedy
             )
     design = first.reader.design
-    other: Any = second.reader.design
-    if isinstance(design, ArrayDesign) and (both := design.labelled(other.encoding)) is not design:
+    later: Any = second.reader.design
+    if isinstance(design, ArrayDesign) and (both := design.labelled(later.encoding)) is not design:
         first = first.with_reader(dataclasses.replace(first.reader, design=both))
     units, others = first.reader.expected_units, second.reader.expected_units
     for name, unit in units.items():

@@ -19,6 +19,7 @@ from bayeslsq.errors import (
     NotIdentifiedError,
     UnsupportedError,
     listing,
+    option,
     suggestion,
 )
 from bayeslsq.history import History, Path, smooth, track
@@ -285,7 +286,9 @@ class Posterior:
         if not self._model.names:
             raise DataError(
                 "This formula learns its columns from the first data, and has had none. Fit some rows, or "
-                "declare its categories with `levels`."
+                "declare its categories with ",
+                option("levels"),
+                ".",
             )
         return self._digest
 

@@ -12,7 +12,7 @@ from bayeslsq.design.foreign import index_of, require_same_order, row_name
 from bayeslsq.design.reader import NewRows
 from bayeslsq.dynamics import Drift
 from bayeslsq.dynamics.wander import WanderingRows
-from bayeslsq.errors import DataError, NotIdentifiedError, listing
+from bayeslsq.errors import DataError, NotIdentifiedError, Remedy, listing, option
 from bayeslsq.inference.joint import ExponentialRows, LinearRows
 from bayeslsq.inference.marginals import Marginal
 from bayeslsq.kernels import Array
@@ -74,7 +74,11 @@ class Prediction:
             row = row_name(self._rows.index, int(np.isnan(self._noise).argmax()))
             raise DataError(
                 f"The model gives a new reading in {row} no sd or weight, or a negative one. Correct that "
-                "row, or give `noise_sd` or `weight`."
+                "row, or give ",
+                option("noise_sd"),
+                " or ",
+                option("weight"),
+                ".",
             )
         return self._marginal(posterior, self._noise * carry, 0.0, elapsed)
 
@@ -136,8 +140,12 @@ def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
     ]
     if not isinstance(x_sd, Mapping) or not x_sd.keys() <= set(numeric):
         raise DataError(
-            f"`x_sd` must map the names of numeric inputs to their sds, but is {x_sd!r}. "
-            f"This model's numeric inputs are: {listing(numeric) or 'none'}."
+            option("x_sd"),
+            Remedy(
+                f" must map the names of numeric inputs to their sds, but is {x_sd!r}. ",
+                " must name a numeric input. ",
+            ),
+            f"This model's numeric inputs are: {listing(numeric) or 'none'}.",
         )
     variance = np.zeros(length)
     for name, given in x_sd.items():
@@ -153,7 +161,9 @@ def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
             variance += np.where(sd > 0, rise / ((x + step) - (x - step)) * sd, 0.0) ** 2
     if not np.isfinite(variance).all():
         raise DataError(
-            "The curve has no slope at one of these inputs, so `x_sd` cannot be carried through it."
+            "The curve has no slope at one of these inputs, so ",
+            option("x_sd"),
+            " cannot be carried through it.",
         )
     return np.sqrt(variance)
 

@@ -297,7 +297,7 @@ def test_numbers_with_a_stray_word_do_not_become_categories():
 
 
 def test_text_in_a_column_that_was_settled_as_numbers_says_what_to_do():
-    with pytest.raises(bl.DataError, match=r"'b' holds .* add it to `levels`"):
+    with pytest.raises(bl.DataError, match=r"'b' holds .* declare its levels"):
         bl.Model("y ~ a + b", levels={"a": ["p", "q", "r"]}).fit(DATA)
 
 

@@ -19,7 +19,7 @@ from bayeslsq.cli.output import tell
 from bayeslsq.cli.predict import predict
 from bayeslsq.cli.saved_fits import merge, show, update
 from bayeslsq.cli.track import track
-from bayeslsq.errors import BayesLsqError
+from bayeslsq.errors import BayesLsqError, Remedy
 
 BAD_INPUT = 2
 # What a shell reports of a program that SIGINT or SIGPIPE ended. Click would use 1, which means more here.
@@ -54,8 +54,21 @@ class _Commands(click.Group):
             )
             ctx.exit(BAD_INPUT)
         except (BayesLsqError, OSError) as error:
-            tell(f"Error: {error.command_line if isinstance(error, BayesLsqError) else error}")
+            tell(f"Error: {_explained(error, ctx) if isinstance(error, BayesLsqError) else error}")
             ctx.exit(BAD_INPUT)
+
+
+def _explained(error: BayesLsqError, ctx: click.Context) -> str:
+    """Return the message, and say where an option belongs that this command does not have."""
+    own, fitting = (
+        {flag for one in main.commands[name].params for flag in one.opts}
+        for name in (str(ctx.invoked_subcommand), "fit")
+    )
+    named = {part.command_line.partition(" ")[0] for part in error.parts if isinstance(part, Remedy)}
+    elsewhere = ", ".join(sorted(named & fitting - own))
+    return error.command_line + (
+        f" A saved fit's model cannot change, so {elsewhere} belongs on `bayeslsq fit`." if elsewhere else ""
+    )
 
 
 @click.group(

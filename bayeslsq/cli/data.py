@@ -95,9 +95,9 @@ def read_at(
         raise click.UsageError("Each --at needs one value, or as many as the others have.")
     wanted = request_for(model, True, (), {}).wanted or ()
     positions = best_positions(wanted, list(at))
-    left_out = [
-        column.name for column in wanted if partial and column.required and not positions[column.name]
-    ]
+    left_out = [column.name for column in wanted if column.required and not positions[column.name]]
+    if left_out and not partial:
+        raise DataError(f"The model also needs {listing(left_out)}. Give each input its own --at NAME=VALUE.")
     cells = at | {name: ["NaN"] for name in left_out}
     columns = (values * (length // len(values)) for values in cells.values())
     file = io.StringIO()

@@ -24,7 +24,7 @@ TYPED = "bayeslsq.arguments"
 def refuse_with_command(equation: str, columns: dict[str, str]) -> None:
     """Take each name that the data have no column for as a parameter, and give the command to paste."""
     context = click.get_current_context()
-    if "data" not in context.params:
+    if "statement" not in context.params:  # A --prior of `compare` would apply to its other models too.
         return
     left, right = parse_equation(equation)
     unknown = _not_columns(names_in(left), names_in(right), columns, context.params)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import click
@@ -41,7 +42,8 @@ def _value(node: ast.expr, known: Mapping[str, Callable[..., Any]]) -> Any:
     name = next((name for name in known if name.lower() == call.func.id.lower()), None)
     if name is None:
         # A near name may be another distribution altogether, as HalfCauchy is to Cauchy.
-        slip = suggestion(call.func.id, [name for name in known if abs(len(name) - len(call.func.id)) < 2])
+        alike = [name for name in known if abs(len(name) - len(call.func.id)) < 2]
+        slip = suggestion(call.func.id, get_close_matches(call.func.id, alike, 1, cutoff=0.8))
         choices = f" There are {', '.join(known)}." if call is node else " Put quotes around text."
         hint = slip or choices
         raise ModelError(f"{call.func.id!r} is not a prior or a kind of dynamics.{hint}")
@@ -104,8 +106,10 @@ def pairs(read: Callable[[str], Any] = str) -> Callable[..., dict[str, Any]]:
 def named_expressions(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     """Gather expressions, each of which may have a name, as in ``G=1/R``."""
     gathered: dict[str, str] = {}
-    for name, *rest in (split(text, "=") for text in texts):
-        expression = "=".join(rest) or name
+    for text in texts:
+        name, *rest = split(text, "=")
+        is_named = rest and rest[0] and not name.endswith(("<", ">", "!"))  # b>=0 is a comparison.
+        name, expression = (name, "=".join(rest)) if is_named else (text.strip(), text.strip())
         if gathered.setdefault(name, expression) != expression:
             raise click.BadParameter(f"{name!r} is given twice.")
     return gathered

@@ -54,7 +54,12 @@ class Noise:
         given = {"noise_sd": noise_sd, "response_sd": response_sd, "noise_cov": noise_cov}
         stated = [name for name, value in given.items() if value is not None]
         if len(stated) > 1:
-            raise ModelError(f"{' and '.join(stated)} each state all of the noise. Give only one of them.")
+            raise ModelError(
+                option(stated[0]),
+                " and ",
+                option(stated[1]),
+                " each state all of the noise. Give only one of them.",
+            )
         for name, column in (("weights", weights), ("counts", counts)):
             if column is not None and not isinstance(column, str):
                 raise ModelError(
@@ -193,7 +198,8 @@ def _sigma(sd: Any, argument: str) -> float | NoisePrior:
         )
     if not hasattr(sd, "__float__"):
         raise ModelError(
-            f"`{argument}` must be a number, a column's name, an expression, or a prior on sigma such as "
-            f"HalfNormal(1), not {sd!r}."
+            option(argument),
+            " must be a number, a column's name, an expression, or a prior on sigma such as "
+            f"HalfNormal(1), not {sd!r}.",
         )
-    return positive_number(sd, f"`{argument}`")
+    return positive_number(sd, option(argument))

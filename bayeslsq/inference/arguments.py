@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bayeslsq.errors import BayesLsqError, ModelError, option
+from bayeslsq.errors import BayesLsqError, ModelError, Remedy, option
 from bayeslsq.kernels import Array
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -13,22 +13,22 @@ Seed: TypeAlias = int | np.random.Generator | None
 LARGEST = 1e100
 
 
-def finite_number(value: Any, what: str) -> float:
+def finite_number(value: Any, what: str | Remedy) -> float:
     """Return `value` as a float, or raise an error that names `what`."""
     try:
         number = math.nan if isinstance(value, str | bytes | bool) or np.ndim(value) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not abs(number) <= LARGEST:
-        raise ModelError(f"{what} must be a finite number (at most {LARGEST:g} in size), not {value!r}.")
+        raise ModelError(what, f" must be a finite number (at most {LARGEST:g} in size), not {value!r}.")
     return number
 
 
-def positive_number(value: Any, what: str) -> float:
+def positive_number(value: Any, what: str | Remedy) -> float:
     """Return `value` as a float above zero, or raise an error that names `what`."""
     number = finite_number(value, what)
     if number < 1 / LARGEST:
-        raise ModelError(f"{what} must be positive (at least {1 / LARGEST:g}), not {value!r}.")
+        raise ModelError(what, f" must be positive (at least {1 / LARGEST:g}), not {value!r}.")
     return number
 
 

@@ -130,7 +130,9 @@ class Ledger:
                     verdict = Verdict.EDITED if is_edited else None
                 else:
                     verdict = self._verdict(chance, start, stop, table, earlier, number in neighbours)
-                    verdict = verdict or (Verdict.DOUBTFUL if is_whole and not start else None)
+                    # However coarse the readings, a whole table is too much to put down to chance.
+                    is_piece = stop - start == table.rows > 1 and number in neighbours and not table.streamed
+                    verdict = verdict or (Verdict.DOUBTFUL if is_piece or (is_whole and not start) else None)
                 found += [Match(start, stop, earlier, verdict)] if verdict else []
         held = joined_spans(match for match in found if match.verdict is Verdict.HELD)
         return [

@@ -9,7 +9,7 @@ from bayeslsq.design.formula.labels import read_labels
 from bayeslsq.design.formula.statement import Factor
 from bayeslsq.design.spellings import level_key, sort_key
 from bayeslsq.design.table import Table
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
 
 
@@ -49,7 +49,7 @@ class ColumnReader:
         return values
 
     def _values(self, table: Table, name: str) -> Array:
-        remedy = "add it to `levels` or put it inside C(...), and fit again"
+        remedy = "declare its levels or put it inside C(...), and fit again"
         if name in self._statement.numbers:
             remedy = "use it only as a term of the right side"
         remedy = f"Correct it or, if the column names categories, {remedy}."
@@ -67,6 +67,8 @@ def _require_type_kept(column: Any, factor: Factor) -> None:
     if factor.is_bare or levels != sorted(levels, key=sort_key):
         raise DataError(
             f"{factor.name!r} has a categorical type, but the model reads it as numbers, because another "
-            "term computes with it or `levels` leaves it out. For a category, list its levels, as in "
-            f"C({factor.name}, levels=[...]). For a slope, write I({factor.name})."
+            "term computes with it or ",
+            option("levels"),
+            " leaves it out. For a category, list its levels, as in "
+            f"C({factor.name}, levels=[...]). For a slope, write I({factor.name}).",
         )

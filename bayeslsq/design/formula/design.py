@@ -15,7 +15,7 @@ from bayeslsq.design.formula.levels import Seen
 from bayeslsq.design.formula.statement import parse_formula
 from bayeslsq.design.spellings import level_key
 from bayeslsq.design.table import Table
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.loose import LooseMatrix
 
@@ -128,7 +128,9 @@ class Formula(Design):
             if length:
                 raise DataError(
                     "This formula learns its columns from the first data, and has had none. Fit some rows, "
-                    "or declare its categories with `levels` and its constants in the formula."
+                    "or declare its categories with ",
+                    option("levels"),
+                    " and its constants in the formula.",
                 )
             return np.empty((0, 0)), None
         matrix = np.empty((len(self.names), length))

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
-from bayeslsq.errors import BayesLsqError, DataError, ImproperError, UnsupportedError, listing
+from bayeslsq.errors import BayesLsqError, DataError, ImproperError, Remedy, UnsupportedError, listing
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
@@ -152,7 +152,9 @@ def _fitted(named: dict[str, Model | Posterior], data: Any) -> tuple[dict[str, P
         post = entry.fit(table) if isinstance(entry, Model) else entry
         if not isinstance(post.model.dynamics, Static):
             raise UnsupportedError(
-                f"{name!r} has dynamics. Compare the sums of each history's log_score instead."
+                f"{name!r} has dynamics. Compare the sums of ",
+                Remedy("each history's log_score", "the log_score that `track --format csv` prints"),
+                " instead.",
             )
         posteriors[name], rows[name] = post, own_rows(post, table)
     return posteriors, rows

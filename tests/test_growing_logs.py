@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from commands import refusal, run, run_json
 from pytest import approx
+from saved_fit_kinds import DATA, KINDS
 
 import bayeslsq as bl
 from bayeslsq.files.reading import stream
@@ -231,3 +232,32 @@ def test_an_open_file_that_overlaps_counts_once():
     lines = readings(150)
     files = [io.StringIO(HEADER + "".join(part)) for part in (lines[:100], lines[50:])]
     assert_fit_of(lines, bl.fit_files(MODEL, files))
+
+
+MODELS = KINDS | {
+    "sigma's prior, forgotten": bl.exponential(noise_sd=bl.HalfNormal(2), dynamics=bl.Forgetting(0.9)),
+}
+
+
+@pytest.mark.parametrize("kind", sorted(MODELS.keys() - {"basis", "noise_cov", "formula"}))
+def test_every_kind_of_model_follows_a_log(kind):
+    model = MODELS[kind]
+    content = (
+        DATA.assign(t=DATA.t.dt.floor("s"))[["site", "k", "sd", "s", "x", "t", "y"]]
+        .to_csv(index=False)
+        .encode()
+    )
+    bl.save(model.prior, "fit.json")
+    for cut in (len(content) // 2, len(content) - 12, len(content) - 3, len(content) - 1):
+        Path("log.csv").write_bytes(content[:cut])
+        run("update fit.json log.csv")
+    whole = model.fit(bl.read("log.csv", model))
+    assert bl.load("fit.json").n == 24
+    assert ((bl.load("fit.json").mean - whole.mean).abs() < 1e-6 * whole.sd).all()
+
+
+def test_half_a_unit_is_not_learnt():
+    for text in ("x,y\ns,m", "x,y\ns,mV\n1,2\n2,4.1\n3,6\n"):
+        Path("log.csv").write_text(text)
+        run("update fit.json log.csv")
+    assert bl.load("fit.json").model.units["y"] == "mV"

@@ -179,6 +179,8 @@ class Intake:
                 elif is_file(source):
                     waiting.popleft()
                     must_reread = True
+        if isinstance(source, Snapshot) and source.whole < source.size and not table.rows:
+            return  # The unfinished line is part of the header, so its units may be half written too.
         matches = self.ledger.matches(table, np.concatenate(hashes)) if compares else []
         if opening and not any(match[:3] == (0, opening.rows, opening) for match in matches):
             matches = [Match(0, opening.rows, opening, Verdict.EDITED)]

@@ -8,10 +8,14 @@ import numpy as np
 from bayeslsq.dynamics import Static
 from bayeslsq.history import History
 from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.inference.priors import Flat
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
+from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks import LEVEL
+from bayeslsq.studies.checks.robust import leverages
 
 #: A job that runs for ever tests without end, so no row gets more of the chance than one in so many.
 _FEWEST_TESTS = 100
@@ -31,7 +35,7 @@ def surprises(before: Posterior, after: Posterior, data: Any, history: History |
         if isinstance(after.model.dynamics, Static):
             tests = _against_other_rows(before, after, data)
         else:
-            tests = [_against_forecasts(before, history or before.track(data))]
+            tests = [_against_forecasts(before, history or _plainly(before).track(data))]
         for sizes, dof in tests:
             far = np.flatnonzero((sizes > 3) & (dof >= 1))
             dof = np.broadcast_to(dof, sizes.shape)[far]
@@ -52,7 +56,7 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
 
     def test(digest: Digest, is_inside: bool) -> tuple[Array, Any]:
         fit = digest.least_squares()
-        leverage = np.square(design @ fit.root).sum(axis=1)
+        leverage = leverages(design, fit)
         errors = np.abs(target - design @ fit.mean) / np.sqrt(1 - leverage if is_inside else 1 + leverage)
         dof = digest.count - len(fit.mean) + len(fit.nulls) - is_inside
         squares = np.maximum(fit.residual**2 - is_inside * errors**2, (1e-7 * is_inside * errors) ** 2)
@@ -66,6 +70,15 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         return sizes, dof
 
     return [test(after.digest, True), *([test(before.digest, False)] if before.n else [])]
+
+
+def _plainly(post: Posterior) -> Posterior:
+    """Return the fit under flat priors if its own would make a history slow."""
+    if not post.model.names or post.model.joint_prior.is_closed_form:
+        return post
+    stated = post.model.arguments()
+    flat = {name: Flat() for name, value in stated.items() if isinstance(value, NoisePrior)}
+    return Posterior(Model(**stated | flat | {"priors": None}), post.digest)
 
 
 def _against_forecasts(before: Posterior, history: History) -> tuple[Array, Any]:

@@ -77,8 +77,9 @@ def _plainly(post: Posterior) -> Posterior:
     if not post.model.names or post.model.joint_prior.is_closed_form:
         return post
     stated = post.model.arguments()
-    flat = {name: Flat() for name, value in stated.items() if isinstance(value, NoisePrior)}
-    return Posterior(Model(**stated | flat | {"priors": None}), post.digest)
+    stated |= {name: Flat() for name, value in stated.items() if isinstance(value, NoisePrior)}
+    stated["priors"] = None
+    return Posterior(Model(**stated), post.digest)
 
 
 def _against_forecasts(before: Posterior, history: History) -> tuple[Array, Any]:

@@ -15,7 +15,11 @@ from bayeslsq.errors import (
     UnsupportedError,
 )
 from bayeslsq.history import History
-from bayeslsq.inference.noise_priors import (
+from bayeslsq.merging import merge
+from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal
+from bayeslsq.priors.scalar import (
     Exponential,
     HalfCauchy,
     HalfNormal,
@@ -23,10 +27,6 @@ from bayeslsq.inference.noise_priors import (
     InverseGammaVariance,
     LogNormal,
 )
-from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal
-from bayeslsq.merging import merge
-from bayeslsq.model import Model
-from bayeslsq.posterior import Posterior
 
 if TYPE_CHECKING:
     from bayeslsq.bridges.arviz.export import to_arviz
@@ -143,6 +143,12 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'bayeslsq' has no attribute {name!r}")
     return getattr(importlib.import_module(f"bayeslsq.{_LAZY[name]}"), name)
+
+
+def _upward(name: str) -> Any:
+    """Return a function that is not public, for a method that hands over to a higher layer."""
+    module = {"read_model": "files.model_file", "update_from_dask": "bridges.dask"}[name]
+    return getattr(importlib.import_module(f"bayeslsq.{module}"), name)
 
 
 def __dir__() -> list[str]:

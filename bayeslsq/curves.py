@@ -7,8 +7,8 @@ from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.expression import quoted
 from bayeslsq.errors import ModelError, Remedy, listing, option
-from bayeslsq.inference.joint_prior import Priors
 from bayeslsq.model import Model, NoiseSd
+from bayeslsq.priors.joint import Priors
 
 
 def exponential(

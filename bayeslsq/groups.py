@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.design.keys import group_codes, position_of
+from bayeslsq.distributions.marginal import Exponentiated, StudentT, times
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import (
     BayesLsqError,
@@ -20,9 +21,8 @@ from bayeslsq.errors import (
 )
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.marginals import Exponentiated, StudentT, times
-from bayeslsq.inference.priors import GPrior
 from bayeslsq.inference.states import Estimates, read_states
+from bayeslsq.internals import posterior_of, prior_of, reader_of, rows_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.grouping import group_triangles
@@ -31,6 +31,7 @@ from bayeslsq.kernels.stacks import merge_stacks, solve_stack
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import GPrior
 from bayeslsq.summary import COLUMNS, describe
 
 _LARGEST_STACK_BYTES = 4 * 10**9
@@ -56,10 +57,10 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
         The column or columns that hold each row's key, or the keys themselves.
     """
     _check(model, data)
-    model, rows = model.rows(data, trusting=True)
+    model, rows = rows_of(model, data, trusting=True)
     if not model.names:
         raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
-    reader, length = model.reader, len(rows.target) + rows.dropped
+    reader, length = reader_of(model), len(rows.target) + rows.dropped
     codes, keys = group_codes(reader.table(data), by, length, reader.drops_missing)
     if (needed := 8 * len(keys) * (len(model.names) + 1) ** 2) > _LARGEST_STACK_BYTES:
         raise ModelError(
@@ -79,7 +80,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
     counts = sizes if rows.counts is None else np.bincount(codes, rows.counts, len(keys))
     log_scale = np.zeros(len(keys)) if log_scales is None else np.bincount(codes, log_scales, len(keys))
     counts = counts.astype(float)
-    origins = model.joint_prior.origin_for(stack, _origins(stack, sizes, counts))
+    origins = prior_of(model).origin_for(stack, _origins(stack, sizes, counts))
     if origins is not None:
         target = residuals(rows.design, rows.target, origins[codes])
         stack = group_triangles(rows.design, target, rows.multipliers(), codes, sizes)
@@ -144,11 +145,11 @@ class Groups(Mapping[Any, Posterior]):
 
         A prior that needs the integral over sigma makes this, unlike `table`, go group by group.
         """
-        names, antilogs = self.model.names, self.model.reader.design.antilogs
+        names, antilogs = self.model.names, reader_of(self.model).design.antilogs
         parameters = (*names, *antilogs)
         values = np.full((len(self), len(parameters), len(COLUMNS)), np.nan)
         sources = [*((name, None) for name in names), *antilogs.values()]
-        prior, known = self.model.joint_prior, ~np.isnan(self._estimates.mean)
+        prior, known = prior_of(self.model), ~np.isnan(self._estimates.mean)
         if prior.is_closed_form:
             counts = self._digests[2]
             probes = np.zeros((len(self), prior.width))
@@ -182,23 +183,23 @@ class Groups(Mapping[Any, Posterior]):
         return len(self._keys)
 
     def __repr__(self) -> str:
-        return f"<Posteriors of {self.model.reader.design.text!r} for {len(self):,} groups>"
+        return f"<Posteriors of {reader_of(self.model).design.text!r} for {len(self):,} groups>"
 
     def _posterior(self, position: int) -> Posterior:
         triangle, *sums = (field[position] for field in self._digests)
         origin = None if self._origins is None else self._origins[position].copy()
         digest = Digest(triangle.copy(), *(value.item() for value in sums))
-        return Posterior(self.model, digest._replace(origin=origin))
+        return posterior_of(self.model, digest._replace(origin=origin))
 
     @cached_property
     def _estimates(self) -> Estimates:
-        return read_states(
-            self._with_priors(), self._digests[2], self.model.joint_prior, origin=self._origins
-        )[0]
+        return read_states(self._with_priors(), self._digests[2], prior_of(self.model), origin=self._origins)[
+            0
+        ]
 
     def _with_priors(self) -> Array:
         """Return each group's triangle merged with the priors that can be written as rows."""
-        prior, (stack, _, counts, *_) = self.model.joint_prior, self._digests
+        prior, (stack, _, counts, *_) = prior_of(self.model), self._digests
         if not prior.pseudo_count:
             return stack
         rows = prior.triangle[None]
@@ -235,7 +236,7 @@ def _check(model: Model, data: Any) -> None:
             f"With {type(model.dynamics).__name__} each group is a stream with a state of its own. Keep a "
             "posterior for each group, and update it."
         )
-    if model.reader.noise.cov is not None:
+    if reader_of(model).noise.cov is not None:
         raise UnsupportedError(
             "noise_cov ties rows together, so they cannot be split into groups. Fit each group with its own."
         )

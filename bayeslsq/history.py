@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import bayeslsq
 from bayeslsq.design.rows import Rows
+from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.dynamics import Drift
 from bayeslsq.dynamics.base import counting_dropped
 from bayeslsq.errors import UnsupportedError
-from bayeslsq.inference.marginals import StudentT
 from bayeslsq.inference.states import Estimates, read_states
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
@@ -21,7 +22,7 @@ from bayeslsq.tracking import Record, Tracker, split
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.posterior import Posterior
+    from bayeslsq.fit import Fit
 
 
 class Path:
@@ -80,9 +81,10 @@ class History(Path):
         The posterior after the last row.
     """
 
-    def __init__(self, posterior: Posterior, rows: Rows, record: Record, initial: Estimates | None) -> None:
-        super().__init__(posterior.model.names, rows, record.estimates, initial)
-        self.posterior, self._forecasts, self._gain = posterior, record.forecasts, record.gain
+    def __init__(self, fit: Fit, rows: Rows, record: Record, initial: Estimates | None) -> None:
+        super().__init__(fit.specification.names, rows, record.estimates, initial)
+        self._fit, self.posterior = fit, bayeslsq.Posterior(fit)
+        self._forecasts, self._gain = record.forecasts, record.gain
         self._unseen = slice(0) if rows.counts is None else rows.counts == 0
         self._observed, self._log_slope = rows.observed.copy(), rows.log_slope
 
@@ -100,7 +102,7 @@ class History(Path):
     @property
     def forecast(self) -> pd.Series:
         """The centre of each one-step forecast, in the response's own units."""
-        rate, error = self.posterior.model.reader.design.log_rate, self._forecasts.error
+        rate, error = self._fit.specification.reader.design.log_rate, self._forecasts.error
         with np.errstate(over="ignore"):
             return self._series(self._observed * np.exp(-rate * error) if rate else self._observed - error)
 
@@ -132,7 +134,7 @@ class History(Path):
         """Return the distribution of each innovation, where that has a closed form."""
         _, _, spread, scale, dof, _ = self._forecasts
         if scale is None:
-            scale, dof = self.posterior.model.reader.noise.sigma, math.inf
+            scale, dof = self._fit.specification.reader.noise.sigma, math.inf
         return StudentT(0.0, spread * scale, dof)
 
     def _series(self, values: Array) -> pd.Series:
@@ -152,33 +154,35 @@ _NEEDS_CLOSED_FORM = (
 )
 
 
-def track(start: Posterior, rows: Rows, gain: bool, cov: bool) -> History:
+def track(start: Fit, rows: Rows, gain: bool, cov: bool) -> History:
     """Return what `Posterior.track` documents."""
-    model = start.model
-    if model.joint_prior.zellner:
+    model = start.specification
+    if model.prior.zellner:
         raise UnsupportedError(
             "A GPrior changes with every row, so it has no history. Use NoiseScaled priors."
         )
-    if gain and not model.joint_prior.is_closed_form:
+    if gain and not model.prior.is_closed_form:
         raise UnsupportedError(_NEEDS_CLOSED_FORM.format("Gains"))
     steps = model.dynamics.steps(rows)
-    tracker = Tracker(model.dynamics, model.joint_prior, steps, gain, cov)
-    last = type(start)(model, counting_dropped(tracker.run(start.digest), rows, steps))
+    tracker = Tracker(model.dynamics, model.prior, steps, gain, cov)
+    last = type(start)(model, counting_dropped(tracker.run(start.likelihood), rows, steps), start.sources)
     return History(last, steps, tracker.record, _initial(start, steps, cov))
 
 
-def smooth(start: Posterior, rows: Rows, cov: bool) -> Path:
+def smooth(start: Fit, rows: Rows, cov: bool) -> Path:
     """Return what `Posterior.smooth` documents."""
-    rows = start.model.dynamics.steps(rows)
-    drift, prior, length = start.model.dynamics, start.model.joint_prior, len(rows.target)
+    rows = start.specification.dynamics.steps(rows)
+    drift, prior, length = start.specification.dynamics, start.specification.prior, len(rows.target)
     if not isinstance(drift, Drift):
         raise UnsupportedError("Only Drift gives the parameters a path to smooth. Use `track` or `update`.")
     mean, sd = np.empty((2, length, prior.width))
     covs: Any = np.empty((length, prior.width, prior.width)) if cov else None
     parts = list(split(slice(0, length), prior.width))
-    stacks = drift.smoothed(start.digest, [rows.take(part) for part in parts], prior) if parts else iter(())
+    stacks = (
+        drift.smoothed(start.likelihood, [rows.take(part) for part in parts], prior) if parts else iter(())
+    )
     for part, (stack, origin) in zip(parts[::-1], stacks, strict=True):
-        counts = np.full(len(stack), start.effective_n + length)
+        counts = np.full(len(stack), start.likelihood.count + length)
         estimates, _ = read_states(stack, counts, prior, None, cov, origin)
         mean[part], sd[part] = estimates.mean, estimates.sd
         if cov:
@@ -189,11 +193,11 @@ def smooth(start: Posterior, rows: Rows, cov: bool) -> Path:
     return Path(prior.names, rows, estimates, initial)
 
 
-def _initial(start: Posterior, rows: Rows, cov: bool) -> Estimates | None:
+def _initial(start: Fit, rows: Rows, cov: bool) -> Estimates | None:
     """Return the estimate before the first row, which dropped rows at the top of a table repeat."""
     if rows.kept is None:
         return None
-    dynamics, prior = start.model.dynamics, start.model.joint_prior
-    digest = dynamics.readable(start.digest, prior)
+    dynamics, prior = start.specification.dynamics, start.specification.prior
+    digest = dynamics.readable(start.likelihood, prior)
     stack = dynamics.combined(digest, prior)[None].copy()
     return read_states(stack, np.array([digest.count]), prior, None, cov, digest.origin)[0]

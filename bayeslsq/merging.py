@@ -10,6 +10,7 @@ from bayeslsq.design.units import DATES, differ
 from bayeslsq.dynamics.base import Static, joined
 from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, option
 from bayeslsq.inference.digest import Digest
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, prior_of, reader_of, with_reader
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
 from bayeslsq.overlap.sketch import Sources
@@ -33,23 +34,23 @@ def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
     # A formula that has met no data has no encoding yet, and nothing to add.
     settled = [posterior for posterior in posteriors if posterior.model.names]
     dropped = sum(posterior.dropped for posterior in posteriors)
-    tables = [Sources(*posterior._sources).tables for posterior in posteriors]
+    tables = [Sources(*fit_of(posterior).sources).tables for posterior in posteriors]
     sources = Sources(tuple(table for part in tables for table in part))
     if not settled:
-        return Posterior(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped), None, sources)
+        return posterior_of(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped), sources)
     model = functools.reduce(_common_model, (posterior.model for posterior in settled))
     _refuse_relabelling(model, posteriors)
-    digest = functools.reduce(joined, (posterior.digest for posterior in settled))
+    digest = functools.reduce(joined, (likelihood_of(posterior) for posterior in settled))
     if not force:
         refuse_shared_rows(tables)
-    return Posterior(model, digest._replace(dropped=dropped), None, sources)
+    return posterior_of(model, digest._replace(dropped=dropped), sources)
 
 
 def _common_model(first: Model, second: Model) -> Model:
     if first is second:
         return first
-    text = first.reader.design.text
-    same_formula = "~" in text and text == second.reader.design.text
+    text = reader_of(first).design.text
+    same_formula = "~" in text and text == reader_of(second).design.text
     for (aspect, one), other in zip(_aspects(first).items(), _aspects(second).values(), strict=True):
         if one != other:
             remedy: tuple[Any, ...] = ("Fit every part with the same model.",)
@@ -63,11 +64,11 @@ def _common_model(first: Model, second: Model) -> Model:
             raise ModelError(
                 f"These fits cannot be merged, because their models differ in their {aspect}. ", *remedy
             )
-    design = first.reader.design
-    later: Any = second.reader.design
+    design = reader_of(first).design
+    later: Any = reader_of(second).design
     if isinstance(design, ArrayDesign) and (both := design.labelled(later.encoding)) is not design:
-        first = first.with_reader(dataclasses.replace(first.reader, design=both))
-    units, others = first.reader.expected_units, second.reader.expected_units
+        first = with_reader(first, dataclasses.replace(reader_of(first), design=both))
+    units, others = reader_of(first).expected_units, reader_of(second).expected_units
     for name, unit in units.items():
         if differ(unit, others.get(name)) and DATES not in (unit, others[name]):
             raise ModelError(
@@ -77,7 +78,7 @@ def _common_model(first: Model, second: Model) -> Model:
     merged = {**others, **units, **{name: unit for name, unit in others.items() if unit == DATES}}
     if merged == first.units:
         return first
-    return first.with_reader(dataclasses.replace(first.reader, units=merged))
+    return with_reader(first, dataclasses.replace(reader_of(first), units=merged))
 
 
 def _refuse_relabelling(model: Model, posteriors: Sequence[Posterior]) -> None:
@@ -85,16 +86,16 @@ def _refuse_relabelling(model: Model, posteriors: Sequence[Posterior]) -> None:
     dates = {name: unit for name, unit in model.units.items() if unit == DATES}
     try:
         for at, part in enumerate(part for part in posteriors if part.n):
-            part.model.reader.check_later(dates if at else model.units)
+            reader_of(part.model).check_later(dates if at else model.units)
     except DataError as error:
         raise ModelError("These fits cannot be merged. ", error) from None
 
 
 def _aspects(model: Model) -> dict[str, Any]:
-    prior, noise = model.joint_prior, model.reader.noise
+    prior, noise = prior_of(model), reader_of(model).noise
     gaussians = [[field.tolist() for field in gaussian] for gaussian in (prior.absolute, prior.relative)]
     return {
-        "terms": model.reader.design.signature,
+        "terms": reader_of(model).design.signature,
         "priors": (gaussians, prior.zellner),
         "noise": (noise.sigma, noise.weighing),
     }

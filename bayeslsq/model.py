@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -12,22 +11,21 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
+import bayeslsq
 from bayeslsq.design.arrays import Basis, Matrix
-from bayeslsq.design.base import MOST_COEFFICIENTS, Design
+from bayeslsq.design.base import Design
 from bayeslsq.design.equation import Equation, LogCurve
-from bayeslsq.design.expression import names_in
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
-from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Static
-from bayeslsq.errors import ModelError, UnsupportedError, option, suggestion
-from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import OTHERS, JointPrior, PriorKey, Priors, checked_priors
-from bayeslsq.inference.noise_priors import NoisePrior
-from bayeslsq.inference.priors import Flat, Prior
+from bayeslsq.errors import ModelError, option, suggestion
+from bayeslsq.fit import Fit
 from bayeslsq.labels import labelled
 from bayeslsq.posterior import Posterior
-from bayeslsq.streaming import Stream
+from bayeslsq.priors.coefficients import Flat, Prior
+from bayeslsq.priors.joint import OTHERS, PriorKey, Priors, checked_priors
+from bayeslsq.priors.scalar import NoisePrior
+from bayeslsq.specification import Specification
 
 NoiseSd: TypeAlias = float | str | NoisePrior | Flat | None
 _CURVE_NOISE = {"noise_sd": "response_sd", "log_noise_sd": "noise_sd"}
@@ -98,15 +96,20 @@ class Model:
             raise ModelError(
                 option("dynamics"), f" must be Forgetting(...), Window(...) or Drift(...), not {dynamics!r}."
             )
-        self._priors, self._dynamics = checked_priors(priors), dynamics or Static()
-        design = _design(statement, self._priors, levels)
+        checked, dynamics = checked_priors(priors), dynamics or Static()
+        design = _design(statement, checked, levels)
         noise = Noise.from_arguments(noise_sd, response_sd, noise_cov, weights, counts)
         aliases = _labels(columns, "columns")
-        self._reader = Reader(
-            design, noise, aliases, _labels(units, "units"), missing == "drop", self._dynamics.time
-        )
-        self._stated = {"noise_sd": noise_sd, "response_sd": response_sd, "noise_cov": noise.cov}
-        self._check()
+        reader = Reader(design, noise, aliases, _labels(units, "units"), missing == "drop", dynamics.time)
+        stated = {"noise_sd": noise_sd, "response_sd": response_sd, "noise_cov": noise.cov}
+        self._specification = Specification(reader, checked, dynamics, stated)
+        vars(self._specification)["model"] = self
+
+    @classmethod
+    def _of(cls, specification: Specification) -> Model:
+        model = cls.__new__(cls)
+        model._specification = specification
+        return model
 
     @classmethod
     def from_basis(
@@ -129,52 +132,32 @@ class Model:
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Model:
         """Read a model from a TOML file. Nothing in the file is run as code."""
-        from bayeslsq.files.model_file import read_model
-
-        return read_model(path)
+        return bayeslsq._upward("read_model")(path)  # type: ignore[no-any-return]
 
     @property
     def names(self) -> tuple[str, ...]:
         """The coefficients. Those of a formula may be unknown, and so empty, until it has met data."""
-        return self._reader.design.names
+        return self._specification.reader.design.names
 
     @property
     def priors(self) -> Mapping[PriorKey, Prior]:
         """The priors on the coefficients, as stated."""
-        return MappingProxyType(self.joint_prior.stated if self.names else self._priors)
+        return MappingProxyType(self._specification.arguments()["priors"])
 
     @property
     def units(self) -> Mapping[str, str]:
         """The unit labels, as stated or as read from a file's headings."""
-        return MappingProxyType(self._reader.units)  # type: ignore[arg-type]
+        return MappingProxyType(self._specification.reader.units)  # type: ignore[arg-type]
 
     @property
     def dynamics(self) -> Dynamics:
         """How the parameters change from row to row."""
-        return self._dynamics
-
-    @property
-    def reader(self) -> Reader:
-        """The design, the noise and the column names: all that turns a table into rows."""
-        return self._reader
-
-    @cached_property
-    def joint_prior(self) -> JointPrior:
-        """The priors of all parameters, laid out as arrays."""
-        design = self._reader.design
-        margin = self._dynamics.rounding_margin
-        return JointPrior(
-            design.names, self._priors, self._reader.noise.sigma, design.groups, margin, _intercept(design)
-        )
-
-    @cached_property
-    def _stream(self) -> Stream:
-        return Stream(self)
+        return self._specification.dynamics
 
     @cached_property
     def prior(self) -> Posterior:
         """The posterior before any data, from which a stream starts."""
-        return Posterior(self, self._dynamics.start(self.joint_prior) if self.names else Digest.empty(0))
+        return Posterior(Fit.before_data(self._specification))
 
     def fit(self, data: Any, y: ArrayLike | None = None) -> Posterior:
         """Return the posterior given `data`. This is the same as ``model.prior.update(data)``.
@@ -189,40 +172,30 @@ class Model:
         """
         return self.prior.update(data, y)
 
-    def rows(
-        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
-    ) -> tuple[Model, Rows]:
-        """Return the model as `data` settle it (a formula's encoding, a file's units), and their rows."""
-        reader, rows = self._reader.read(data, y, noise_cov, trusting)
-        return self.with_reader(reader), rows
-
-    def with_reader(self, reader: Reader) -> Model:
-        """Return this model with a reader that has been settled further."""
-        if reader is self._reader:
-            return self
-        model = copy.copy(self)
-        model._reader = reader
-        model._check()
-        return model
-
     def replace(self, **changes: Any) -> Model:
         """Return a model like this one, with some of the arguments of `Model` changed.
 
         Giving any of `noise_sd`, `response_sd` and `noise_cov` clears the other two. For `exponential`
         and `power_law`, `noise_sd` and `log_noise_sd` mean what they do there.
         """
-        arguments = self.arguments()
+        arguments = self._specification.arguments()
         # `response_sd` is a word of `Model` alone, so beside it `noise_sd` is one too.
         if (
-            isinstance(changes.get("statement", self._reader.design), LogCurve)
+            isinstance(changes.get("statement", self._specification.reader.design), LogCurve)
             and "response_sd" not in changes
         ):
             changes = {_CURVE_NOISE.get(name, name): value for name, value in changes.items()}
-        if (labels := self._reader.noise.cov_index) is not None:
+        if (labels := self._specification.reader.noise.cov_index) is not None:
             arguments["noise_cov"] = labelled(arguments["noise_cov"], labels, tuple(labels))
-        design, levels = self._reader.design, getattr(self._reader.design, "levels", None)
+        design, levels = (
+            self._specification.reader.design,
+            getattr(self._specification.reader.design, "levels", None),
+        )
         arguments["levels"] = None
-        old, new = self._reader.aliases, _labels(changes.get("columns", self._reader.aliases), "columns")
+        old, new = (
+            self._specification.reader.aliases,
+            _labels(changes.get("columns", self._specification.reader.aliases), "columns"),
+        )
         moved = {name for name in (*old, *new) if old.get(name, name) != new.get(name, name)}
         # What was learnt from other columns, or under other levels, no longer holds.
         arguments["units"] = {name: unit for name, unit in self.units.items() if name not in moved}
@@ -230,88 +203,30 @@ class Model:
             arguments |= {"statement": design.text, "levels": levels}
         for name in changes.keys() - arguments.keys():
             raise ModelError(f"Model has no argument {name!r} to replace.{suggestion(name, arguments)}")
-        if changes.keys() & self._stated.keys():
-            arguments |= dict.fromkeys(self._stated)
+        if changes.keys() & self._specification.stated_noise.keys():
+            arguments |= dict.fromkeys(self._specification.stated_noise)
         return Model(**arguments | changes)
 
-    def arguments(self) -> dict[str, Any]:
-        """Return arguments with which `Model` makes this model again."""
-        reader, noise = self._reader, self._reader.noise
-        sds, weights, counts = (rule and str(rule) for rule in (noise.sds, noise.weights, noise.counts))
-        return {
-            "statement": reader.design,
-            "priors": dict(self.priors),
-            **{name: sds if isinstance(sd, str) else sd for name, sd in self._stated.items()},
-            "weights": weights,
-            "counts": counts,
-            "columns": dict(reader.aliases),
-            "units": dict(reader.units),
-            "missing": "drop" if reader.drops_missing else "error",
-            "dynamics": None if isinstance(self._dynamics, Static) else self._dynamics,
-        }
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out what is cached, so that a copy with another reader works it out again."""
-        return {name: getattr(self, name) for name in ("_priors", "_dynamics", "_reader", "_stated")}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model._of, (self._specification,)
 
     def __repr__(self) -> str:
-        arguments = self.arguments()
+        arguments = self._specification.arguments()
         design = arguments.pop("statement")
         text = list(design.names) if isinstance(design, Matrix) and not design.offset else design.text
         if isinstance(design, Equation):  # Its parameters are the keys of its priors, so name them all.
             covered = [
-                (tuple(design.names[at] for at in block), prior) for block, prior in self.joint_prior.blocks
+                (tuple(design.names[at] for at in block), prior)
+                for block, prior in self._specification.prior.blocks
             ]
             arguments["priors"] = {names if names[1:] else names[0]: prior for names, prior in covered}
-        arguments["levels"] = getattr(self._reader.design, "levels", None)
+        arguments["levels"] = getattr(self._specification.reader.design, "levels", None)
         if arguments["noise_cov"] is not None:
             arguments["noise_cov"] = ...
         shown = "".join(
             f", {name}={value!r}" for name, value in arguments.items() if value and value != "error"
         )
         return f"Model({text!r}{shown})"
-
-    def _check(self) -> None:
-        reader = self._reader
-        design, noise = reader.design, reader.noise
-        reader.check_aliases()
-        if design.parts and "x" in noise.columns:
-            raise ModelError(
-                "For a design matrix, 'x' is the whole matrix, so the noise cannot be worked out from it. "
-                "Give the weights or sds a column of their own."
-            )
-        if noise.on_response and not design.log_rate:
-            raise ModelError(
-                option("response_sd"),
-                " is for a left side such as log(y). For this model use ",
-                option("noise_sd"),
-                f", which is the sd of the whole left side, {design.response!r}.",
-            )
-        if noise.cov is not None and not isinstance(self._dynamics, Static):
-            raise UnsupportedError(
-                "noise_cov ties rows together, so they cannot be discounted, windowed or drifted one at a "
-                "time. Leave out ",
-                option("dynamics"),
-                ", or give each row an sd of its own.",
-            )
-        if len(design.names) > MOST_COEFFICIENTS:
-            raise ModelError(
-                f"The model has {len(design.names):,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
-                "Use fewer terms or levels."
-            )
-        if not noise.is_known and "sigma" in (*design.names, *design.antilogs):
-            raise ModelError(
-                "'sigma' is the name of the unknown noise sd. Give the coefficient another name."
-            )
-        if design.names:
-            self._dynamics.check(self.joint_prior)
-
-
-def _intercept(design: Design) -> str | None:
-    if isinstance(design, Equation):
-        pairs = zip(design.names, design.factors, strict=True)
-        return next((name for name, factor in pairs if not names_in(factor)), None)
-    return "Intercept" if "Intercept" in design.names else None
 
 
 def _labels(mapping: Mapping[str, str] | None, argument: str) -> dict[str, str]:

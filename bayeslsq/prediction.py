@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.design.foreign import index_of, require_same_order, row_name
-from bayeslsq.design.reader import NewRows
+from bayeslsq.design.rows import NewRows
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift
 from bayeslsq.dynamics.wander import WanderingRows
 from bayeslsq.errors import DataError, NotIdentifiedError, Remedy, listing, option
-from bayeslsq.inference.joint import ExponentialRows, LinearRows
-from bayeslsq.inference.marginals import Marginal
+from bayeslsq.inference.joint import ExponentialRows
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
@@ -23,7 +23,7 @@ from bayeslsq.summary import COLUMNS, describe
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.posterior import Posterior
+    from bayeslsq.fit import Fit
 
 
 class Prediction:
@@ -32,42 +32,40 @@ class Prediction:
     _times: Array | None = None
 
     def __init__(
-        self, posterior: Posterior, new: Any, noise_sd: Any = None, x_sd: Any = None, weight: Any = None
+        self, fit: Fit, new: Any, noise_sd: Any = None, x_sd: Any = None, weight: Any = None
     ) -> None:
-        self._posterior, rows = posterior, posterior.model.reader.read_new(new, bool(posterior.n))
-        require_determined(posterior, rows.design)
+        self._fit, rows = fit, fit.specification.reader.read_new(new, bool(fit.likelihood.rows))
+        require_determined(fit, rows.design)
         self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, rows, "noise_sd")
         self._weight = None if weight is None else _checked_sd(weight, rows, "weight")
-        posterior.model.reader.noise.check_weight(weight, noise_sd)
-        self._blur = 0.0 if x_sd is None else _blur(posterior, rows, x_sd)
+        fit.specification.reader.noise.check_weight(weight, noise_sd)
+        self._blur = 0.0 if x_sd is None else _blur(fit, rows, x_sd)
         if self._drift:
-            self._times = _copied(posterior.model.reader.new_times(new, len(rows.design)))
+            self._times = _copied(fit.specification.reader.new_times(new, len(rows.design)))
         # The distributions are made on first use, by when the caller may have refilled its arrays.
-        kept = rows.columns.keys() & posterior.model.reader.noise.size_columns
+        kept = rows.columns.keys() & fit.specification.reader.noise.size_columns
         columns = {name: rows.columns[name].copy() for name in kept}
         self._rows = NewRows(_copied(rows.design), _copied(rows.offset), rows.index, columns)
 
     @cached_property
     def curve(self) -> Marginal:
         """The distribution of the fitted curve: the response without noise."""
-        return self._marginal(self._posterior, 0.0, 0.0)
+        return self._marginal(self._fit, 0.0, 0.0)
 
     @cached_property
     def observation(self) -> Marginal:
         """The distribution of one new reading. Under dynamics it is the next row."""
-        posterior, model = self._posterior, self._posterior.model
-        elapsed = self._drift and self._drift.time_until(posterior.digest, self._times)
-        digest = (
-            posterior.digest if self._drift else model.dynamics.ahead(posterior.digest, model.joint_prior)
-        )
-        if digest is not posterior.digest:
-            posterior = type(posterior)(model, digest)
-            require_determined(posterior, self._rows.design)
+        fit, model = self._fit, self._fit.specification
+        elapsed = self._drift and self._drift.time_until(fit.likelihood, self._times)
+        digest = fit.likelihood if self._drift else model.dynamics.ahead(fit.likelihood, model.prior)
+        if digest is not fit.likelihood:
+            fit = type(fit)(model, digest)
+            require_determined(fit, self._rows.design)
         noise, carry = model.reader.noise, 1.0
         if noise.on_response:
             carry = 1 / (model.reader.design.log_rate * self.curve.median())
         if self._noise_sd is not None:
-            return self._marginal(posterior, 0.0, self._noise_sd * carry, elapsed)
+            return self._marginal(fit, 0.0, self._noise_sd * carry, elapsed)
         if self._noise is None:
             raise DataError(f"{noise.lacking('in the new rows')} The curve needs neither.")
         if np.isnan(self._noise).any():
@@ -80,14 +78,14 @@ class Prediction:
                 option("weight"),
                 ".",
             )
-        return self._marginal(posterior, self._noise * carry, 0.0, elapsed)
+        return self._marginal(fit, self._noise * carry, 0.0, elapsed)
 
     @property
     def knows_noise(self) -> bool:
         """Whether the new readings' noise and any drift until them are known, as `observation` needs."""
         try:
             if self._drift:
-                self._drift.time_until(self._posterior.digest, self._times)
+                self._drift.time_until(self._fit.likelihood, self._times)
         except DataError:
             return False
         return self._noise_sd is not None or self._noise is not None
@@ -95,13 +93,13 @@ class Prediction:
     @property
     def _drift(self) -> Drift | None:
         """The model's dynamics, if they are a drift that follows time."""
-        dynamics = self._posterior.model.dynamics
+        dynamics = self._fit.specification.dynamics
         return dynamics if isinstance(dynamics, Drift) and dynamics.time else None
 
     @cached_property
     def _noise(self) -> Any:
         """The sd of each new reading over sigma. Where that depends on the response, it is the curve's."""
-        reader, columns = self._posterior.model.reader, self._rows.columns
+        reader, columns = self._fit.specification.reader, self._rows.columns
         response = reader.design.response
         if response in reader.noise.size_columns and response not in columns:
             columns = {**columns, response: self.curve.median()}
@@ -122,19 +120,19 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
 
-    def _marginal(self, posterior: Posterior, noise: Any, extra: Any, elapsed: Any = None) -> Marginal:
+    def _marginal(self, fit: Fit, noise: Any, extra: Any, elapsed: Any = None) -> Marginal:
         design, offset = self._rows[:2]
-        parts = posterior.solution, design, offset, noise, np.hypot(extra, self._blur)
-        rows = LinearRows(*parts)
+        parts = fit.solution, design, offset, noise, np.hypot(extra, self._blur)
+        rows = fit.solution.linear(self._rows, *parts[3:])
         if self._drift and elapsed is not None:
-            rows = WanderingRows(*parts, self._drift.step_sds(posterior.model.names), elapsed)
-        rate = posterior.model.reader.design.log_rate
+            rows = WanderingRows(*parts, self._drift.step_sds(fit.specification.names), elapsed)
+        rate = fit.specification.reader.design.log_rate
         return (ExponentialRows(rows, rate) if rate else rows).marginal()
 
 
-def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
+def _blur(fit: Fit, rows: NewRows, x_sd: Any) -> Array:
     """Return the sd that uncertain inputs add to the left side."""
-    design, length = posterior.model.reader.design, len(rows.design)
+    design, length = fit.specification.reader.design, len(rows.design)
     numeric = [
         name for name in design.inputs if rows.columns[name].dtype == float and rows.columns[name].ndim == 1
     ]
@@ -155,9 +153,7 @@ def _blur(posterior: Posterior, rows: NewRows, x_sd: Any) -> Array:
             (low, low_offset), (high, high_offset) = (
                 design.predictors({**rows.columns, name: moved}, length) for moved in (x - step, x + step)
             )
-            rise = (high - low) @ posterior.solution.mean + (
-                0 if low_offset is None else high_offset - low_offset
-            )
+            rise = (high - low) @ fit.solution.mean + (0 if low_offset is None else high_offset - low_offset)
             variance += np.where(sd > 0, rise / ((x + step) - (x - step)) * sd, 0.0) ** 2
     if not np.isfinite(variance).all():
         raise DataError(
@@ -186,8 +182,8 @@ def _checked_sd(values: Any, rows: NewRows, argument: str) -> Array:
     return sds
 
 
-def require_determined(posterior: Posterior, design: Array) -> None:
+def require_determined(fit: Fit, design: Array) -> None:
     """Refuse rows of a design whose fitted values the data and priors leave open."""
-    nulls, prior = posterior.solution.nulls, posterior.model.joint_prior
-    if len(nulls) and not is_determined(design, nulls, prior.wear(posterior.effective_n)).all():
-        raise NotIdentifiedError(np.array(posterior.model.names, dtype=object)[nulls.any(axis=0)])
+    nulls, prior = fit.solution.nulls, fit.specification.prior
+    if len(nulls) and not is_determined(design, nulls, prior.wear(fit.likelihood.count)).all():
+        raise NotIdentifiedError(np.array(fit.specification.names, dtype=object)[nulls.any(axis=0)])

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError
+from bayeslsq.internals import likelihood_of, prior_of, rows_of
 from bayeslsq.posterior import Posterior
 
 
@@ -16,7 +17,7 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
     """
     if data is None and (data := getattr(posterior, "data", None)) is None:
         raise DataError("A posterior keeps no rows, so pass the data that it was fitted to.")
-    model, rows = posterior.model.rows(data)
+    model, rows = rows_of(posterior.model, data)
     if not posterior.n:
         raise DataError("The posterior has absorbed no rows. Fit it to some data first.")
     if len(rows.target) != posterior.n:
@@ -25,16 +26,18 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
             "Pass exactly the rows that it was fitted to."
         )
     digests = (
-        posterior.digest,
-        model.dynamics.absorb(model.prior.digest, rows.independent(), model.joint_prior),
+        likelihood_of(posterior),
+        model.dynamics.absorb(likelihood_of(model.prior), rows.independent(), prior_of(model)),
     )
     kept, found = (triangle.T @ triangle for triangle in (digest.about(None).triangle for digest in digests))
     norms = np.sqrt(np.maximum(kept.diagonal(), found.diagonal()))
     # A large offset would hide a change in those products, but not one in the residuals.
     one, other = (digest.least_squares() for digest in digests)
     moved = abs(one.residual - other.residual) > 1e-6 * one.residual + 1e-12 * one.magnitude
-    if posterior.digest.origin is not None:  # Nor one in the fitted values, which an origin keeps precise.
-        gap = np.linalg.norm(posterior.digest.triangle[:-1, :-1] @ (one.mean - other.mean))
+    if (
+        likelihood_of(posterior).origin is not None
+    ):  # Nor one in the fitted values, which an origin keeps precise.
+        gap = np.linalg.norm(likelihood_of(posterior).triangle[:-1, :-1] @ (one.mean - other.mean))
         moved |= gap > 1e-2 * one.residual + 1e-15 * one.magnitude
     if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
         raise DataError(

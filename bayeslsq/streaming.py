@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslsq.design.reader import NewRows
+from bayeslsq.design.rows import NewRows
 from bayeslsq.design.units import DATES
+from bayeslsq.distributions.marginal import Marginal, StudentT
 from bayeslsq.dynamics import Static
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest, new_tuple
-from bayeslsq.inference.joint import LinearRows
-from bayeslsq.inference.marginals import Marginal, StudentT
+from bayeslsq.inference.solution import LinearRows
 from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.origin import origin_magnitude, residual
@@ -22,11 +22,31 @@ from bayeslsq.kernels.rank import EPSILON, is_rounding
 from bayeslsq.prediction import Prediction
 
 if TYPE_CHECKING:
-    from bayeslsq.model import Model
-    from bayeslsq.posterior import Posterior
+    from bayeslsq.fit import Fit
+    from bayeslsq.specification import Specification
 
 # After these numbers of rows the general code takes the next, so that it can move the origin if need be.
 _EARLY_REVIEWS, _ROWS_BETWEEN_REVIEWS = frozenset({4, 16, 64, 256}), 1024
+
+
+def step(fit: Fit, data: Any, y: Any) -> Fit | None:
+    """Return the fit after one plain row, or None to leave the data to the general code."""
+    # The very first row goes the long way, so that a fit of one row never waits for the compiler.
+    if fit.likelihood.rows and (
+        stepped := _stream_of(fit.specification).step(fit.likelihood, fit.stack, data, y)
+    ):
+        return type(fit)(fit.specification, stepped[0], fit.sources, stepped[1])
+    return None
+
+
+def forecast(fit: Fit, new: Any) -> Prediction | None:
+    """Return the prediction at one plain row of a stream, or None to leave it to the general code."""
+    return None if fit.stack is None else _stream_of(fit.specification).forecast(fit, fit.stack, new)
+
+
+def _stream_of(specification: Specification) -> Stream:
+    cache = vars(specification)
+    return cache.get("stream") or cache.setdefault("stream", Stream(specification))  # type: ignore[no-any-return]
 
 
 class Stream:
@@ -37,8 +57,8 @@ class Stream:
     cheaper than a merge.
     """
 
-    def __init__(self, model: Model) -> None:
-        reader, self._prior, self._dynamics = model.reader, model.joint_prior, model.dynamics
+    def __init__(self, model: Specification) -> None:
+        reader, self._prior, self._dynamics = model.reader, model.prior, model.dynamics
         self._design, self._aliases, self._is_plain = reader.design, reader.aliases, reader.noise.is_uniform
         self._is_static = isinstance(self._dynamics, Static)
         self._can_forecast = self._prior.is_closed_form and not (self._prior.zellner or self._design.log_rate)
@@ -68,13 +88,13 @@ class Stream:
         fields = stack[0], rows + 1, count + 1.0, log_scale + row[2], dropped, None, None, origin
         return new_tuple(Digest, fields), stack
 
-    def forecast(self, posterior: Posterior, stack: Array, new: Any) -> Prediction | None:
+    def forecast(self, posterior: Fit, stack: Array, new: Any) -> Prediction | None:
         """Return the prediction at one row in O(p**2), without solving for the coefficients."""
         if not (self._can_forecast and (inputs := self._design.single_input(new, self._aliases))):
             return None
-        prior, digest, (predictors, offset) = self._prior, posterior._digest, inputs
+        prior, digest, (predictors, offset) = self._prior, posterior.likelihood, inputs
         if prior.pseudo_count and len(stack) == 1:
-            stack = posterior._stack = np.array([digest.triangle, self._dynamics.combined(digest, prior)])
+            stack = posterior.stack = np.array([digest.triangle, self._dynamics.combined(digest, prior)])
         fitted, leverage, scatter, magnitude = compiled(single_row.forecast)(
             stack, digest.count if self._is_static else prior.wear(digest.count), predictors
         )
@@ -95,7 +115,7 @@ class OneRowStudentT(StudentT):
     """A Student-t of shape (1,), whose arrays are made only if they are needed."""
 
     shape = (1,)
-    source: tuple[Posterior, bytes, float]
+    source: tuple[Fit, bytes, float]
 
     def __init__(self, loc: float, scale: float, dof: float) -> None:
         self._loc, self._scale, self.dof, self.tail = loc, scale, dof, dof
@@ -122,8 +142,8 @@ class OneRowStudentT(StudentT):
 class _Forecast(Prediction):
     _noise_sd, _weight, _blur = None, None, 0.0
 
-    def __init__(self, posterior: Posterior, predictors: bytes, offset: float, curve: Marginal) -> None:
-        self._posterior, self._predictors, self._offset = posterior, predictors, offset
+    def __init__(self, posterior: Fit, predictors: bytes, offset: float, curve: Marginal) -> None:
+        self._fit, self._predictors, self._offset = posterior, predictors, offset
         self.curve = curve
 
     @cached_property

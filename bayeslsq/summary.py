@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+import bayeslsq
+from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.errors import UnsupportedError
-from bayeslsq.inference.marginals import StudentT
 from bayeslsq.labels import labelled
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.inference.marginals import Marginal
+    from bayeslsq.distributions.marginal import Marginal
+    from bayeslsq.fit import Fit
     from bayeslsq.kernels import Array
-    from bayeslsq.posterior import Posterior
 
 COLUMNS = ("mean", "sd", "median", "lower", "upper")
 
@@ -26,11 +27,11 @@ def describe(marginal: Marginal, prob: float) -> Array:
     return np.column_stack([marginal.mean(), marginal.std(), marginal.median(), *marginal.interval(prob)])
 
 
-def summarise(posterior: Posterior, prob: float) -> pd.DataFrame:
+def summarise(fit: Fit, prob: float) -> pd.DataFrame:
     """Return what `Posterior.summary` documents."""
-    width, parameters, columns = len(posterior.model.names), posterior.parameters, COLUMNS
-    coefficients = posterior.solution.combine(np.eye(width))
-    marginals = [coefficients, *(posterior[name] for name in parameters[width:])]
+    width, parameters, columns = len(fit.specification.names), fit.parameters, COLUMNS
+    coefficients = fit.solution.identified().combine(np.eye(width))
+    marginals = [coefficients, *map(fit.marginal, parameters[width:])]
     values = np.vstack([describe(marginal, prob) for marginal in marginals])
     if isinstance(coefficients, StudentT) and coefficients.dof < np.inf:
         values = np.column_stack([values, np.full((len(values), 2), np.nan)])
@@ -39,6 +40,6 @@ def summarise(posterior: Posterior, prob: float) -> pd.DataFrame:
     table = labelled(values, parameters, columns)
     with contextlib.suppress(UnsupportedError):
         table.attrs.update(
-            zip(("chi_square", "chi_square_dof", "p_value"), posterior.chi_square, strict=True)
+            zip(("chi_square", "chi_square_dof", "p_value"), bayeslsq.Posterior(fit).chi_square, strict=True)
         )
     return table

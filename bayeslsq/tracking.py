@@ -11,7 +11,6 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, origin_through
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.inference.states import (
     Estimates,
     Forecasts,
@@ -25,6 +24,7 @@ from bayeslsq.kernels.factor import COMPILED_FROM_ROWS, pieces
 from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.threads import parallel_map
+from bayeslsq.priors.joint import JointPrior
 
 _CHUNK_ROWS = COMPILED_FROM_ROWS
 _STACK_BYTES = 2**22

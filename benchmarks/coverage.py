@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import bayeslsq as bl
+from bayeslsq.internals import reader_of
 
 STANDARDS = np.geomspace(1, 1000, 12)
 UNKNOWN = 500.0
@@ -38,7 +39,7 @@ def coverage(kind: str, units: tuple[float, float], trials: int, seed: int = 0) 
     x = np.append(STANDARDS, UNKNOWN)
     columns = {"x": x * on_x, "u": sd_at(x) * on_y, "w": (x * on_x) ** -2, "n": np.ones(13)}
     own = {"noise_sd": 3 * on_y} if kind == "covariance" else {}
-    given = {name: columns[name][-1] for name in model.reader.noise.size_columns if name in ("u", "w")}
+    given = {name: columns[name][-1] for name in reader_of(model).noise.size_columns if name in ("u", "w")}
     hits = np.zeros(3)
     for _ in range(trials):
         shared = 3 * rng.normal() * (x != UNKNOWN) * (kind == "covariance")

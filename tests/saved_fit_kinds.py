@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import bayeslsq as bl
+from bayeslsq.internals import reader_of
 
 _STEPS = np.arange(24)
 #: Made without random numbers, which a later NumPy may draw differently. The files hold the first 16 rows.
@@ -67,5 +68,5 @@ KINDS = {
 
 def absorbed(posterior, rows):
     """Absorb rows, eight at a time where the covariance is of that size."""
-    size = len(rows) if posterior.model.reader.noise.cov is None else 8
+    size = len(rows) if reader_of(posterior).noise.cov is None else 8
     return posterior.update(rows[start : start + size] for start in range(0, len(rows), size))

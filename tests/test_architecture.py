@@ -1,32 +1,21 @@
-"""Imports point one way."""
+"""Imports point one way, counting those inside functions and those for types alone."""
 
 import ast
+from graphlib import TopologicalSorter
 
 import pytest
 from known import ROOT
 
 PACKAGE = ROOT / "bayeslsq"
-LAYERS = [
-    "errors",
-    "kernels",
-    "inference",
-    "design",
-    "dynamics",
-    "top",
-    "files",
-    "bridges",
-    "studies",
-    "report",
-    "cli",
-]
+#: Every package and top-level module. Each may import only those before it.
+LAYERS = """
+    errors kernels arguments labels distributions priors design integration inference dynamics multilevel
+    likelihood specification fit summary prediction tracking history streaming posterior model internals
+    curves provenance overlap merging groups files bridges studies report cli
+""".split()  # noqa: SIM905
 ENTRY_POINTS = {"__init__.py", "__main__.py", "sklearn.py"}
-#: Methods of the public classes that hand over to a higher layer, importing it only when called.
-CONVENIENCES = {
-    ("model.py", "files"),
-    ("posterior.py", "bridges"),
-    ("posterior.py", "report"),
-    ("studies", "report"),
-}
+#: The one way upward: these say `import bayeslsq`, and use one of its names when a method is called.
+REACH_UPWARD = {"specification", "summary", "history", "posterior", "model", "studies", "cli"}
 ONLY_IN = {
     **dict.fromkeys(
         ["pymc", "pytensor", "arviz", "dask", "distributed", "sklearn", "uncertainties"], "bridges"
@@ -38,25 +27,49 @@ ONLY_IN = {
 MODULES = sorted({path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py")} - ENTRY_POINTS)
 
 
-def layer_of(name):
-    return name if name in LAYERS else "top"
+def dotted(module):
+    return "bayeslsq." + module.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def imports(module):
-    """Yield each imported module's dotted name, and whether it is imported when the file loads."""
-    tree = ast.parse((PACKAGE / module).read_text(encoding="utf-8"))
-    for node in ast.walk(tree):
+    """Yield the dotted name of each module that this one imports."""
+    known = set(map(dotted, MODULES))
+    for node in ast.walk(ast.parse((PACKAGE / module).read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from ((alias.name.split("."), node in tree.body) for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{module} has a relative import"
-            yield node.module.split("."), node in tree.body
+            for alias in node.names:
+                if (name := f"{node.module}.{alias.name}") != "bayeslsq.__version__":
+                    yield name if name in known else node.module
 
 
 @pytest.mark.parametrize("module", MODULES)
 def test_imports_point_down(module):
-    layer = layer_of(module.split("/")[0].removesuffix(".py"))
-    for (root, *rest), eager in imports(module):
+    layer = dotted(module).split(".")[1]
+    for name in imports(module):
+        root, *rest = name.split(".")
         assert ONLY_IN.get(root, layer) == layer, f"only {ONLY_IN[root]} may import {root}"
-        if root == "bayeslsq" and rest and LAYERS.index(layer_of(rest[0])) > LAYERS.index(layer):
-            assert not eager and (module.split("/")[0], rest[0]) in CONVENIENCES, f"{layer} imports {rest[0]}"
+        if root == "bayeslsq" and rest:
+            assert LAYERS.index(rest[0]) <= LAYERS.index(layer), f"{layer} imports {name}"
+        elif root == "bayeslsq":
+            assert layer in REACH_UPWARD
+
+
+def test_no_imports_form_a_circle():
+    TopologicalSorter({dotted(module): set(imports(module)) for module in MODULES}).prepare()
+
+
+def test_studies_reports_bridges_and_commands_do_not_ask_what_kind_they_have():
+    kinds = {"Static", "Drift", "Window", "Forgetting", "ClosedForm", "OverSigma", "OverHyperparameters"}
+    found = []
+    for module in MODULES:
+        if module.split("/")[0] in ("studies", "report", "bridges", "cli"):
+            for node in ast.walk(ast.parse((PACKAGE / module).read_text(encoding="utf-8"))):
+                if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance":
+                    value, kind = map(ast.unparse, node.args)
+                    if kinds & set(kind.split(" | ")) or ("sigma" in value and kind == "float"):
+                        found.append(f"{module}:{node.lineno}")
+                elif isinstance(node, ast.MatchClass) and ast.unparse(node.cls) in kinds:
+                    found.append(f"{module}:{node.lineno}")
+    assert not found

@@ -9,6 +9,7 @@ from known import ROOT
 from pytest import approx
 
 import bayeslsq as bl
+from bayeslsq.internals import reader_of
 
 NAMES, ROWS = ["Intercept", "x"], 12
 _RNG = np.random.default_rng(0)
@@ -66,7 +67,7 @@ DYNAMICS = {
 
 def reloaded(post, path):
     bl.save(post, path)
-    function = getattr(post.model.reader.design, "function", None)
+    function = getattr(reader_of(post).design, "function", None)
     return bl.load(path, **({"basis": function} if function else {})).sd
 
 

@@ -21,6 +21,7 @@ from bayeslsq.files.chunks import (
     survey_files,
 )
 from bayeslsq.files.sources import expand, is_file, naming
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
@@ -38,13 +39,13 @@ def update_from_dask(posterior: Posterior, data: Any, y: Any = None, noise_cov: 
     Every task is a pure function of its partition, so one that Dask runs again still counts once.
     """
     model = posterior.model
-    if noise_cov is not None or model.reader.noise.cov is not None:
+    if noise_cov is not None or reader_of(model).noise.cov is not None:
         raise UnsupportedError(SPLIT_COVARIANCE)
     parts = _partitions(model, data, y)
     if not model.names:
         model = _settled(model, parts)
-        digest = model.prior.digest._replace(dropped=posterior.dropped)
-        posterior = Posterior(model, digest, None, posterior._sources)
+        digest = likelihood_of(model.prior)._replace(dropped=posterior.dropped)
+        posterior = posterior_of(model, digest, fit_of(posterior).sources)
     if not isinstance(model.dynamics, Static):  # The order matters, so each partition waits for the last.
         state = delayed(posterior, traverse=False)
         for part in parts:
@@ -74,7 +75,7 @@ def fit_files_on_cluster(
             f"{type(model.dynamics).__name__} takes its rows in order, so a cluster cannot help. Fit the "
             "files without a scheduler."
         )
-    if model.reader.noise.cov is not None:
+    if reader_of(model).noise.cov is not None:
         raise UnsupportedError(SPLIT_COVARIANCE)
     sources = expand(paths)
     if not all(map(is_file, sources)):
@@ -94,7 +95,7 @@ def fit_files_on_cluster(
         fits = [client.submit(fit_file, model, file, pure=False) for file in files]
         for source in sources:
             part = fits.pop(0).result()  # Letting go of a task frees its result on the worker.
-            tables.append(Sources(*part._sources).tables)
+            tables.append(Sources(*fit_of(part).sources).tables)
             posterior = merge(posterior, part, force=True)
             if progress:
                 progress(source, part.n + part.dropped)
@@ -142,13 +143,13 @@ def _tree(combine: Any, tasks: list[Any]) -> Any:
 
 def _partitions(model: Model, data: Any, y: Any) -> list[tuple[str, Any, Any]]:
     """Return the name of each partition, and the delayed arguments of `update` for it."""
-    if y is not None and not isinstance(model.reader.design, Matrix | Basis):
-        model.reader.design.arrange(data, y, model.reader.aliases)  # This refuses it.
+    if y is not None and not isinstance(reader_of(model).design, Matrix | Basis):
+        reader_of(model).design.arrange(data, y, reader_of(model).aliases)  # This refuses it.
     if not _has_rows(data):
         raise DataError(f"A Dask {type(data).__name__} has no rows to fit. Pass a Dask DataFrame or array.")
     if _is_array(data):
         data, y = _chunked_by_rows(data, y)
-    elif data.ndim == 2 and (y is None or model.reader.design.parts):  # A basis reads x by position.
+    elif data.ndim == 2 and (y is None or reader_of(model).design.parts):  # A basis reads x by position.
         data = _needed_columns(model, data)
     pairs = [(block, None) for block in _blocks(data)] if y is None else _paired_blocks(data, y)
     return [(f"Partition {number}", *pair) for number, pair in enumerate(pairs)]
@@ -178,7 +179,7 @@ def _chunked_by_rows(x: Any, y: Any) -> tuple[Any, Any]:
 
 def _needed_columns(model: Model, table: Any) -> Any:
     """Select the model's columns, so that Dask reads no other. If one is lacking, errors should list all."""
-    reader = model.reader
+    reader = reader_of(model)
     spellings = {
         name: {name, reader.aliases.get(name, name)} for name in (*reader.names, *reader.design.parts)
     }

@@ -11,13 +11,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayeslsq.dynamics.base import digest_of, joined
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import OTHERS, Priors
-from bayeslsq.inference.noise_priors import Exponential
-from bayeslsq.inference.priors import Normal
+from bayeslsq.internals import likelihood_of, posterior_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.model import Model, NoiseSd
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Normal
+from bayeslsq.priors.joint import OTHERS, Priors
+from bayeslsq.priors.scalar import Exponential
 
 #: The prior sd of a coefficient, in sds of y for each sd of its feature, as in rstanarm.
 _SLOPE_SDS = 2.5
@@ -82,11 +83,11 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
             data["sample_weight"] = check_array(counts, ensure_2d=False, input_name="sample_weight")
         positions = [f"x{position}" for position in range(len(names))]
         reader = Model(positions, counts=None if sample_weight is None else "sample_weight")
-        digest = digest_of(reader.rows(data)[1])
-        digest = digest if is_first else joined(self.posterior_.digest, digest)
+        digest = digest_of(rows_of(reader, data)[1])
+        digest = digest if is_first else joined(likelihood_of(self.posterior_), digest)
         if not digest.count:
             raise DataError("Every sample weight is zero. Give at least one row a weight above zero.")
-        posterior = Posterior(self._model(names, digest), digest)
+        posterior = posterior_of(self._model(names, digest), digest)
         mean = posterior.mean.to_numpy(copy=True)
         self.coef_, self.intercept_ = (mean[1:], float(mean[0])) if self.fit_intercept else (mean, 0.0)
         self.posterior_ = posterior
@@ -99,7 +100,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         mean = X @ self.coef_ + self.intercept_
         if not return_std:
             return mean
-        return mean, self.posterior_.solution.combine(self._design(X), noise=1.0).std()
+        return mean, solution_of(self.posterior_).combine(self._design(X), noise=1.0).std()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "posterior_")

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslsq.errors import ImproperError, import_extra, require_kind
 from bayeslsq.inference.closed_form import ClosedForm
+from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 
@@ -32,13 +33,13 @@ def to_uncertainties(post: Posterior) -> dict[str, Any]:
         name: sum((weight * source for weight, source in zip(row, sources, strict=True) if weight), centre)
         for name, centre, row in zip(names, mean.tolist(), root.tolist(), strict=True)
     }
-    antilogs = post.model.reader.design.antilogs
+    antilogs = reader_of(post).design.antilogs
     return values | {name: exp(rate * values[log]) for name, (log, rate) in antilogs.items()}
 
 
 def _root(post: Posterior) -> Array:
     """Return a root of the covariance. It keeps the digits that a correlation close to one would lose."""
-    solution = post.solution
+    solution = solution_of(post)
     with np.errstate(invalid="ignore"):
         if isinstance(solution, ClosedForm):
             return solution.root * solution.scale

@@ -25,6 +25,7 @@ from bayeslsq.cli.output import (
 from bayeslsq.cli.saving import check_outputs, require_no_loss, save_fit
 from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.sources import name_of
+from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.report.text import terminal_table
 
@@ -106,13 +107,13 @@ def fit(
             rows[name] = _spelt_alike(rows[name])
         with blaming(paths):
             if units:
-                _check_units(units, model.rows(rows)[0], by, is_saved=False)
+                _check_units(units, rows_of(model, rows)[0], by, is_saved=False)
             _print_groups(bl.fit_groups(model, rows, list(by)), len(by), form, prob)
         return
 
     if scheduler is not None:
         posterior, table = _fit_on_cluster(model, paths, scheduler, reading, force), None
-    elif check or report or model.reader.noise.cov is not None or _are_small(paths):
+    elif check or report or reader_of(model).noise.cov is not None or _are_small(paths):
         tables = read_tables(paths, model, reading)
         table = new_rows(model.prior, tables, force)
         with blaming(paths):
@@ -166,7 +167,7 @@ def _knowing_sources(posterior: bl.Posterior, tables: list[Any], force: bool) ->
     """Give a fit of some files as one table what it would know of them had it taken them in turn."""
     from bayeslsq.files.intake import Intake, with_sources
 
-    is_tied = posterior.model.reader.noise.cov is not None
+    is_tied = reader_of(posterior).noise.cov is not None
     intake = Intake(posterior.model.prior, {}, force, None if is_tied else bl.Posterior.update)
     for _ in intake.take(tables):
         pass
@@ -201,8 +202,8 @@ def _fit_on_cluster(
 
 def _check_units(units: Iterable[str], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:
     """Refuse a --unit that labels nothing. In a saved fit it may be meant for a later --derive."""
-    design = model.reader.design
-    labelled = (*model.reader.names, *design.parts, design.response, *model.names, *design.antilogs)
+    design = reader_of(model).design
+    labelled = (*reader_of(model).names, *design.parts, design.response, *model.names, *design.antilogs)
     known = dict.fromkeys((*labelled, "sigma", *others))
     for name in units:
         if name not in known:

@@ -14,8 +14,8 @@ from bayeslsq.design.expression import Call, Name, descendants, names_in, to_tex
 from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.design.parser import parse_equation
 from bayeslsq.errors import DataError, ModelError, listing
-from bayeslsq.inference.priors import Flat
 from bayeslsq.model import Model
+from bayeslsq.priors.coefficients import Flat
 
 #: The key under which the context keeps the arguments as they were typed.
 TYPED = "bayeslsq.arguments"

@@ -11,9 +11,10 @@ from bayeslsq.errors import BayesLsqError, FileError, ModelError, listing, sugge
 from bayeslsq.files.model_file import read_recipe
 from bayeslsq.files.records import CURVES, Recipe, model_from_recipe
 from bayeslsq.files.saved import load
-from bayeslsq.inference.joint_prior import OTHERS, PriorKey
+from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.joint import OTHERS, PriorKey
 
 _NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
 
@@ -68,7 +69,7 @@ def _terms(model: Model) -> list[str]:
     """Return the terms of a formula, which has no coefficients until it has met data."""
     from bayeslsq.design.formula.statement import parse_formula
 
-    return [":".join(term) or "Intercept" for term in parse_formula(model.reader.design.text).terms]
+    return [":".join(term) or "Intercept" for term in parse_formula(reader_of(model).design.text).terms]
 
 
 def _names_in(keys: Iterable[PriorKey]) -> set[str]:

@@ -12,7 +12,8 @@ from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, paths_from, read_at, read_whole
 from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.cli.spelling import pairs, split
-from bayeslsq.inference.marginals import Marginal
+from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.internals import reader_of
 from bayeslsq.report.digits import percent
 from bayeslsq.report.text import terminal_safe
 
@@ -76,10 +77,12 @@ def predict(
     summary: Any = prediction.summary(prob)
     marginals = {part: getattr(prediction, part) for part in summary.columns.unique(0)}
     if "observation" not in marginals:
-        option = "--weight" if model.reader.noise.weights and not model.reader.noise.sds else "--noise-sd"
+        option = (
+            "--weight" if reader_of(model).noise.weights and not reader_of(model).noise.sds else "--noise-sd"
+        )
         tell(f"Each reading has its own noise, so only the curve is predicted. For a reading, add {option}.")
 
-    response = model.reader.design.response
+    response = reader_of(model).design.response
     unit = model.units.get(response)
     if form == "text":
         title = f"{response}, in {unit}" if unit else response

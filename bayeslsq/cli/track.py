@@ -21,6 +21,7 @@ from bayeslsq.cli.output import progress, tell, tell_skipped
 from bayeslsq.cli.saving import check_outputs, locked, require_no_loss
 from bayeslsq.files.logs import snapshot
 from bayeslsq.files.sources import name_of
+from bayeslsq.internals import reader_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,7 +122,7 @@ def _follow(
     with progress(paths) as advance:
         for path in paths:
             # A covariance matrix covers all the rows at once, so it cannot take them as they come.
-            if is_stream(path) and intake.posterior.model.reader.noise.cov is None:
+            if is_stream(path) and reader_of(intake.posterior).noise.cov is None:
                 frames = LivePipe(intake, path).take()
             else:
                 frames = (frame for _, frame in intake.take_log(snapshot(path)))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import LARGEST
 from bayeslsq.design.base import PLAIN_NUMBERS, Antilog, Columns, Design, PlainRow
 from bayeslsq.design.expression import Call, Evaluator, Name, Node, descendants, evaluator, names_in, to_text
 from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without_divisors
 from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
-from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.loose import LooseMatrix
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import LARGEST, covariance_matrix, positive_number
 from bayeslsq.design.base import Columns
 from bayeslsq.design.foreign import index_of
 from bayeslsq.design.per_row import PerRow
 from bayeslsq.design.screening import Screened
 from bayeslsq.errors import DataError, ModelError, option
-from bayeslsq.inference.arguments import LARGEST, covariance_matrix, positive_number
-from bayeslsq.inference.noise_priors import FlatSigma, NoisePrior, Reciprocal
-from bayeslsq.inference.priors import Flat
 from bayeslsq.kernels import Array
+from bayeslsq.priors.coefficients import Flat
+from bayeslsq.priors.scalar import FlatSigma, NoisePrior, Reciprocal
 
 _PER_ROW = ("sds", "weights", "counts")
 
@@ -125,7 +125,7 @@ class Noise:
     def of_rows(self, columns: Screened) -> tuple[Array | None, Array | None]:
         """Return each row's sd over sigma, and its count. Either is None if it is 1 throughout."""
         noise, weights, counts = (
-            rule and _checked(rule, role, columns)
+            _checked(rule, role, columns) if rule else None
             for role, rule in (("noise sd", self.sds), ("weight", self.weights), ("count", self.counts))
         )
         if weights is not None:

@@ -4,34 +4,25 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.base import Columns, Design, read_vector
+from bayeslsq.arguments import LARGEST, covariance_matrix
+from bayeslsq.design.base import Design, read_vector
 from bayeslsq.design.error_bars import check_error_bars
 from bayeslsq.design.foreign import index_of, require_same_order
 from bayeslsq.design.noise import Noise
-from bayeslsq.design.rows import Rows
+from bayeslsq.design.rows import NewRows, Rows
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
 from bayeslsq.design.units import DATES, differ, is_uncertainty, is_unit, split_unit, without_remarks
 from bayeslsq.errors import DataError, ModelError, Remedy, UnsupportedError, listing, option, suggestion
-from bayeslsq.inference.arguments import LARGEST, covariance_matrix
 from bayeslsq.kernels import Array
 
 _MISSING_REMEDY = (" Correct it, or skip such rows with ", option("missing", "drop"), ".")
 #: Unix seconds from 1973 to 2286. Years, serial days, 20240131 and milliseconds all lie outside.
 _UNIX_SECONDS = (1e8, 1e10)
-
-
-class NewRows(NamedTuple):
-    """Where to predict. `columns` holds the inputs, and those of the noise's columns that were given."""
-
-    design: Array
-    offset: Any
-    index: Any  # type: ignore[assignment]
-    columns: Columns
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The rows of a linear model, ready for the kernels."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,3 +119,12 @@ class Rows(NamedTuple):
         """Return some of these rows, which must be uncorrelated."""
         fields: tuple[Any, ...] = self[:-3]
         return Rows(*(field[selection] if np.ndim(field) else field for field in fields))
+
+
+class NewRows(NamedTuple):
+    """Where to predict. `columns` holds the inputs, and those of the noise's columns that were given."""
+
+    design: Array
+    offset: Any
+    index: Any  # type: ignore[assignment]
+    columns: Mapping[str, Array]

@@ -5,9 +5,9 @@ from typing import NoReturn
 
 import numpy as np
 
+from bayeslsq.arguments import LARGEST
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
-from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 
 

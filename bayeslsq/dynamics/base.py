@@ -11,7 +11,6 @@ from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
@@ -19,6 +18,7 @@ from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import Solved
+from bayeslsq.priors.joint import JointPrior
 
 # Each pass gains some 13 digits, so these suffice to come back from an overload code such as 9.9e37.
 _MOST_PASSES = 6

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from bayeslsq.arguments import positive_number
 from bayeslsq.errors import DataError, ModelError
-from bayeslsq.inference.arguments import positive_number
 from bayeslsq.kernels import Array
 
 Span: TypeAlias = float | str | datetime.timedelta | np.timedelta64

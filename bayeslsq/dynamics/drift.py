@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import finite_number
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import (
@@ -21,14 +22,13 @@ from bayeslsq.dynamics.base import (
 )
 from bayeslsq.dynamics.clock import between, check_name, in_order
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
-from bayeslsq.inference.arguments import finite_number
 from bayeslsq.inference.digest import Digest, new_tuple
-from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.covariance import recurse_drift
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.kernels.stacks import merge_stacks
+from bayeslsq.priors.joint import JointPrior
 
 _PIECE_ROWS = 4096
 

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.arguments import positive_number
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kernel_rows
 from bayeslsq.dynamics.clock import Span, between, checked_span, ticks
 from bayeslsq.errors import ModelError
-from bayeslsq.inference.arguments import positive_number
 from bayeslsq.inference.digest import Digest, new_tuple
-from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, single_row, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import merge_stacks
+from bayeslsq.priors.joint import JointPrior
 
 
 class Fading(NamedTuple):

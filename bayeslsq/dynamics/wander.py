@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.inference.joint import LinearRows
-from bayeslsq.inference.marginals import Linear
+from bayeslsq.distributions.marginal import Linear
+from bayeslsq.inference.solution import LinearRows
 from bayeslsq.kernels import Array
 
 

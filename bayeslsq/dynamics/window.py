@@ -10,7 +10,6 @@ from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, empty_stack, kerne
 from bayeslsq.dynamics.clock import Span, checked_span, ticks
 from bayeslsq.errors import ModelError
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array, walks
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.covariance import recurse_window
@@ -18,6 +17,7 @@ from bayeslsq.kernels.factor import triangularise
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
+from bayeslsq.priors.joint import JointPrior
 
 
 class Held(NamedTuple):

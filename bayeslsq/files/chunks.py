@@ -13,6 +13,7 @@ from bayeslsq.files.intake import Chunk, Intake
 from bayeslsq.files.logs import snapshot
 from bayeslsq.files.sources import expand, is_file, name_of, naming
 from bayeslsq.files.tables import read_each
+from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
@@ -56,7 +57,7 @@ def start_fit(
 ) -> tuple[Intake, Iterator[Chunk]]:
     """Return a fit with no rows yet, and the steps of `fit_files`, each of which absorbs a chunk."""
     sources = list(map(snapshot, sources))
-    is_tied = model.reader.noise.cov is not None
+    is_tied = reader_of(model).noise.cov is not None
     if is_tied and len(sources) > 1:
         raise UnsupportedError(SPLIT_COVARIANCE)
     chunks = read_each(sources, model, options, whole=is_tied)
@@ -77,7 +78,7 @@ def settle(model: Model, scan: Callable[[Model], Survey], glance: Survey | None 
 def survey_chunk(model: Model, place: str, data: Any) -> Survey:
     """Return what one chunk shows of the encoding of the model's formula."""
     with naming(place):
-        return _formula(model).survey(model.reader.screened(data).values, compact=True)
+        return _formula(model).survey(reader_of(model).screened(data).values, compact=True)
 
 
 def survey_files(model: Model, sources: list[Any], options: dict[str, Any], force: bool = False) -> Survey:
@@ -106,8 +107,9 @@ def _survey(model: Model, chunks: Iterable[Chunk]) -> Survey:
 
 
 def _formula(model: Model) -> Formula:
-    assert isinstance(model.reader.design, Formula)  # No other design learns its names from data.
-    return model.reader.design
+    design = reader_of(model).design
+    assert isinstance(design, Formula)  # No other design learns its names from data.
+    return design
 
 
 def _drained(chunks: deque[Chunk]) -> Iterator[Chunk]:

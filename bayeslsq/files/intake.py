@@ -15,6 +15,7 @@ from bayeslsq.files.fingerprints import row_hashes
 from bayeslsq.files.logs import Snapshot, place_of
 from bayeslsq.files.sources import is_file, name_of, naming
 from bayeslsq.files.tables import read_each
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.overlap.last_lines import after_rows, without_line
 from bayeslsq.overlap.ledger import Ledger, Match, Verdict, joined_spans
@@ -74,7 +75,7 @@ class Intake:
     @property
     def sources(self) -> Sources:
         """What the fit so far knows of its sources."""
-        return Sources(*self.posterior._sources)
+        return Sources(*fit_of(self.posterior).sources)
 
     def take(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Absorb finished sources as `read_each` gives them, and yield the new rows after each step."""
@@ -124,7 +125,7 @@ class Intake:
 
     def _frames(self, source: Any) -> Iterator[pd.DataFrame]:
         model = self.posterior.model
-        whole = model.reader.noise.cov is not None
+        whole = reader_of(model).noise.cov is not None
         return (frame for _, frame in read_each([source], model, self.options, whole))
 
     def _reopened(self, source: Snapshot, table: Source) -> Source | None:
@@ -240,5 +241,5 @@ def sketch_of(source: Any) -> Source:
 
 def with_sources(posterior: Posterior, **changes: Any) -> Posterior:
     """Return the same fit, with some fields of its `Sources` changed."""
-    sources = Sources(*posterior._sources)._replace(**changes)
-    return Posterior(posterior.model, posterior._digest, None, sources)
+    sources = Sources(*fit_of(posterior).sources)._replace(**changes)
+    return posterior_of(posterior.model, likelihood_of(posterior), sources)

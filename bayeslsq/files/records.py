@@ -14,20 +14,21 @@ from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.errors import ModelError, Remedy, UnsupportedError, listing, option
 from bayeslsq.files import schema
 from bayeslsq.files.schema import ModelRecord, PriorRecord
-from bayeslsq.inference import noise_priors
-from bayeslsq.inference.joint_prior import PriorKey
-from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.internals import specification_of
 from bayeslsq.model import Model
+from bayeslsq.priors import scalar
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.priors.joint import PriorKey
 
 #: What each tagged record stands for. Its keys are the arguments of that class.
 CLASSES: dict[type[schema.Tagged], Any] = {
     schema.FlatRecord: Flat,
-    schema.HalfNormalRecord: noise_priors.HalfNormal,
-    schema.HalfCauchyRecord: noise_priors.HalfCauchy,
-    schema.HalfStudentTRecord: noise_priors.HalfStudentT,
-    schema.ExponentialRecord: noise_priors.Exponential,
-    schema.LogNormalRecord: noise_priors.LogNormal,
-    schema.InverseGammaVarianceRecord: noise_priors.InverseGammaVariance,
+    schema.HalfNormalRecord: scalar.HalfNormal,
+    schema.HalfCauchyRecord: scalar.HalfCauchy,
+    schema.HalfStudentTRecord: scalar.HalfStudentT,
+    schema.ExponentialRecord: scalar.Exponential,
+    schema.LogNormalRecord: scalar.LogNormal,
+    schema.InverseGammaVarianceRecord: scalar.InverseGammaVariance,
     schema.ForgettingRecord: Forgetting,
     schema.WindowRecord: Window,
     schema.DriftRecord: Drift,
@@ -100,7 +101,7 @@ def model_from_recipe(recipe: Recipe) -> Model:
 
 def record_of(model: Model) -> ModelRecord:
     """Return the record of a model. A curve becomes its equation, and a basis function its names."""
-    options = model.arguments()
+    options = specification_of(model).arguments()
     design = options.pop("statement")
     if isinstance(design, Matrix | Basis):
         options |= {"names": list(design.names), "offset": getattr(design, "offset", None)}
@@ -122,9 +123,9 @@ def _value_from(value: Any) -> Any:
 def _record_of(value: Any) -> Any:
     if record := _RECORDS.get(type(value)):
         return record(**{key: _record_of(getattr(value, key)) for key in record.__struct_fields__})
-    if isinstance(value, noise_priors.Reciprocal):
+    if isinstance(value, scalar.Reciprocal):
         return None
-    if isinstance(value, noise_priors.FlatSigma):
+    if isinstance(value, scalar.FlatSigma):
         return schema.FlatRecord()
     if isinstance(value, np.timedelta64):
         import pandas as pd

@@ -37,11 +37,12 @@ from bayeslsq.files.saved_sources import (
 from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
 from bayeslsq.files.sources import checked_path
-from bayeslsq.inference.joint_prior import OTHERS
-from bayeslsq.inference.priors import GPrior
+from bayeslsq.internals import fit_of, posterior_of, reader_of, with_reader
 from bayeslsq.model import Model
 from bayeslsq.overlap.sketch import Source, Sources
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import GPrior
+from bayeslsq.priors.joint import OTHERS
 
 FORMAT = "bayeslsq fit"
 VERSION = 2
@@ -87,7 +88,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     """
     require_kind(post, Posterior, "save")
     name, model = checked_path(path), post.model
-    design = model.reader.design
+    design = reader_of(model).design
     document = Document(
         format=FORMAT,
         version=VERSION,
@@ -96,10 +97,10 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         coefficients=list(model.names),
         state=state_of(post),
         encoding=getattr(design, "encoding", None),
-        sources=tuple(map(record_of_source, Sources(*post._sources).tables)),
+        sources=tuple(map(record_of_source, Sources(*fit_of(post).sources).tables)),
         undo=record_of_undo(post),
         log_curve=isinstance(design, LogCurve),
-        unrecorded=tuple(sorted(model.reader.unrecorded)),
+        unrecorded=tuple(sorted(reader_of(model).unrecorded)),
     )
     if isinstance(design, Basis):
         document.basis = _record_of_basis(design)
@@ -143,8 +144,8 @@ def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = N
     except BayesLsqError as error:
         raise _damaged(name, str(error)) from None
     if document.basis and document.basis.x:
-        _require_same_basis(model.reader.design, document.basis, name)
-    return Posterior(model, digest, None, sources)
+        _require_same_basis(reader_of(model).design, document.basis, name)
+    return posterior_of(model, digest, sources)
 
 
 def contents(path: str) -> tuple[int, list[Source]]:
@@ -209,11 +210,11 @@ def _model(document: Document, basis: Any) -> Model:
 
 def _with_unrecorded(model: Model, document: Document) -> Model:
     """Mark the columns that may have held dates. Version 1 recorded only those of files, unless in "s"."""
-    reader, names = model.reader, document.unrecorded
+    reader, names = reader_of(model), document.unrecorded
     if document.version == 1 and document.state.rows:
         columns = (*reader.names, *reader.design.parts)
         names = tuple(name for name in columns if not document.sources or model.units.get(name) == "s")
-    return model.with_reader(dataclasses.replace(reader, unrecorded=frozenset(names))) if names else model
+    return with_reader(model, dataclasses.replace(reader, unrecorded=frozenset(names))) if names else model
 
 
 def _keep_first_meanings(arguments: dict[str, Any], design: Any) -> None:

@@ -9,6 +9,7 @@ from bayeslsq.errors import FileError
 from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import Count, Record
 from bayeslsq.inference.digest import Digest
+from bayeslsq.internals import posterior_of
 from bayeslsq.model import Model
 from bayeslsq.overlap.last_lines import undo_of
 from bayeslsq.overlap.sketch import EDGE, RUN, STRIDE, LastLine, Source, Undo
@@ -75,7 +76,7 @@ def record_of_undo(posterior: Posterior) -> UndoRecord | None:
     """Return the record of how to take a fit's last lines out, if it can."""
 
     def state(digest: Digest) -> State:
-        return state_of(Posterior(posterior.model, digest))
+        return state_of(posterior_of(posterior.model, digest))
 
     if not (undo := undo_of(posterior)):
         return None

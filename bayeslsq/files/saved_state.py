@@ -11,6 +11,7 @@ from bayeslsq.dynamics.window import Held
 from bayeslsq.errors import FileError
 from bayeslsq.files.schema import Count, Record
 from bayeslsq.inference.digest import Digest
+from bayeslsq.internals import likelihood_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
@@ -55,7 +56,9 @@ class State(Record):
 def state_of(posterior: Posterior) -> State:
     """Return the record of a posterior's digest. A formula that has met no usable row has an empty one."""
     digest = (
-        posterior.digest if posterior.model.names else Digest.empty(0)._replace(dropped=posterior.dropped)
+        likelihood_of(posterior)
+        if posterior.model.names
+        else Digest.empty(0)._replace(dropped=posterior.dropped)
     )
     triangle = [row[position:].tolist() for position, row in enumerate(digest.triangle)]
     state = State(
@@ -80,7 +83,7 @@ def state_of(posterior: Posterior) -> State:
 def digest_from(state: State, model: Model) -> Digest:
     """Return the digest, once sure that it has the shapes that compiled loops will take on trust."""
     width = len(model.names)
-    blank: Any = model.prior.digest.memory if width else None
+    blank: Any = likelihood_of(model.prior).memory if width else None
     _require([len(row) for row in state.triangle] == list(range(width + 1, 0, -1)), "triangle")
     triangle = np.zeros((width + 1, width + 1))
     for position, row in enumerate(state.triangle):

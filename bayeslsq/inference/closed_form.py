@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.errors import ImproperError
-from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.inference.marginals import (
+from bayeslsq.design.rows import Rows
+from bayeslsq.distributions.marginal import (
     NO_PROPER_POSTERIOR,
     Marginal,
     StudentT,
@@ -19,10 +17,18 @@ from bayeslsq.inference.marginals import (
     sd_over_scale,
     times,
 )
+from bayeslsq.errors import ImproperError
+from bayeslsq.inference.digest import Digest
+from bayeslsq.inference.downdating import Conditioned, in_pieces
+from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import is_rounding, without_rounding
 from bayeslsq.kernels.solution import least_squares
+from bayeslsq.priors.joint import JointPrior
+
+#: A subtraction that leaves less than this share has lost too many digits.
+_LEAST_REMAINDER = 1e-3
 
 
 def noise_estimate(
@@ -49,7 +55,7 @@ def sd_factor(scale: Any, dof: Any) -> Any:
     return times(scale, sd_over_scale(dof))
 
 
-class ClosedForm:
+class ClosedForm(Solution):
     """A multivariate Student-t over the coefficients, which is normal when the noise is known.
 
     Parameters
@@ -71,6 +77,7 @@ class ClosedForm:
     """
 
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
+        self.names = prior.names
         self._prior, self._digest, self._combined = prior, digest, combined
         self.fit = fit = least_squares(combined, prior.wear(digest.count), digest.origin)
         self.mean = fit.mean if digest.refined is None or prior.pseudo_count else digest.refined
@@ -81,12 +88,10 @@ class ClosedForm:
             self.mean = without_rounding(self.mean, fit.spread, fit.magnitude)
 
     def sd(self) -> Array:
-        """Return the sds of the coefficients."""
         spread, factor = self.fit.spread, sd_factor(self.scale, self.dof)
         return spread * factor if factor < math.inf else times(spread, factor)
 
     def cov(self, weights: Array | None = None) -> Array:
-        """Return the covariance of the coefficients, or of ``weights @ coefficients``."""
         root = self.root if weights is None else weights @ self.root
         return times(root @ root.T, sd_factor(self.scale, self.dof) ** 2)
 
@@ -95,10 +100,6 @@ class ClosedForm:
         return self.root @ self.root.T
 
     def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> StudentT:
-        """Return the distribution of ``weights @ coefficients + offset`` plus noise.
-
-        The noise has sd ``noise * sigma``, and the known sd `extra` besides.
-        """
         projected = weights @ self.root
         scale = times(np.sqrt(np.einsum("...i,...i", projected, projected) + noise**2), self.scale)
         marginal = StudentT(self._fitted(weights) + offset, scale, self.dof)
@@ -113,13 +114,11 @@ class ClosedForm:
 
     @cached_property
     def sigma(self) -> Marginal:
-        """The distribution of the noise sd."""
         if self.dof == math.inf or self.scale == 0:
             return StudentT(self.scale, 0.0)
         return InverseChi(self.scale, self.dof)
 
-    def sample(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:
-        """Return joint draws of the coefficients, shape (draws, p), and of sigma."""
+    def draw(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:
         if not 0 < self.scale < math.inf:
             raise ImproperError(NO_PROPER_POSTERIOR)
         sigma = self.sigma.rvs(draws, generator)
@@ -127,7 +126,6 @@ class ClosedForm:
         return self.mean + sigma[:, None] * unit, sigma
 
     def log_evidence(self) -> float:
-        """Return the log marginal likelihood, which an improper prior leaves off by a constant."""
         prior, digest, diagonal = self._prior, self._digest, np.abs(self._combined.diagonal())
         occam = prior.log_volume(digest) - np.log(diagonal[:-1]).sum()
         shared, squares = digest.log_scale + occam, diagonal[-1] ** 2
@@ -147,6 +145,29 @@ class ClosedForm:
         total = math.log(prior_squares + squares)
         return float(
             shared - count / 2 * math.log(math.pi) + math.lgamma(self.dof / 2) - self.dof / 2 * total
+        )
+
+    def leave_one_out(self, rows: Rows) -> Array:
+        return in_pieces(self._left_out, rows, len(self.names))
+
+    def _left_out(self, readings: Conditioned) -> Array:
+        """Return the scores under a normal or a Student-t. The first is NaN where a row needs a refit."""
+        design, target, noise, removed = readings
+        projected, residual = design @ self.root, target - design @ self.mean
+        leverage = np.einsum("ij,ij->i", projected, projected) / noise**2
+        remainder, scale, dof = 1 - removed * leverage, self.scale, self.dof
+        fitted = StudentT(0.0, scale * noise * np.sqrt(1 + leverage), dof).logpdf(residual)
+        sound = remainder > _LEAST_REMAINDER
+        if dof < math.inf:
+            # The row takes its share of the sum of squares, and its degree of freedom, with it.
+            kept_share = 1 - removed * (residual / noise) ** 2 / remainder / (dof * scale**2)
+            lower_dof = dof - (1.0 if (removed == 1).all() else removed)  # One number is quicker.
+            scale, dof = scale * np.sqrt(kept_share * dof / lower_dof), lower_dof  # type: ignore[assignment]
+            sound &= (kept_share > _LEAST_REMAINDER) & (lower_dof > 0)
+        forecast = StudentT(0.0, scale * noise * np.sqrt(1 + leverage / remainder), dof)
+        error = residual / remainder
+        return np.array(
+            [np.where(sound, forecast.logpdf(error), np.nan), forecast.cdf(error), leverage, fitted]
         )
 
 

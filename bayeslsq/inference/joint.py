@@ -3,66 +3,18 @@
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
-from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.marginals import Exponentiated, Joint, Linear, Marginal
-from bayeslsq.inference.mixture import Mixture
-from bayeslsq.inference.simulated import Simulated
+from bayeslsq.distributions.marginal import Exponentiated, Joint, Marginal
+from bayeslsq.distributions.simulated import Simulated
+from bayeslsq.inference.solution import LinearRows
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 
 _CELLS_AT_ONCE = 1_000_000
 # A sum of exponentials is drawn as often as this many terms allow, within these limits.
 _TERMS, _FEWEST_DRAWS, _MOST_DRAWS = 50_000_000, 10_000, 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class LinearRows(Joint):
-    """``design @ coefficients + offset``, plus independent noise of sd ``hypot(noise * sigma, extra)``."""
-
-    solution: ClosedForm | Mixture
-    design: Array
-    offset: Any = 0.0
-    noise: Any = 0.0
-    extra: Any = 0.0
-
-    def marginal(self) -> Linear:
-        """Return the distribution of each row."""
-        marginal = self.solution.combine(self.design, self.offset, self.noise, self.extra)
-        marginal.joint = self
-        return marginal
-
-    def draw(self, count: int, generator: np.random.Generator) -> Array:
-        coefficients, sigma = self.solution.sample(count, generator)
-        draws = coefficients @ self.design.T + self.offset
-        for sd in (sigma[:, None] * self.noise, self.extra):
-            if np.any(sd):
-                draws += sd * generator.standard_normal(draws.shape)
-        return draws
-
-    def cov(self) -> Array:
-        cov = self.solution.cov(self.design)
-        np.fill_diagonal(cov, self.marginal().var())
-        return cov
-
-    def combine(self, weights: Array) -> Linear:
-        noise, extra = (np.linalg.norm(weights * sd) for sd in (self.noise, self.extra))
-        return self.solution.combine(weights @ self.design, (weights * self.offset).sum(), noise, extra)
-
-    def take(self, rows: Array) -> "LinearRows":
-        """Return some of the rows."""
-        others = (part[rows] if np.ndim(part) else part for part in (self.offset, self.noise, self.extra))
-        return LinearRows(self.solution, self.design[rows], *others)
-
-    def sums_with(self, row: int) -> Linear:
-        """Return the distribution of each row plus the given one."""
-        offset, noise, extra = np.broadcast_arrays(self.offset, self.noise, self.extra, self.design[:, 0])[:3]
-        noise, extra = (np.hypot(sd, sd[row]) for sd in (noise, extra))
-        noise[row], extra[row] = math.sqrt(2) * noise[row], math.sqrt(2) * extra[row]  # The same noise twice.
-        return self.solution.combine(self.design + self.design[row], offset + offset[row], noise, extra)
 
 
 @dataclass(frozen=True, eq=False)

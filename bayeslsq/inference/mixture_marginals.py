@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.inference.marginals import Linear, Marginal, Values, plain
-from bayeslsq.inference.noise_priors import HalfNormal
+from bayeslsq.distributions.marginal import Linear, Marginal, Values, plain
 from bayeslsq.inference.predictive import NewReadings, log_predictive, log_sum
 from bayeslsq.inference.quadrature import Density, Rule
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
+from bayeslsq.priors.scalar import HalfNormal
 
 _CELLS_AT_ONCE = 200_000
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.inference.noise_priors import NoisePrior
 from bayeslsq.inference.quadrature import Density, Rule, integrate
 from bayeslsq.inference.spectrum import Spectrum
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
+from bayeslsq.priors.scalar import NoisePrior
 
 #: The nodes leave out a share exp(-36) of the mass. Where a reading's density is exp(-14) of the usual,
 #: at five sds of a normal, that is still below 1e-9 of it.

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.inference.noise_priors import LogNormal, NoisePrior, log_growth
 from bayeslsq.inference.spectrum import Spectrum
 from bayeslsq.kernels import Array
+from bayeslsq.priors.scalar import LogNormal, NoisePrior, log_growth
 
 _NEGLIGIBLE = 36.0  # exp(-36) is a float's rounding error.
 _FIRST_STEP = 0.5

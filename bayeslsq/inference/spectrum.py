@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from bayeslsq.inference.joint_prior import JointPrior
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.origin import origin_magnitude
 from bayeslsq.kernels.rank import is_rounding, pin, prune, rank_tolerance, without_rounding
+from bayeslsq.priors.joint import JointPrior
 
 # Up to this ratio of singular values, the ordinary SVD gives the smallest to eleven digits.
 _ORDINARY_RATIO = 1e5

@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.distributions.marginal import times
 from bayeslsq.inference.closed_form import noise_estimate, sd_factor
-from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.inference.marginals import times
-from bayeslsq.inference.mixture import Averaged
-from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.inference.over_sigma import Averaged
 from bayeslsq.inference.predictive import NewReadings, log_predictive
 from bayeslsq.inference.quadrature import Density, integrate
 from bayeslsq.inference.spectrum import decompose
@@ -16,6 +14,8 @@ from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.kernels.rank import is_determined, without_rounding
 from bayeslsq.kernels.stacks import Solved, solve_stack
+from bayeslsq.priors.joint import JointPrior
+from bayeslsq.priors.scalar import NoisePrior
 
 _STATES_AT_ONCE = 256
 

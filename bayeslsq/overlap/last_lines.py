@@ -9,6 +9,7 @@ from typing import Any
 
 from bayeslsq.dynamics.base import Static, joined
 from bayeslsq.inference.digest import Digest
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.model import Model
 from bayeslsq.overlap.sketch import LastLine, Sources, Undo
 from bayeslsq.posterior import Posterior
@@ -19,8 +20,8 @@ MOST_LINES = 16
 
 def undo_of(posterior: Posterior) -> Undo | None:
     """Return the means to take last lines out, unless rows have been added that it knows nothing of."""
-    undo = Sources(*posterior._sources).undo
-    return undo if undo and undo.suits(posterior._digest) else None
+    undo = Sources(*fit_of(posterior).sources).undo
+    return undo if undo and undo.suits(likelihood_of(posterior)) else None
 
 
 def after_rows(before: Posterior, after: Posterior, frame: Any, line: LastLine | None) -> Undo | None:
@@ -31,13 +32,15 @@ def after_rows(before: Posterior, after: Posterior, frame: Any, line: LastLine |
         return undo
     # Under dynamics a row cannot be taken out from beneath later ones, and noise_cov ties it to its own.
     undo = undo if is_static else None
-    if not (undo or line) or model.reader.noise.cov is not None:
+    if not (undo or line) or reader_of(model).noise.cov is not None:
         return None
-    without, lines = undo or Undo(before._digest, ())
-    without = Posterior(model, _widened(without, model)).update(frame[:-1] if line else frame)._digest
+    without, lines = undo or Undo(likelihood_of(before), ())
+    without = likelihood_of(
+        posterior_of(model, _widened(without, model)).update(frame[:-1] if line else frame)
+    )
     lines = tuple((old, row and _widened(row, model)) for old, row in lines)
     if line:
-        lines += ((line, model.fit(frame[-1:])._digest if is_static else None),)
+        lines += ((line, likelihood_of(model.fit(frame[-1:])) if is_static else None),)
     if len(lines) > MOST_LINES:
         without, lines = _with_lines(without, lines[:1]), lines[1:]
     return Undo(without, lines)
@@ -50,8 +53,10 @@ def without_line(posterior: Posterior, line: LastLine) -> Posterior | None:
         return None
     at = known.index(line)
     others = undo.lines[:at] + undo.lines[at + 1 :]
-    sources = Sources(*posterior._sources)._replace(undo=Undo(undo.without, others) if others else None)
-    return Posterior(posterior.model, _with_lines(undo.without, others), None, sources)
+    sources = Sources(*fit_of(posterior).sources)._replace(
+        undo=Undo(undo.without, others) if others else None
+    )
+    return posterior_of(posterior.model, _with_lines(undo.without, others), sources)
 
 
 def _with_lines(digest: Digest, lines: Any) -> Digest:
@@ -61,4 +66,4 @@ def _with_lines(digest: Digest, lines: Any) -> Digest:
 def _widened(digest: Digest, model: Model) -> Digest:
     """Return a digest from before a formula had learnt its columns as one that has them."""
     is_current = len(digest.triangle) == len(model.names) + 1
-    return digest if is_current else model.prior._digest._replace(dropped=digest.dropped)
+    return digest if is_current else likelihood_of(model.prior)._replace(dropped=digest.dropped)

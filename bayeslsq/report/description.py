@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import probability
 from bayeslsq.errors import ModelError, require_kind
-from bayeslsq.inference.arguments import probability
+from bayeslsq.internals import reader_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import markup, wording
 from bayeslsq.report.estimates import Estimate
@@ -116,7 +117,7 @@ class Description:
         matrix = findings.correlations if len(post.model.names) <= _LARGEST_MATRIX_EXPORTED else None
         test = findings.chi_square
         return {
-            "model": post.model.reader.design.text,
+            "model": reader_of(post).design.text,
             "n": post.n,
             "effective_n": float(post.effective_n),
             "dropped": post.dropped,
@@ -144,7 +145,7 @@ class Description:
         post, model = self._findings.post, self._findings.post.model
         setting = [f"{wording.rows_of(post)} {wording.noise_of(model)}", wording.dynamics_of(model)]
         return [
-            Lines([model.reader.design.text], "title"),
+            Lines([reader_of(model).design.text], "title"),
             Lines(list(filter(None, setting))),
             *self.results(),
             *map(markup.warning, self.warnings),

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal, StudentT, Values
-from bayeslsq.inference.simulated import Simulated
+from bayeslsq.distributions.marginal import Exponentiated, Linear, Marginal, StudentT, Values
+from bayeslsq.distributions.simulated import Simulated
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import beside, span, with_uncertainty
 
@@ -109,11 +110,11 @@ def standard_uncertainty(marginal: Linear) -> float:
 
 def parameter_estimates(post: Posterior, prob: float, hdi: bool) -> dict[str, Estimate]:
     """Return an estimate for each parameter, even if some are not determined."""
-    names, solution = post.model.names, post.solution
+    names, solution = post.model.names, solution_of(post)
     found = estimates_of(solution.combine(np.eye(len(names))), prob, hdi)
     is_open = dict(zip(names, solution.nulls.any(axis=0), strict=True))
     estimates = {name: Estimate() if is_open[name] else found[at] for at, name in enumerate(names)}
-    antilogs = post.model.reader.design.antilogs
+    antilogs = reader_of(post).design.antilogs
     for name in post.parameters[len(names) :]:
         unknown = name in antilogs and is_open[antilogs[name].coefficient]
         estimates[name] = Estimate() if unknown else estimates_of(post[name], prob, hdi)[0]
@@ -128,17 +129,19 @@ def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict
     the error of the curve at every input, in units of the uncertainty there.
     """
     model, names = post.model, post.model.names
-    rows = model.dynamics.combined(post.digest, model.joint_prior)[:-1, :-1]
+    rows = model.dynamics.combined(likelihood_of(post), prior_of(model))[:-1, :-1]
     rows = rows[rows.any(axis=1)]
     values, own = np.array(
         [(estimates[name].value, estimates[name].standard_uncertainty) for name in names]
     ).T
     if not (len(rows) and np.isfinite(values).all() and ((own > 0) & (own < np.inf)).all()):
         return estimates
-    rows = rows / np.reshape(standard_uncertainty(post.solution.combine(rows)), (-1, 1))
+    rows = rows / np.reshape(standard_uncertainty(solution_of(post).combine(rows)), (-1, 1))
     # How many digits better each coefficient would be known if the others were fixed.
     gains = np.log10(np.maximum(own * np.linalg.norm(rows, axis=0), 1))
-    antilogs = {name: (names.index(of), rate) for name, (of, rate) in model.reader.design.antilogs.items()}
+    antilogs = {
+        name: (names.index(of), rate) for name, (of, rate) in reader_of(model).design.antilogs.items()
+    }
     places = {name: at for at, name in enumerate(names)} | {name: at for name, (at, _) in antilogs.items()}
     for more in (-np.inf, *np.arange(-1, 3, 0.5)):
         extra = np.maximum(gains + more, 0).astype(int).tolist()

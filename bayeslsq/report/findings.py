@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR
 from bayeslsq.errors import BayesLsqError, ModelError, NotIdentifiedError, UnsupportedError
 from bayeslsq.inference.goodness import ChiSquare
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR
+from bayeslsq.internals import solution_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import wording
 from bayeslsq.report.estimates import Estimate, derived_estimate, parameter_estimates
@@ -63,7 +64,7 @@ class Findings:
     @property
     def correlations(self) -> Any:
         """The coefficients' correlations as a DataFrame, or None unless all exist."""
-        if not self.parameters or len(self.post.solution.nulls):
+        if not self.parameters or len(solution_of(self.post).nulls):
             return None
         with np.errstate(all="ignore"):
             matrix = self.post.corr
@@ -92,5 +93,5 @@ class Findings:
         coefficients = self.parameters[: len(self.post.model.names)]
         if missing := [one.name for one in coefficients if math.isnan(one.estimate.lower)]:
             return [str(NotIdentifiedError(missing))]
-        is_proper = 0 < self.post.solution.sigma.median() < math.inf
+        is_proper = 0 < solution_of(self.post).sigma.median() < math.inf
         return [] if is_proper or not self.post.n else [NO_PROPER_POSTERIOR]

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.noise_priors import Reciprocal
+from bayeslsq.internals import prior_of, solution_of
 from bayeslsq.kernels import Array
+from bayeslsq.priors.scalar import Reciprocal
 from bayeslsq.report.digits import beside, correlation, degrees, percent, significant
 from bayeslsq.report.estimates import Estimate
 from bayeslsq.report.findings import Findings
@@ -58,7 +59,7 @@ def _posterior_sd(estimate: Estimate) -> str:
 
 
 def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
-    solution, prior = findings.post.solution, findings.post.model.joint_prior
+    solution, prior = solution_of(findings.post), prior_of(findings.post)
     opening = f"{'In brackets' if concise else 'After ±'} is the standard uncertainty:"
     if not isinstance(solution, ClosedForm):
         yield f"{opening} the posterior sd, averaged over sigma."

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayeslsq.errors import BayesLsqError, require_kind
 from bayeslsq.files.atomic import write_atomically
+from bayeslsq.internals import reader_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import figures, wording
 from bayeslsq.report.description import Description, describe
@@ -94,7 +95,7 @@ def write_report(
     page = _PAGE.format(
         title=html_text(title or "Bayesian least-squares fit"),
         style=resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
-        model=html_text(model.reader.design.text),
+        model=html_text(reader_of(model).design.text),
         summary=as_html(summary),
         sections="\n".join(
             f'<section id="{heading.lower()}">\n<h2>{heading}</h2>\n{body}\n</section>'

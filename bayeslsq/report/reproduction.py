@@ -14,6 +14,7 @@ import numpy as np
 import bayeslsq
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import FileError
+from bayeslsq.internals import rows_of
 from bayeslsq.posterior import Posterior
 
 File = str | os.PathLike[str]
@@ -39,7 +40,7 @@ def reproduction(
     for number, file in enumerate((file for file in files if os.fspath(file) != "-"), start=1):
         facts[f"File {number}" if len(files) > 1 else "File"] = _file_hash(Path(file))
     if data is not None:
-        facts["Rows"] = _rows_hash(post.model.rows(data)[1])
+        facts["Rows"] = _rows_hash(rows_of(post.model, data)[1])
     seeds = [str(seed)] if seed is not None else ["not recorded"] if sampled else []
     if derives:
         seeds.append("0 for derived quantities that need draws")

@@ -5,10 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 from bayeslsq.dynamics import Drift, Forgetting, Window
-from bayeslsq.inference.noise_priors import FlatSigma, Reciprocal
-from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled
+from bayeslsq.internals import prior_of, reader_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled
+from bayeslsq.priors.scalar import FlatSigma, Reciprocal
 from bayeslsq.report.digits import significant
 from bayeslsq.report.units import units_of
 
@@ -16,9 +17,9 @@ from bayeslsq.report.units import units_of
 def priors_of(model: Model) -> dict[str, str]:
     """Return a short label for the prior of each coefficient, and of sigma if it is unknown."""
     labels: dict[str, str] = {}
-    for positions, prior in model.joint_prior.blocks:
+    for positions, prior in prior_of(model).blocks:
         labels |= {model.names[position]: _prior_label(prior, at) for at, position in enumerate(positions)}
-    sigma = model.reader.noise.sigma
+    sigma = reader_of(model).noise.sigma
     if isinstance(sigma, Reciprocal | FlatSigma):
         labels["sigma"] = "1/sigma" if isinstance(sigma, Reciprocal) else "flat"
     elif not isinstance(sigma, float):
@@ -37,7 +38,7 @@ def rows_of(post: Posterior) -> str:
 
 def noise_of(model: Model) -> str:
     """Return a sentence on the size of the noise."""
-    noise, design = model.reader.noise, model.reader.design
+    noise, design = reader_of(model).noise, reader_of(model).design
     on = f" of the logarithm of {design.response}" if design.log_rate and not noise.on_response else ""
     if noise.cov is not None:
         return f"The noise{on} has a known covariance matrix."
@@ -74,7 +75,7 @@ def dynamics_of(model: Model) -> str:
 
 def assumptions_of(model: Model) -> list[str]:
     """Return all that the results take for granted, a sentence or two at a time."""
-    design, noise, prior = model.reader.design, model.reader.noise, model.joint_prior
+    design, noise, prior = reader_of(model).design, reader_of(model).noise, prior_of(model)
     independent = "" if noise.cov is not None else ", and independent from row to row"
     lines = ["The equation has the right form, and its inputs are known without error."]
     if design.log_rate:

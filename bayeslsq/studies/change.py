@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeslsq.arguments import probability
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.history import History
-from bayeslsq.inference.arguments import probability
 from bayeslsq.inference.closed_form import ClosedForm
+from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled
@@ -68,7 +69,7 @@ def cusum(history: History, prob: float = 0.95) -> ChangeTest:
 
     require_kind(history, History, "cusum")
     (residuals, index), outside = _residuals(history), 1 - probability(prob)
-    sigma, count = history.posterior.model.reader.noise.sigma, len(residuals)
+    sigma, count = reader_of(history.posterior).noise.sigma, len(residuals)
     if not isinstance(sigma, float):
         _require_scatter(history)
         sigma = residuals.std(ddof=1)
@@ -94,7 +95,7 @@ def cusum_of_squares(history: History, prob: float = 0.95) -> ChangeTest:
 
 def _residuals(history: History) -> tuple[Array, Any]:
     model = history.posterior.model
-    if not isinstance(model.dynamics, Static) or model.reader.noise.counts:
+    if not isinstance(model.dynamics, Static) or reader_of(model).noise.counts:
         raise UnsupportedError(
             "These bounds hold for single readings of constant parameters. Track the rows without "
             "`dynamics` and without `counts`."
@@ -106,7 +107,7 @@ def _residuals(history: History) -> tuple[Array, Any]:
 
 
 def _require_scatter(history: History) -> None:
-    solution = history.posterior.solution
+    solution = solution_of(history.posterior)
     assert isinstance(solution, ClosedForm)  # No other has recursive residuals.
     if is_rounding(solution.fit.residual, solution.fit.magnitude):
         raise DataError("These rows fit exactly, so only rounding is left to test. This needs some noise.")

@@ -8,12 +8,13 @@ import numpy as np
 from bayeslsq.dynamics import Static
 from bayeslsq.history import History
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.noise_priors import NoisePrior
-from bayeslsq.inference.priors import Flat
+from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Flat
+from bayeslsq.priors.scalar import NoisePrior
 from bayeslsq.studies.checks import LEVEL
 from bayeslsq.studies.checks.robust import leverages
 
@@ -50,7 +51,7 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
 
     The first finds outliers that hide each other, and the second needs no earlier rows.
     """
-    rows, sigma = after.model.rows(data)[1].independent(), after.model.reader.noise.sigma
+    rows, sigma = rows_of(after.model, data)[1].independent(), reader_of(after.model).noise.sigma
     weights = (rows.dense_counts() > 0) / (1.0 if rows.noise is None else rows.noise)
     design, target = rows.design * weights[:, None], rows.target * weights
 
@@ -69,23 +70,23 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         sizes[slice(None) if rows.kept is None else rows.kept] = np.where(is_tested, errors / scatter, 0.0)
         return sizes, dof
 
-    return [test(after.digest, True), *([test(before.digest, False)] if before.n else [])]
+    return [test(likelihood_of(after), True), *([test(likelihood_of(before), False)] if before.n else [])]
 
 
 def _plainly(post: Posterior) -> Posterior:
     """Return the fit under flat priors if its own would make a history slow."""
-    if not post.model.names or post.model.joint_prior.is_closed_form:
+    if not post.model.names or prior_of(post).is_closed_form:
         return post
-    stated = post.model.arguments()
+    stated = specification_of(post.model).arguments()
     stated |= {name: Flat() for name, value in stated.items() if isinstance(value, NoisePrior)}
     stated["priors"] = None
-    return Posterior(Model(**stated), post.digest)
+    return posterior_of(Model(**stated), likelihood_of(post))
 
 
 def _against_forecasts(before: Posterior, history: History) -> tuple[Array, Any]:
     """Scale each innovation as a Student-t. Unknown noise rests on the readings that are remembered."""
     after, sizes = history.posterior, np.abs(history.innovation / history.innovation_sd).to_numpy()
-    if after.model.reader.noise.is_known:
+    if reader_of(after.model).noise.is_known:
         return sizes, math.inf
     readings = np.minimum(before.effective_n + np.isfinite(history.innovation).cumsum(), after.effective_n)
     dof = np.asarray(readings) - 1 - len(after.model.names)

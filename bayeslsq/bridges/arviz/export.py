@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.bridges.arviz.library import assemble, dataset
 from bayeslsq.bridges.arviz.names import ROW, variable_names
 from bayeslsq.bridges.arviz.pointwise import log_densities, replicas
@@ -13,7 +14,7 @@ from bayeslsq.bridges.pymc.problem import discounts
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Drift
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.inference.arguments import Seed, draw_count, random_generator
+from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
@@ -120,7 +121,7 @@ def _pointwise(
     posterior: Posterior, rows: Rows, table: pd.DataFrame, generator: np.random.Generator
 ) -> dict[str, Array]:
     """Return the two groups that hold a value for each draw in `table` and each row."""
-    reader, coefficients = posterior.model.reader, table[list(posterior.model.names)].to_numpy()
+    reader, coefficients = reader_of(posterior), table[list(posterior.model.names)].to_numpy()
     sigma = np.full(len(table), reader.noise.sigma) if reader.noise.is_known else table.iloc[:, -1].to_numpy()
     if isinstance(posterior, ImportedPosterior) and posterior.source.noise:
         sigma = posterior.source.noise.to_sigma(sigma)
@@ -142,7 +143,7 @@ def _imported_groups(
     }
     sampled = {"posterior": variables | _deterministics(posterior, variables, total)}
     if total * posterior.n <= _USUAL_CELLS:
-        rows = posterior.model.rows(posterior.data)[1]
+        rows = rows_of(posterior.model, posterior.data)[1]
         ends = np.cumsum([values.size for values in source.observed.values()])
         for group, array in _pointwise(posterior, rows, table, generator).items():
             parts = zip(source.observed.items(), np.split(array, ends[:-1], axis=1), strict=True)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from bayeslsq.design.functions import LOG_RATES
+from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 
 #: The dimension along which the data lie.
@@ -19,7 +20,7 @@ class Names(NamedTuple):
 
 def variable_names(model: Model) -> Names:
     """Return the model's own names, changed only where PyMC or xarray would refuse them."""
-    design, parameters = model.reader.design, model.prior.parameters
+    design, parameters = reader_of(model).design, model.prior.parameters
     taken = {"chain", "draw", "sample", ROW}
 
     def claim(name: str) -> str:

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslsq.bridges.pymc.problem import Problem, has_full_rank, whitened
-from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.internals import reader_of
 from bayeslsq.kernels import Array
+from bayeslsq.priors.scalar import NoisePrior
 
 #: The change of coordinates is a dense matrix, which every gradient is multiplied by.
 MOST_UNKNOWNS = 2_000
@@ -85,7 +86,7 @@ def find_coordinates(problem: Problem) -> Coordinates | None:
     if problem.unknowns > MOST_UNKNOWNS:
         return None
     noisy, fixed = _augmented_rows(problem)
-    sigma = problem.model.reader.noise.sigma
+    sigma = reader_of(problem.model).noise.sigma
     typical, largest = (sigma, sigma) if isinstance(sigma, float) else _scatters(problem, sigma, noisy)
     stacked = np.vstack([noisy / typical, fixed])
     orthogonal, upper = np.linalg.qr(stacked[:, :-1])
@@ -102,7 +103,7 @@ def find_coordinates(problem: Problem) -> Coordinates | None:
 
 def is_easy(problem: Problem, coordinates: Coordinates) -> bool:
     """Return whether NUTS, which by default rescales each variable but no more, needs no help."""
-    noise, width = problem.model.reader.noise, len(problem.model.names)
+    noise, width = reader_of(problem.model).noise, len(problem.model.names)
     if problem.step_sds or width > _MOST_PLAIN_COEFFICIENTS:
         return False
     if not noise.is_known:

@@ -5,8 +5,8 @@ from typing import Any
 
 from bayeslsq.bridges.pymc.library import pm
 from bayeslsq.errors import UnsupportedError
-from bayeslsq.inference import noise_priors as noise
-from bayeslsq.inference.priors import Flat
+from bayeslsq.priors import scalar as noise
+from bayeslsq.priors.coefficients import Flat
 
 _LIKELIHOODS = ("Normal", "MvNormal")
 REAL = ("Normal", "MvNormal", "Flat")

@@ -16,9 +16,10 @@ from bayeslsq.bridges.pymc.source import NoiseVariable, Source
 from bayeslsq.design.arrays import Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.errors import ModelError, listing
-from bayeslsq.inference.priors import JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.internals import likelihood_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
+from bayeslsq.priors.coefficients import JointNormal, NoiseScaled, Normal, Prior
 
 
 def from_pymc(pymc_model: Any) -> ImportedPosterior:
@@ -44,7 +45,7 @@ def from_pymc(pymc_model: Any) -> ImportedPosterior:
         priors = _priors(source, free)
         data, noise = tabulate(source, likelihoods)
     posterior = Model(Matrix(source.names, OFFSET if OFFSET in data else None), **priors, **noise).fit(data)
-    return ImportedPosterior(posterior.model, posterior.digest, source, data)
+    return ImportedPosterior(posterior.model, likelihood_of(posterior), source, data)
 
 
 def _source(model: Any, graph: Graph, likelihoods: list[Distribution]) -> Source:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from bayeslsq.arguments import Seed, random_generator
 from bayeslsq.bridges.arviz.library import quiet
-from bayeslsq.inference.arguments import Seed, random_generator
 
 with quiet():
     import pymc as pm

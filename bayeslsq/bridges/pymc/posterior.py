@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from bayeslsq.arguments import Seed
 from bayeslsq.bridges.pymc.power_of_sigma import PowerOfSigma
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.errors import UnsupportedError
-from bayeslsq.inference.arguments import Seed
+from bayeslsq.fit import Fit
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.marginals import Marginal
+from bayeslsq.internals import likelihood_of, reader_of, solution_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.summary import describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +36,7 @@ class ImportedPosterior(Posterior):
     __slots__ = ("data", "source")
 
     def __init__(self, model: Model, digest: Digest, source: Source, data: dict[str, Array]) -> None:
-        super().__init__(model, digest)
+        super().__init__(Fit(specification_of(model), digest))
         self.source, self.data = source, data
 
     @property
@@ -45,14 +48,20 @@ class ImportedPosterior(Posterior):
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
         table = super().sample(draws, rng)
         if self.source.noise:
-            table[self.parameters[-1]] = self.source.noise.from_sigma(table[self.parameters[-1]])
+            table[self.parameters[-1]] = self.source.noise.from_sigma(table.pop("sigma"))
         return table
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        table = super().summary(prob)
+        if self.source.noise:
+            table.iloc[-1, :5] = describe(self[self.parameters[-1]], prob)[0]
+        return table.set_axis(list(self.parameters))
 
     def with_priors(self, priors: Any = None, **noise: Any) -> Posterior:
         swapped = super().with_priors(priors, **noise)
-        if swapped.model.reader.noise.is_known != self.model.reader.noise.is_known:
+        if reader_of(swapped.model).noise.is_known != reader_of(self.model).noise.is_known:
             return swapped
-        return ImportedPosterior(swapped.model, swapped.digest, self.source, self.data)
+        return ImportedPosterior(swapped.model, likelihood_of(swapped), self.source, self.data)
 
     def __getitem__(self, name: str) -> Marginal:
         """Return the marginal of a parameter, a whole variable, or a linear ``Deterministic``."""
@@ -76,12 +85,12 @@ class ImportedPosterior(Posterior):
             ) from None
         if weights.ndim > 2:
             weights, offset = weights.reshape(offset.size, -1), offset.ravel()
-        return self._identified().combine(weights, offset)
+        return solution_of(self).identified().combine(weights, offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ImportedPosterior, (self.model, self.digest, self.source, self.data)
+        return ImportedPosterior, (self.model, likelihood_of(self), self.source, self.data)
 
     def _of_sigma(self, factor: float, power: float, is_log: bool) -> Marginal:
         if factor == power == 1 and not is_log:
-            return self.solution.sigma
-        return PowerOfSigma(self.solution.sigma, factor, power, is_log)
+            return solution_of(self).sigma
+        return PowerOfSigma(solution_of(self).sigma, factor, power, is_log)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.inference.marginals import Marginal, Values, plain
+from bayeslsq.distributions.marginal import Marginal, Values, plain
 from bayeslsq.kernels import Array
 
 

@@ -13,9 +13,10 @@ from scipy.linalg import solve_triangular
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Drift, Dynamics, Forgetting, Window
 from bayeslsq.errors import DataError, NotIdentifiedError
-from bayeslsq.inference.priors import Flat, GPrior, NoiseScaled, Normal
+from bayeslsq.internals import likelihood_of, prior_of, rows_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
+from bayeslsq.priors.coefficients import Flat, GPrior, NoiseScaled, Normal
 
 
 class NormalBlock(NamedTuple):
@@ -53,14 +54,14 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, model: Model, data: Any) -> "Problem":
         """Read the data, and weigh their rows as the dynamics stand after the last."""
-        model, rows = model.rows(data)
+        model, rows = rows_of(model, data)
         if not len(rows.target):
             raise DataError("The data have no rows, so there is nothing to sample given them. Pass some.")
         dynamics, rows = model.dynamics, model.dynamics.steps(rows)._replace(kept=None)
         powers = rows.dense_counts() * discounts(dynamics, rows)
         step_sds = {}
         if isinstance(dynamics, Drift) and len(powers) > 1:
-            scales = np.sqrt(dynamics.elapsed(model.prior.digest, rows)[1:])
+            scales = np.sqrt(dynamics.elapsed(likelihood_of(model.prior), rows)[1:])
             step_sds = {at: sd * scales for at, sd in enumerate(dynamics.step_sds(model.names)) if sd}
         elif not powers.all() and powers.any():
             rows, powers = rows.take(powers > 0), powers[powers > 0]
@@ -102,7 +103,7 @@ def whitened(rows: Rows, powers: Array, columns: Array) -> Array:
 
 
 def _normals(model: Model, rows: Rows, powers: Array) -> Iterator[NormalBlock]:
-    for covered, stated in model.joint_prior.blocks:
+    for covered, stated in prior_of(model).blocks:
         prior, scaled = (stated.prior, True) if isinstance(stated, NoiseScaled) else (stated, False)
         if isinstance(prior, GPrior):
             yield _zellner(model, list(covered), whitened(rows, powers, rows.design), prior.g or powers.sum())

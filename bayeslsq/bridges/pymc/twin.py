@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.arguments import Seed
 from bayeslsq.bridges.arviz.library import quiet
 from bayeslsq.bridges.arviz.names import ROW, variable_names
 from bayeslsq.bridges.pymc.coordinates import (
@@ -17,9 +18,9 @@ from bayeslsq.bridges.pymc.coordinates import (
 from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.problem import Problem
 from bayeslsq.errors import UnsupportedError, require_kind
-from bayeslsq.inference import noise_priors as noise
-from bayeslsq.inference.arguments import Seed
+from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
+from bayeslsq.priors import scalar as noise
 
 
 def to_pymc(model: Model, data: Any, *, standardize: bool | None = None) -> Any:
@@ -53,7 +54,7 @@ def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
     if (coordinates := find_coordinates(problem)) is None:
         raise _no_coordinates(problem)
     options: dict[str, Any] = {"tune": 500}
-    if isinstance(prior := model.reader.noise.sigma, noise.NoisePrior):
+    if isinstance(prior := reader_of(model).noise.sigma, noise.NoisePrior):
         options["target_accept"] = 0.9  # The density of log(sigma) falls too steeply for longer steps.
         # Priors in conflict with the rows give sigma a mode near each of these. Let R-hat see both.
         starts = np.geomspace(coordinates.typical_sigma, coordinates.largest_sigma, CHAINS)
@@ -78,7 +79,7 @@ def _twin(problem: Problem, coordinates: Coordinates | None) -> Any:
     names = variable_names(problem.model)
     variables = [names.parameters[name] for name in problem.model.names]
     with quiet(), pm.Model(coords={ROW: np.arange(len(problem.powers))}, model=None) as twin:
-        sigma = _sigma(problem.model.reader.noise.sigma, coordinates)
+        sigma = _sigma(reader_of(problem.model).noise.sigma, coordinates)
         # A coefficient's own name is kept for where it ends up.
         first = [f"{name} at first" if at in problem.step_sds else name for at, name in enumerate(variables)]
         if coordinates:
@@ -91,7 +92,7 @@ def _twin(problem: Problem, coordinates: Coordinates | None) -> Any:
             path = pm.Deterministic(f"{variables[at]} path", coefficients[at] + moved, dims=ROW)
             pm.Deterministic(variables[at], path[-1])
             mean += problem.rows.design[:, at] * moved
-        for name, (coefficient, rate) in problem.model.reader.design.antilogs.items():
+        for name, (coefficient, rate) in reader_of(problem.model).design.antilogs.items():
             pm.Deterministic(names.parameters[name], pt.exp(rate * twin[names.parameters[coefficient]]))
         _likelihood(problem, names.left_side, mean, sigma)
     return twin

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from bayeslsq.arguments import LARGEST
 from bayeslsq.design.base import MOST_COEFFICIENTS, PLAIN_NUMBERS, Columns
 from bayeslsq.design.formula.coding import CategoryCoding, NumberCoding
 from bayeslsq.design.formula.encoding import Encoding
 from bayeslsq.design.formula.statement import parse_formula
 from bayeslsq.design.formula.terms import Term
 from bayeslsq.errors import ModelError, listing
-from bayeslsq.inference.arguments import LARGEST
 from bayeslsq.kernels import Array
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import finite_array, finite_number
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.formula.samples import Sample
 from bayeslsq.design.formula.transforms import HIGHEST_DEGREE, Constants, Transform
 from bayeslsq.design.functions import twins
 from bayeslsq.errors import DataError, ModelError, listing
-from bayeslsq.inference.arguments import finite_array, finite_number
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 

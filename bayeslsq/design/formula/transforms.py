@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from bayeslsq.arguments import finite_array, finite_number, positive_number
 from bayeslsq.design.formula.samples import Sample
 from bayeslsq.errors import DataError, ModelError, listing
-from bayeslsq.inference.arguments import finite_array, finite_number, positive_number
 
 Constants: TypeAlias = Mapping[str, Any]
 HIGHEST_DEGREE = 20

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 
 _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd")}
@@ -104,7 +105,7 @@ def _texts(values: Any, name: str) -> tuple[str, ...]:
 
 
 def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live: bool) -> tuple[Wanted, ...]:
-    reader, design = model.reader, model.reader.design
+    reader, design = reader_of(model), reader_of(model).design
     required = design.inputs if inputs_only else reader.names
     if design.parts:
         required = (*design.parts, *(name for name in required if name != "x"))

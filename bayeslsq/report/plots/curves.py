@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
+from bayeslsq.arguments import probability
+from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.inference.arguments import probability
-from bayeslsq.inference.marginals import StudentT
+from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import percent
@@ -79,7 +80,7 @@ def updates(post: Posterior, data: Any, *, ax: Any = None) -> Any:
         )
     x, means = readings.input, _some_means(readings)
     grid = x.grid()
-    new, ax = readings.model.reader.read_new(readings.table_at(grid)), given_or_new(ax)
+    new, ax = reader_of(readings.model).read_new(readings.table_at(grid)), given_or_new(ax)
     for row, colour in zip(means, colormaps["viridis"](np.linspace(0, 0.85, len(means)))[::-1], strict=True):
         curve = readings.in_response_units(new.design @ means[row] + new.offset)
         width = 2.0 if row == max(means) else 1.2
@@ -96,11 +97,11 @@ def _some_means(readings: Readings) -> dict[int, Array]:
     spaced = np.linspace if readings.moves or length <= _MOST_CURVES else np.geomspace
     stops = np.unique(spaced(1, length, _MOST_CURVES).round().astype(int))
     numbers = stops if rows.kept is None else np.flatnonzero(rows.kept)[stops - 1] + 1
-    digest, means = model.prior.digest, {}
+    digest, means = likelihood_of(model.prior), {}
     for start, stop, number in zip(np.append(0, stops), stops, numbers.tolist(), strict=False):
-        digest = model.dynamics.absorb(digest, rows.take(slice(start, stop)), model.joint_prior)
-        post = Posterior(model, digest)
-        if not len(post.solution.nulls) or stop == length:
+        digest = model.dynamics.absorb(digest, rows.take(slice(start, stop)), prior_of(model))
+        post = posterior_of(model, digest)
+        if not len(solution_of(post).nulls) or stop == length:
             means[number] = post.mean.to_numpy()
     return means
 
@@ -140,7 +141,7 @@ def _against_fitted(ax: Any, post: Posterior, readings: Readings, x: Array, prob
     sds = readings.stated_sds()
     noise = np.broadcast_to(next(sd for sd in (sds, rows.noise, 1.0) if sd is not None), len(x))[sample]
     for name, size, alpha in (("the curve", 0.0, 0.45), ("a new reading", noise, 0.15)):
-        marginal = post.solution.combine(rows.design[sample], offset, size)
+        marginal = solution_of(post).combine(rows.design[sample], offset, size)
         ends = map(readings.in_response_units, marginal.interval(prob))
         ax.vlines(x[sample], *ends, style.BLUE, alpha=alpha, linewidth=3, label=f"{percent(prob)} for {name}")
     ax.plot(x[sample], readings.in_response_units(marginal.mean()), color=style.BLUE, label="fit")

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import probability
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal
 from bayeslsq.errors import BayesLsqError, ImproperError, listing, require_kind
 from bayeslsq.history import History, Path
-from bayeslsq.inference.arguments import probability
 from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal
+from bayeslsq.internals import solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import correlation, percent
@@ -140,7 +141,7 @@ def _prior(post: Posterior, name: str) -> Marginal | None:
 
 def _ellipse_sizes(post: Posterior, pair: list[str], levels: Array) -> tuple[Array, Array]:
     """Return a root of the pair's scale matrix, and the radius in those units that holds each level."""
-    solution, at = post.solution, [post.model.names.index(name) for name in pair]
+    solution, at = solution_of(post), [post.model.names.index(name) for name in pair]
     if not isinstance(solution, ClosedForm):
         gaps = post.sample(20_000, rng=0)[pair].to_numpy() - solution.mean[at]
         # Cholesky's factor, written out so that it survives a correlation that rounds to one.

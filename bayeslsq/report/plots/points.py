@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.dates import ConciseDateFormatter
 
+from bayeslsq.internals import reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.plots import style
@@ -35,7 +36,7 @@ def misses_of(post: Posterior, readings: Readings, data: Any) -> Misses:
     fitted = readings.left_side(post.mean.to_numpy())
     if readings.input:
         x = readings.input
-    elif readings.model.reader.design.inputs and np.ptp(fitted):
+    elif reader_of(readings.model).design.inputs and np.ptp(fitted):
         x = Abscissa(readings.in_response_units(fitted), f"fitted {readings.response_label}")
     return Misses(x, readings.left_side() - fitted)
 
@@ -58,7 +59,7 @@ def draw_misses(ax: Any, readings: Readings, misses: Misses) -> Any:
     _markers(ax, readings, x, y, in_legend=False)
     if sds is not None and len(y) <= MOST_ERROR_BARS:
         ax.vlines(x.shown(x.values), y - sds, y + sds, style.INK, linewidth=0.8)
-    design, y_label = readings.model.reader.design, "innovation" if readings.moves else "residual"
+    design, y_label = reader_of(readings.model).design, "innovation" if readings.moves else "residual"
     if design.log_rate:
         y_label = f"log {y_label}"
     elif unit := readings.model.units.get(design.response):

@@ -8,6 +8,7 @@ from bayeslsq.design.foreign import as_array
 from bayeslsq.design.units import DATES
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError
+from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.report.plots.style import PALETTE, label, literal
@@ -48,10 +49,10 @@ class Readings:
     """
 
     def __init__(self, model: Model, data: Any) -> None:
-        self.model, self.rows = model.rows(data)
+        self.model, self.rows = rows_of(model, data)
         if not len(self.rows.target):
             raise DataError("The data have no rows to plot.")
-        design, screened = self.model.reader.design, self.model.reader.screened(data)
+        design, screened = reader_of(self.model).design, reader_of(self.model).screened(data)
         self._columns = screened.values
         self._categories: tuple[str, ...] = getattr(design, "categories", ())
         self.input: Abscissa | None = None
@@ -76,11 +77,11 @@ class Readings:
     @property
     def response_label(self) -> str:
         """The axis label of the response."""
-        return label(self.model, self.model.reader.design.response, is_column=True)
+        return label(self.model, reader_of(self.model).design.response, is_column=True)
 
     def table_at(self, x: Array, level: Any = None) -> dict[str, Any]:
         """Return the table that asks for predictions at these values of the input, for one group."""
-        design = self.model.reader.design
+        design = reader_of(self.model).design
         if not design.is_verbatim:
             is_dated = self.model.units.get(self._name) == DATES
             values = (np.asarray(x) * 1e6).astype("datetime64[us]") if is_dated else x
@@ -91,7 +92,7 @@ class Readings:
 
     def in_response_units(self, left: Array) -> Array:
         """Return values of the left side as written, with any logarithm undone."""
-        rate = self.model.reader.design.log_rate
+        rate = reader_of(self.model).design.log_rate
         with np.errstate(over="ignore"):
             return np.exp(rate * left) if rate else left
 
@@ -103,13 +104,13 @@ class Readings:
 
     def stated_sds(self) -> Array | None:
         """Return each row's sd on the scale of the left side, if the data state one."""
-        rows, noise = self.rows, self.model.reader.noise
+        rows, noise = self.rows, reader_of(self.model).noise
         if rows.noise_root is not None:
             return np.asarray(np.linalg.norm(rows.noise_root, axis=1))
         return rows.noise if noise.sds else None
 
     def _numeric_inputs(self) -> dict[str, Array]:
-        design, rows = self.model.reader.design, self.rows
+        design, rows = reader_of(self.model).design, self.rows
         if not design.is_verbatim:
             return {name: self._columns[name] for name in design.inputs if name not in self._categories}
         if rows.offset is not None and np.ptp(rows.offset):

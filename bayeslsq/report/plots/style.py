@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 from bayeslsq.report.text import one_line
 from bayeslsq.report.units import units_of
@@ -20,7 +21,7 @@ def literal(text: object) -> str:
 
 def label(model: Model, name: str, is_column: bool = False, with_unit: bool = True) -> str:
     """Return an axis label for a column or a parameter, with its unit."""
-    text = model.reader.aliases.get(name, name) if is_column else name
+    text = reader_of(model).aliases.get(name, name) if is_column else name
     unit = (model.units if is_column else units_of(model)).get(name) if with_unit else None
     stated = unit is None or text.endswith((f"({unit})", f"[{unit}]"))
     return literal(text if stated else f"{text} ({unit})")

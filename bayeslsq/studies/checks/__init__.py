@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.errors import DataError
+from bayeslsq.internals import prior_of
 from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
@@ -32,7 +33,7 @@ def run_checks(post: Posterior, data: Any = None) -> tuple[list[Check], dict[str
 
     `data` is the table that was fitted, an iterator of its chunks, or an `Excerpt` of them.
     """
-    sigma = post.model.joint_prior.sigma
+    sigma = prior_of(post).sigma
     outcomes: list[Check | NotMade]
     with np.errstate(all="ignore"):
         if data is None or not post.n:

@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from bayeslsq.design.foreign import is_pandas
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
+from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
@@ -102,7 +103,7 @@ class Excerpt:
         """Take in the next chunk, which `posterior` has just absorbed. `place` names the chunk's file."""
         import pandas as pd
 
-        model, rows = posterior.model.rows(data)
+        model, rows = rows_of(posterior.model, data)
         start, length = self._length, len(rows.target) + rows.dropped
         self._length, self.seen = start + length, self.seen + len(rows.target)
         self.moves = not isinstance(model.dynamics, Static)
@@ -146,7 +147,7 @@ class Excerpt:
 
     def _inputs(self, posterior: Posterior, data: Any) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the numeric inputs and the categories, whose codes mean the same in every chunk."""
-        reader, numbers, labels = posterior.model.reader, {}, {}
+        reader, numbers, labels = reader_of(posterior), {}, {}
         values = reader.screened(data).values
         for name in reader.design.inputs:
             column = values[name]
@@ -164,9 +165,9 @@ class Excerpt:
     def _innovations(self, posterior: Posterior, data: Any) -> Array:
         """Return the error of each row's forecast, scaled to have sd sigma, or NaN where it has none."""
         if self._tracker is None:
-            model, noise = posterior.model, posterior.model.reader.noise
+            model, noise = posterior.model, reader_of(posterior).noise
             if not noise.is_known:  # With sigma fixed, the errors have a closed form under any prior.
-                sigma = posterior.solution.sigma.median()
+                sigma = solution_of(posterior).sigma.median()
                 if not 1e-100 < sigma < math.inf:
                     return np.full(self._length, np.nan)
                 on_response = noise.on_response

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.posterior import Posterior
@@ -44,7 +45,7 @@ _REMEDIES = {
 def check_residuals(post: Posterior, excerpt: Excerpt, sigma: float) -> list[Check | NotMade]:
     """Make the checks in `NAMES`, with likely causes before their effects. `sigma` is zero if unknown."""
     if excerpt.readings is None:
-        return [NotMade(name, TOO_FEW if post.solution.sigma.median() else NO_SCATTER) for name in NAMES]
+        return [NotMade(name, TOO_FEW if solution_of(post).sigma.median() else NO_SCATTER) for name in NAMES]
     readings = excerpt.readings
     outliers: Check | NotMade = NotMade("outliers", TOO_FEW)
     residuals = whole = Residuals(readings)
@@ -53,7 +54,7 @@ def check_residuals(post: Posterior, excerpt: Excerpt, sigma: float) -> list[Che
         if _is_exact(whole):
             return [NotMade(name, NO_SCATTER) for name in NAMES]
         design, target = readings.design / readings.noise[:, None], readings.target / readings.noise
-        grain = _rounding_sd(readings, post.model.reader.design.log_rate) * (not sigma)
+        grain = _rounding_sd(readings, reader_of(post).design.log_rate) * (not sigma)
         split = find_outliers(design, target, readings.root, sigma, grain, excerpt.tested)
         if split is not None:
             residuals = Residuals(readings.take(np.delete(np.arange(len(target)), split.rows)))
@@ -145,7 +146,7 @@ def _curvature(
         spreads = np.sqrt(residuals.leverage * len(gaps) / post.effective_n)
         worst = np.max(gaps / np.maximum(spreads, np.median(spreads)))
         harm = f"The curve is off by up to {_figure(worst)} times its uncertainty"
-    is_logarithm = post.model.reader.design.log_rate
+    is_logarithm = reader_of(post).design.log_rate
     remedy = _REMEDIES["moving" if moves else "log curvature" if is_logarithm else "curvature"]
     found = f"The model does not fit: the residuals follow a curve in {bend.along}."
     return Check("curvature", False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}")

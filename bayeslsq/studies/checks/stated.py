@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift, Forgetting
 from bayeslsq.inference.closed_form import InverseChi
-from bayeslsq.inference.marginals import Marginal
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
@@ -23,7 +24,7 @@ _SCORES = np.linspace(-4.5, 4.5, 37)
 
 def data_fit(post: Posterior) -> LeastSquares:
     """Return the least-squares fit of the data alone."""
-    return post.digest.least_squares()
+    return likelihood_of(post).least_squares()
 
 
 def check_stated(post: Posterior) -> list[Check | NotMade]:
@@ -38,7 +39,7 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMa
     """Test the scatter against known noise, on both sides."""
     from scipy.special import chdtr, chdtrc
 
-    prior, dynamics = post.model.joint_prior, post.model.dynamics
+    prior, dynamics = prior_of(post), post.model.dynamics
     if isinstance(dynamics, Drift):  # Its triangle holds the prior's rows too.
         dof += prior.pseudo_count
     if not isinstance(prior.sigma, float):
@@ -67,7 +68,7 @@ def _too_small_remedy(post: Posterior) -> str:
 
 
 def _too_large_remedy(post: Posterior) -> str:
-    reader = post.model.reader
+    reader = reader_of(post)
     if reader.design.log_rate and not reader.noise.on_response:
         return (
             f"The noise sd was taken as that of the logarithm. If it is that of {reader.design.response} "
@@ -81,13 +82,13 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
     """Test how far the priors' rows raise the sum of squares: a chi-square at each sigma."""
     from scipy.special import chdtrc
 
-    prior, digest = post.model.joint_prior, post.digest
+    prior, digest = prior_of(post), likelihood_of(post)
     known = isinstance(prior.sigma, float)
     if len(prior.flat) == prior.width:
         return None
     if isinstance(post.model.dynamics, Drift):
         return NotMade("priors", "they have drifted with the data")
-    tested = prior.width - len(prior.flat) - len(fit.nulls) + len(post.solution.nulls)
+    tested = prior.width - len(prior.flat) - len(fit.nulls) + len(solution_of(post).nulls)
     if tested < 1 or not (known or _has_scatter(fit, dof)):
         return NotMade("priors", TOO_FEW if tested < 1 or dof < 1 else NO_SCATTER)
     scaled = prior.triangle_for(digest)
@@ -114,7 +115,7 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
 
 def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
     """Return a clause on the prior that lies furthest from the data, or nothing if none stands out."""
-    prior, gaps = post.model.joint_prior, []
+    prior, gaps = prior_of(post), []
     for normal, unit in ((prior.absolute, 1.0), (prior.relative, sigma)):
         for at, mean, root in zip(*normal[:3], strict=True):
             if not fit.nulls[:, at].any():
@@ -133,12 +134,12 @@ def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotM
     """Test whether the values of sigma that the posterior holds could have left this scatter."""
     from scipy.special import chdtrc
 
-    prior = post.model.joint_prior.sigma
+    prior = prior_of(post).sigma
     if isinstance(prior, float) or not prior.is_proper:
         return None
     if not _has_scatter(fit, dof):
         return NotMade("noise prior", TOO_FEW if dof < 1 else NO_SCATTER)
-    sigma = post.solution.sigma
+    sigma = solution_of(post).sigma
     above = _averaged(lambda values: chdtrc(dof, (fit.residual / values) ** 2), sigma)
     if LEVEL / 2 <= above <= 1 - LEVEL / 2:
         return Check("noise prior", True, "The scatter agrees with the prior on sigma.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.inference.marginals import Joint, Marginal, Values, plain
+from bayeslsq.distributions.marginal import Joint, Marginal, Values, plain
 from bayeslsq.kernels import Array
 from bayeslsq.prediction import Prediction
 from bayeslsq.studies.crossings import bisect

@@ -13,6 +13,7 @@ import numpy as np
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
+from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.posterior import Posterior
@@ -99,7 +100,9 @@ def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
 def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
     """Return `loo` for rows that are known to be the posterior's own."""
     rows = _without_zero_counts(rows)
-    left_out, pit, leverage, fitted = score_left_out(post.model.joint_prior, post.digest, post.solution, rows)
+    left_out, pit, leverage, fitted = score_left_out(
+        prior_of(post), likelihood_of(post), solution_of(post), rows
+    )
     counts = rows.dense_counts()
     p_loo = float(counts @ (fitted - left_out))
     if rows.log_slope is not None:

@@ -12,6 +12,7 @@ import numpy as np
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, ImproperError, Remedy, UnsupportedError, listing
+from bayeslsq.internals import prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
@@ -86,7 +87,7 @@ def compare(
     """
     posteriors, rows = _fitted(_named(models), data)
     _require_same_readings(rows)
-    improper = [name for name, post in posteriors.items() if post.model.joint_prior.improper]
+    improper = [name for name, post in posteriors.items() if prior_of(post).improper]
     notes = []
     if improper and _share_improper_priors(posteriors, rows):
         improper = []
@@ -114,10 +115,10 @@ def _share_improper_priors(posteriors: Mapping[str, Posterior], rows: Mapping[st
     """Tell whether every improper prior is on the same quantity in all the models, so that it cancels."""
 
     def improper_parts(name: str) -> tuple[Any, ...]:
-        prior, own = posteriors[name].model.joint_prior, rows[name]
+        prior, own = prior_of(posteriors[name]), rows[name]
         columns = sorted((own.design[:, position] + 0.0).tobytes() for position in prior.flat)
         sigma = (prior.sigma, own.dense_multipliers().tobytes()) if "sigma" in prior.improper else None
-        return columns, sigma, posteriors[name].model.reader.design.log_rate
+        return columns, sigma, reader_of(posteriors[name]).design.log_rate
 
     first, *others = map(improper_parts, posteriors)
     return all(other == first for other in others)
@@ -125,7 +126,7 @@ def _share_improper_priors(posteriors: Mapping[str, Posterior], rows: Mapping[st
 
 def _log_evidence(post: Posterior) -> float:
     post.mean  # noqa: B018  This raises if a coefficient is left open.
-    return post.solution.log_evidence()
+    return solution_of(post).log_evidence()
 
 
 def _named(models: Any) -> dict[str, Model | Posterior]:
@@ -137,7 +138,7 @@ def _named(models: Any) -> dict[str, Model | Posterior]:
         )
     if isinstance(models, Mapping):
         return dict(models)
-    texts = [(entry if isinstance(entry, Model) else entry.model).reader.design.text for entry in entries]
+    texts = [reader_of(entry).design.text for entry in entries]
     if len(set(texts)) < len(texts):
         texts = [f"{number}: {text}" for number, text in enumerate(texts, 1)]
     return dict(zip(texts, entries, strict=True))

@@ -9,6 +9,7 @@ from bayeslsq.bridges.arviz.library import group_arrays
 from bayeslsq.bridges.arviz.names import variable_names
 from bayeslsq.bridges.pymc.posterior import ImportedPosterior
 from bayeslsq.errors import DataError, listing, suggestion
+from bayeslsq.internals import reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 
@@ -30,7 +31,7 @@ def parameter_draws(posterior: Posterior, source: Any) -> dict[str, Array]:
         if name not in found and key in arrays:
             found[name] = _chains(arrays[key], name, ())
     with np.errstate(all="ignore"):
-        for name, (coefficient, rate) in posterior.model.reader.design.antilogs.items():
+        for name, (coefficient, rate) in reader_of(posterior).design.antilogs.items():
             if name in found:
                 found.setdefault(coefficient, np.log(found[name]) / rate)
             elif coefficient in found:
@@ -85,7 +86,7 @@ def _checked(posterior: Posterior, draws: dict[str, Array]) -> dict[str, Array]:
                 f"The draws of {name!r} have shape {values.shape}, but those of {first!r} have "
                 f"{(chains, length)}. Give joint draws, from one run."
             )
-        may_overflow = name in posterior.model.reader.design.antilogs
+        may_overflow = name in reader_of(posterior).design.antilogs
         if (np.isnan(values) if may_overflow else ~np.isfinite(values)).any():
             raise DataError(f"The draws of {name!r} hold NaN or infinity. Look into the sampler's run.")
     return draws

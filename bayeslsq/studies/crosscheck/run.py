@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from bayeslsq.arguments import Seed
 from bayeslsq.errors import DataError, ModelError
-from bayeslsq.inference.arguments import Seed
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crosscheck.draws import divergences, parameter_draws

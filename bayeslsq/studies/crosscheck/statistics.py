@@ -14,7 +14,7 @@ from scipy.special import ndtr, rel_entr
 from scipy.stats import rankdata
 
 from bayeslsq.bridges.arviz.library import effective_size, r_hat
-from bayeslsq.inference.marginals import Marginal
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 

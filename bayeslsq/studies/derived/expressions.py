@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.arguments import Seed, random_generator
 from bayeslsq.design.expression import (
     Call,
     Name,
@@ -23,9 +24,9 @@ from bayeslsq.design.expression import (
 from bayeslsq.design.functions import COMPARISONS, LOG_RATES, OPERATIONS
 from bayeslsq.design.linearity import NotLinear, split_linear
 from bayeslsq.design.parser import parse_expression
+from bayeslsq.distributions.marginal import Linear, Marginal
 from bayeslsq.errors import BayesLsqError, ModelError, listing, suggestion
-from bayeslsq.inference.arguments import Seed, random_generator
-from bayeslsq.inference.marginals import Linear, Marginal
+from bayeslsq.internals import fit_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
@@ -136,7 +137,7 @@ def reduce(post: Posterior, node: Node) -> Reduction | None:
 
 
 def _in_coefficients(post: Posterior, node: Node) -> Node:
-    design, known = post.model.reader.design, post.parameters
+    design, known = reader_of(post).design, post.parameters
     match node:
         case Call(function, (Name(name),)) if function in LOG_RATES and name in design.antilogs:
             coefficient, rate = design.antilogs[name]
@@ -151,7 +152,7 @@ def _in_coefficients(post: Posterior, node: Node) -> Node:
         case Name(name) if name in design.antilogs:
             coefficient, rate = design.antilogs[name]
             return Call("exp", (_scaled(rate, Name(coefficient)),))
-        case Name("sigma") if "sigma" not in known and post.model.reader.noise.is_known:
+        case Name("sigma") if "sigma" not in known and reader_of(post).noise.is_known:
             return Number(post["sigma"].median())
         case Name(name) if name not in known:
             raise ModelError(
@@ -179,8 +180,8 @@ def _linear_form(post: Posterior, node: Node) -> tuple[Array, float] | None:
 
 
 def _combine(post: Posterior, weights: Array, offset: float) -> Linear:
-    require_determined(post, weights)
-    return post.solution.combine(weights, offset)
+    require_determined(fit_of(post), weights)
+    return solution_of(post).combine(weights, offset)
 
 
 def _scaled(factor: float, node: Node) -> Node:

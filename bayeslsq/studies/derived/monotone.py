@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslsq.inference.marginals import Linear, Marginal, Values, plain
+from bayeslsq.distributions.marginal import Linear, Marginal, Values, plain
 from bayeslsq.kernels import Array
 from bayeslsq.studies.crossings import bisect
 

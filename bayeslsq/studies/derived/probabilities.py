@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from bayeslsq.arguments import Seed
 from bayeslsq.design.expression import Call, Node, descendants
 from bayeslsq.design.functions import COMPARISONS
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.errors import ImproperError, ModelError, require_kind
-from bayeslsq.inference.arguments import Seed
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crossings import stretches

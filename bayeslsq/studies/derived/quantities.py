@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from bayeslsq.arguments import Seed
 from bayeslsq.design.expression import Call, names_in
+from bayeslsq.distributions.marginal import Exponentiated, Linear, Marginal
+from bayeslsq.distributions.simulated import Simulated
 from bayeslsq.errors import require_kind
-from bayeslsq.inference.arguments import Seed
-from bayeslsq.inference.marginals import Exponentiated, Linear, Marginal
-from bayeslsq.inference.simulated import Simulated
+from bayeslsq.internals import solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.derived.expressions import (
@@ -61,7 +62,7 @@ def linearised(post: Posterior, expression: str) -> Linear | None:
     if not used or not set(used) <= set(names):
         return None
     picks = np.array([[name == other for other in names] for name in used], dtype=float)
-    coefficients = post.solution.combine(picks)
+    coefficients = solution_of(post).combine(picks)
     centre, (lower, upper) = coefficients.median(), coefficients.interval(0.5)
 
     def at(points: Array) -> Array:
@@ -73,4 +74,4 @@ def linearised(post: Posterior, expression: str) -> Linear | None:
         above, below = centre + steps, centre - steps
         slopes = (at(above) - at(below)) / np.diag(above - below)
         offset = at(centre) - slopes @ centre
-    return post.solution.combine(slopes @ picks, offset) if np.isfinite(offset) else None
+    return solution_of(post).combine(slopes @ picks, offset) if np.isfinite(offset) else None

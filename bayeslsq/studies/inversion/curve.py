@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from bayeslsq.arguments import LARGEST
 from bayeslsq.design.base import Design
 from bayeslsq.design.table import Table
+from bayeslsq.distributions.marginal import Linear
 from bayeslsq.errors import BayesLsqError, DataError, Remedy, UnsupportedError, listing, option, suggestion
-from bayeslsq.inference.arguments import LARGEST
-from bayeslsq.inference.marginals import Linear
+from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.crossings import EVERY_SCALE, around, bisect
@@ -46,10 +47,10 @@ class Curve:
     def __init__(self, post: Posterior, at: Mapping[str, Any], bounds: Range | None) -> None:
         self.bounds = (-math.inf, math.inf) if bounds is None else checked_range(bounds, "bounds")
         self._post, self._mean = post, post.mean.to_numpy()
-        self._design = design = post.model.reader.design
-        self._noise = post.model.reader.noise
+        self._design = design = reader_of(post).design
+        self._noise = reader_of(post).noise
         self.name, table = _free_input(design, at, self._noise.size_columns), Table(dict(at), {})
-        self._fixed = {name: np.ravel(post.model.reader.column(table, name)) for name in at}
+        self._fixed = {name: np.ravel(reader_of(post).column(table, name)) for name in at}
         for name, value in self._fixed.items():
             if value.size != 1 or value[0] != value[0]:  # NaN, which isnan cannot ask of a label.
                 raise DataError(option("at"), f" must give one value for {name!r}, not {at[name]!r}.")
@@ -57,7 +58,7 @@ class Curve:
     def distribution(self, x: Array, noise: Any = 0.0, extra: float = 0.0) -> Linear:
         """Return the distribution at each x, with noise as in ``solution.combine``."""
         rows, offset = self._rows(x)
-        return self._post.solution.combine(rows, offset, noise, extra)
+        return solution_of(self._post).combine(rows, offset, noise, extra)
 
     def noise(self, x: Array, reading: float, is_weighted: bool) -> Array:
         """Return the sd over sigma that the model gives a reading at each x, which is NaN if it gives none.
@@ -88,7 +89,7 @@ class Curve:
         x = x[(x >= low) & (x <= high) & np.isfinite(x)]
         # Leave out where the curve or its spread is too large to square, but not where it has no value.
         rows, offset = self._rows(x)
-        spreads = np.sqrt(self._post.solution.shape_matrix().diagonal())
+        spreads = np.sqrt(solution_of(self._post).shape_matrix().diagonal())
         return x[~(np.abs(rows) @ np.fmax(spreads, 1.0) + np.abs(offset) > 1e40 * LARGEST)]
 
     def solve(self, target: float) -> float:

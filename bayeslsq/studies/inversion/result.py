@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bayeslsq.inference.marginals import Marginal
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.studies.inversion.curve import Range
 from bayeslsq.studies.json_data import json_ready
 from bayeslsq.summary import COLUMNS, describe

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.arguments import probability
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.errors import (
     DataError,
     ImproperError,
     option,
     require_kind,
 )
-from bayeslsq.inference.arguments import probability
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Marginal, StudentT
-from bayeslsq.inference.priors import Normal
+from bayeslsq.internals import likelihood_of, posterior_of, prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Normal
 from bayeslsq.studies.checks import LEVEL
 from bayeslsq.studies.crossings import around, stretches
 from bayeslsq.studies.inversion.curve import Curve, Range
@@ -64,7 +65,7 @@ def invert(
     require_kind(post, Posterior, "invert")
     model, prob = post.model, probability(prob)
     if not mean_response:  # Under dynamics, the new readings are the next row.
-        post = Posterior(model, model.dynamics.ahead(post.digest, model.joint_prior))
+        post = posterior_of(model, model.dynamics.ahead(likelihood_of(post), prior_of(model)))
     curve = Curve(post, at or {}, bounds)
     with np.errstate(all="ignore"):
         target = target_of(model, y, mean_response, noise_sd, weight)
@@ -129,7 +130,7 @@ def _warnings(
 ) -> Iterator[str]:
     if len(fieller) > 1 or np.isinf(fieller).any():
         yield f"The curve is too uncertain to bound {name}. Do not rely on the ± or the Wald interval."
-    noise = post.solution.combine(np.zeros(len(post.model.names)), 0.0, noise_there, target.extra)
+    noise = solution_of(post).combine(np.zeros(len(post.model.names)), 0.0, noise_there, target.extra)
     if target.readings > 1 and target.stray and 2 * target.readings * noise.cdf(-target.stray) < LEVEL:
         yield (
             "These readings differ by more than their noise explains, yet were averaged as repeats of one "

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.distributions.marginal import Marginal, Values, plain
 from bayeslsq.errors import (
     ModelError,
     option,
 )
-from bayeslsq.inference.marginals import Marginal, Values, plain
-from bayeslsq.inference.priors import Normal
 from bayeslsq.kernels import Array
+from bayeslsq.priors.coefficients import Normal
 from bayeslsq.studies.crossings import around
 from bayeslsq.studies.inversion.curve import Range, checked_range
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.arguments import LARGEST
 from bayeslsq.errors import DataError, option
-from bayeslsq.inference.arguments import LARGEST
+from bayeslsq.internals import reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 
@@ -39,7 +40,7 @@ def target_of(
     model: Model, y: ArrayLike, mean_response: bool, noise_sd: ArrayLike | None, weight: ArrayLike | None
 ) -> Target:
     """Check and average the readings. The parameters are those of `invert`."""
-    design, noise = model.reader.design, model.reader.noise
+    design, noise = reader_of(model).design, reader_of(model).noise
     given = _numbers(y, "y")
     values = observed = design.observed({design.outputs[0]: given}) if len(design.outputs) == 1 else given
     if design.log_rate:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeslsq.arguments import Seed, random_generator
 from bayeslsq.errors import BayesLsqError
-from bayeslsq.inference.arguments import Seed, random_generator
+from bayeslsq.internals import likelihood_of, posterior_of, prior_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
-from bayeslsq.posterior import Posterior
 from bayeslsq.studies.priors.simulation import as_response, draw_targets, planned_rows
 
 if TYPE_CHECKING:
@@ -73,7 +73,9 @@ def calibrate(
     for target, truth, rank in zip(targets, truths.to_numpy(), ranks, strict=True):
         if fit is None:
             simulated = rows._replace(target=target).independent()
-            result = Posterior(model, model.dynamics.absorb(model.prior.digest, simulated, model.joint_prior))
+            result = posterior_of(
+                model, model.dynamics.absorb(likelihood_of(model.prior), simulated, prior_of(model))
+            )
         else:
             result = fit(as_response(model, rows, target))
         rank[:] = [_rank(result, name, value, generator) for name, value in zip(names, truth, strict=True)]

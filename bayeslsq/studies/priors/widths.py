@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.arguments import positive_number
 from bayeslsq.dynamics import Forgetting
 from bayeslsq.errors import ImproperError, ModelError, NotIdentifiedError, UnsupportedError, require_kind
-from bayeslsq.inference.arguments import positive_number
-from bayeslsq.inference.priors import widened
+from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import widened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +71,7 @@ def maximize_evidence(post: Posterior) -> Posterior:
 
     # The constant of an improper prior is the same at every width, so it does not move the maximum.
     def loss(log_factor: float) -> float:
-        solution = _rescaled(post, math.exp(log_factor)).solution
+        solution = solution_of(_rescaled(post, math.exp(log_factor)))
         return math.inf if len(solution.nulls) else -solution.log_evidence()
 
     losses = np.array([loss(log_factor) for log_factor in _LOG_FACTORS])
@@ -91,8 +92,8 @@ def maximize_evidence(post: Posterior) -> Posterior:
 
 def _rescaled(post: Posterior, factor: float) -> Posterior:
     """Return the posterior with every prior sd multiplied by `factor`."""
-    model, count = post.model, post.digest.count
-    if len(model.joint_prior.flat) == len(model.names):
+    model, count = post.model, likelihood_of(post).count
+    if len(prior_of(model).flat) == len(model.names):
         raise UnsupportedError(
             "Every coefficient's prior is flat, so there is no width to vary. Give a Normal prior."
         )

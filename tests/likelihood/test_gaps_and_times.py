@@ -235,6 +235,6 @@ def test_the_documented_ranking_puts_a_choice_that_cannot_forecast_last():
         for factor in (0.8, 0.9, 0.99)
     }
     scores = pd.DataFrame({factor: model.prior.track(X, y).log_score for factor, model in models.items()})
-    page = (Path(__file__).parents[1] / "docs" / "streams.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "streams.md").read_text(encoding="utf-8")
     totals = eval(re.search(r"^totals = (.*)$", page, re.MULTILINE)[1], {"scores": scores, "np": np})
     assert totals[0.8] == -np.inf < totals[0.9] < totals[0.99] < 0

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslsq as bl
+from bayeslsq.internals import likelihood_of
 
 
 def table(rows=300, groups=7, seed=0):
@@ -50,7 +51,7 @@ def test_each_group_equals_its_own_fit(model):
         assert_allclose(groups.sd.loc[key], alone.sd, rtol=1e-10)
         assert_allclose(groups[key].cov, alone.cov, rtol=1e-9)
         assert (groups[key].n, groups[key].effective_n) == (len(rows), alone.effective_n)
-        assert groups[key].digest.log_scale == pytest.approx(alone.digest.log_scale)
+        assert likelihood_of(groups[key]).log_scale == pytest.approx(likelihood_of(alone).log_scale)
         columns = ["median", "lower", "upper"]
         assert_allclose(
             summary.loc[key, columns], alone.summary(0.8).drop("sigma", errors="ignore")[columns], rtol=1e-9

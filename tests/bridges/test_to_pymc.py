@@ -8,6 +8,8 @@ from twin_cases import CASES, DATA, DRIFT, N, normals, x, y
 
 import bayeslsq as bl
 from bayeslsq.bridges.pymc.library import pm, pytensor, without_compiler
+from bayeslsq.fit import Fit
+from bayeslsq.internals import specification_of
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +59,7 @@ def test_the_twin_of_drift_is_a_random_walk_from_the_prior(standardize):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, case in CASES.items() if not case.model.arguments()["dynamics"]]
+    "name", [name for name, case in CASES.items() if not specification_of(case.model).arguments()["dynamics"]]
 )
 def test_reading_the_twin_back_gives_the_same_posterior(name):
     model = CASES[name].model.replace(counts=None)
@@ -81,7 +83,7 @@ def test_pymc_can_work_on_a_copy_of_a_twin_with_unknown_noise():
 
 def test_the_twin_does_not_use_the_exact_posterior(monkeypatch):
     monkeypatch.setattr(bl.Posterior, "update", None)
-    monkeypatch.setattr(bl.Posterior, "solution", None)
+    monkeypatch.setattr(Fit, "solution", None)
     assert "b" in bl.to_pymc(CASES["zellner"].model, DATA, standardize=True).named_vars
 
 

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 
 import bayeslsq as bl
 from bayeslsq.design.formula import Formula
+from bayeslsq.internals import reader_of, rows_of
 
 
 def table(rows=200, seed=0):
@@ -65,11 +66,11 @@ FORMULAS = [
 def test_names_and_columns_are_those_of_formulaic_on_first_and_later_data(text):
     later = DATA.iloc[:40].assign(x=lambda frame: 2 + frame.x / 5)
     expected = formulaic.model_matrix(text, DATA).rhs
-    model, rows = bl.Model(text).rows(DATA)
+    model, rows = rows_of(bl.Model(text), DATA)
     assert model.names == tuple(expected.columns)
     assert_allclose(rows.design, expected.to_numpy(float), atol=1e-13)
     again = expected.model_spec.get_model_matrix(later)
-    assert_allclose(model.rows(later)[1].design, again.to_numpy(float), atol=1e-13)
+    assert_allclose(rows_of(model, later)[1].design, again.to_numpy(float), atol=1e-13)
 
 
 def test_random_interactions_get_the_full_rank_coding_of_formulaic():
@@ -80,7 +81,7 @@ def test_random_interactions_get_the_full_rank_coding_of_formulaic():
         ]
         text = f"y ~ {rng.integers(2)} + " + " + ".join(map(":".join, terms))
         expected = formulaic.model_matrix(text, DATA).rhs
-        model, rows = bl.Model(text).rows(DATA)
+        model, rows = rows_of(bl.Model(text), DATA)
         assert model.names == tuple(expected.columns), text
         assert_allclose(rows.design, expected.to_numpy(float))
 
@@ -95,12 +96,12 @@ def test_estimates_and_standard_errors_are_those_of_statsmodels(text):
 
 @pytest.mark.parametrize("text", FORMULAS)
 def test_encoding_rebuilds_the_formula_exactly(text):
-    model, rows = bl.Model(text).rows(DATA)
-    formula = model.reader.design
+    model, rows = rows_of(bl.Model(text), DATA)
+    formula = reader_of(model).design
     encoding = json.loads(json.dumps(formula.encoding, allow_nan=False))
     for copy in (Formula(text, None, encoding), pickle.loads(pickle.dumps(formula))):
         assert copy.signature == formula.signature
-        assert np.array_equal(bl.Model(copy).rows(DATA.iloc[:3])[1].design, rows.design[:3])
+        assert np.array_equal(rows_of(bl.Model(copy), DATA.iloc[:3])[1].design, rows.design[:3])
 
 
 @pytest.mark.parametrize("text", [*FORMULAS, "log10(y) ~ x + offset(z/9)"])
@@ -108,7 +109,7 @@ def test_rows_of_scalars_take_the_short_cut_to_the_same_posterior(text):
     start = bl.Model(text, bl.Normal(0.3, sd=2), noise_sd=0.7).fit(DATA)
     stepped = start
     for row in DATA.iloc[:5].to_dict("records"):
-        assert start.model.reader.design.single_row(row, None, {}) is not None
+        assert reader_of(start.model).design.single_row(row, None, {}) is not None
         stepped = stepped.update(row)
     batch = start.update(DATA.iloc[:5])
     assert_allclose(stepped.mean, batch.mean, rtol=1e-8, atol=1e-11)
@@ -119,7 +120,7 @@ def test_rows_of_scalars_take_the_short_cut_to_the_same_posterior(text):
 def test_a_stream_predicts_one_row_as_it_would_a_table(text):
     row = DATA.iloc[:1].to_dict("records")[0]
     posterior = bl.Model(text).fit(DATA).update(row)
-    assert posterior.model.reader.design.single_input(row, {}) is not None
+    assert reader_of(posterior).design.single_input(row, {}) is not None
     found, expected = posterior.predict(row), posterior.predict(DATA.iloc[:1])
     assert_allclose(found.observation.interval(), expected.observation.interval(), rtol=1e-10)
     with pytest.raises(bl.DataError, match="has the level"):
@@ -127,7 +128,7 @@ def test_a_stream_predicts_one_row_as_it_would_a_table(text):
 
 
 def test_a_long_table_of_numbers_is_not_copied_whole():
-    design = bl.Model("y ~ x + z", levels={}).reader.design
+    design = reader_of(bl.Model("y ~ x + z", levels={})).design
     columns = {"x": np.full(100_000, 2.0), "z": np.full(100_000, 3.0)}
     tracemalloc.start()
     matrix, _ = design.loose_predictors(columns, 100_000)
@@ -308,15 +309,15 @@ def test_the_codes_of_a_category_are_never_used_as_numbers():
 
 def test_a_quoted_level_may_hold_any_symbol():
     data = {"a": ["1) ~ x^2", "{other"], "y": [1, 2]}
-    assert_allclose(bl.Model("y ~ 0 + I(a == '1) ~ x^2')").rows(data)[1].design[:, 0], [1, 0])
+    assert_allclose(rows_of(bl.Model("y ~ 0 + I(a == '1) ~ x^2')"), data)[1].design[:, 0], [1, 0])
 
 
 def test_splines_with_bounds_inside_the_data_keep_their_knots_inside_and_their_mean_zero():
     bounds = "lower_bound=1, upper_bound=2.5, extrapolation"
-    model, _ = bl.Model(f"y ~ bs(x, df=4, {bounds}='extend')").rows(DATA)
-    (constants,) = model.reader.design.encoding["constants"].values()
+    model, _ = rows_of(bl.Model(f"y ~ bs(x, df=4, {bounds}='extend')"), DATA)
+    (constants,) = reader_of(model).design.encoding["constants"].values()
     assert_allclose(constants["knots"], [DATA.x[DATA.x <= 2.5].median()])
-    _, rows = bl.Model(f"y ~ 0 + cr(x, df=3, constraints='center', {bounds}='zero')").rows(DATA)
+    _, rows = rows_of(bl.Model(f"y ~ 0 + cr(x, df=3, constraints='center', {bounds}='zero')"), DATA)
     assert_allclose(rows.design.mean(axis=0), 0, atol=1e-14)
 
 
@@ -327,7 +328,7 @@ def test_a_power_outside_i_is_refused_with_the_form_to_use(term):
 
 
 def test_a_caret_inside_i_is_a_power():
-    assert_allclose(bl.Model("y ~ 0 + I(x^2 + 1)").rows(LINE)[1].design[:, 0], [2, 5, 10, 17, 26])
+    assert_allclose(rows_of(bl.Model("y ~ 0 + I(x^2 + 1)"), LINE)[1].design[:, 0], [2, 5, 10, 17, 26])
 
 
 @pytest.mark.parametrize("name", ["I", "C", "log", "yield", "lambda", "µ", "Sepal.Length", "_q0_"])

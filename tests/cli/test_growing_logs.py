@@ -13,6 +13,7 @@ from saved_fit_kinds import DATA, KINDS
 
 import bayeslsq as bl
 from bayeslsq.files.reading import stream
+from bayeslsq.internals import fit_of
 
 HEADER = "x,y\n"
 MODEL = bl.Model("y ~ x")
@@ -58,7 +59,7 @@ def test_a_log_cut_at_random_bytes_ends_as_one_fit_of_the_whole(seed, monkeypatc
         Path("log.csv").write_bytes(content[:cut])
         run("update fit.json log.csv")
     assert_fit_of(lines)
-    assert len(bl.load("fit.json")._sources.tables) == 1
+    assert len(fit_of(bl.load("fit.json")).sources.tables) == 1
 
 
 @pytest.mark.parametrize("command", ["update fit.json log.csv", "track fit.json log.csv --save fit.json"])

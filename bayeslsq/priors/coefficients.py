@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.arguments import covariance_matrix, finite_array, finite_number, positive_number
 from bayeslsq.errors import ModelError, listing
-from bayeslsq.inference.arguments import covariance_matrix, finite_array, finite_number, positive_number
 
 
 def _one_spread(owner: str, positional: tuple[object, ...], sd: float | None, var: float | None) -> float:

@@ -10,13 +10,14 @@ from pytest import approx
 from scipy import stats
 
 import bayeslsq as bl
+from bayeslsq.internals import reader_of
 
 
 def assert_equals_refits(model, data, rows):
     result = bl.loo(model.fit(data), data)
     for row in rows:
         rest = data.drop(index=row)
-        if model.reader.noise.counts:
+        if reader_of(model).noise.counts:
             rest = data.assign(k=data.k - (data.index == row))
         reading, y = model.fit(rest).predict(data.loc[[row]]).observation, data.y[row]
         assert [result.pointwise[row], result.pit[row]] == approx(

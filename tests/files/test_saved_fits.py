@@ -17,6 +17,7 @@ from saved_fit_kinds import EARLIER, KINDS, LATER, absorbed, basis
 
 import bayeslsq as bl
 from bayeslsq.files.saved import checksum
+from bayeslsq.internals import likelihood_of
 
 KEPT = ROOT / "tests/data/saved"
 
@@ -37,7 +38,7 @@ def basis_for(kind):
 
 def assert_identical(first, second):
     assert repr(first.model) == repr(second.model)
-    np.testing.assert_equal(first.digest, second.digest)
+    np.testing.assert_equal(likelihood_of(first), likelihood_of(second))
     np.testing.assert_array_equal(first.mean, second.mean)
     np.testing.assert_array_equal(first.cov, second.cov)
 
@@ -81,7 +82,7 @@ def test_files_of_the_first_release_open_and_go_on(kind):
 
 def test_refined_coefficients_are_kept(path):
     post = KINDS["refined"].fit(EARLIER)
-    assert post.digest.refined is not None
+    assert likelihood_of(post).refined is not None
     assert reopened(post, path).mean.equals(post.mean)
 
 

@@ -9,10 +9,10 @@ from scipy.linalg import lapack
 
 from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.noise_priors import NoisePrior
-from bayeslsq.inference.priors import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.priors.scalar import NoisePrior
 
 PriorKey: TypeAlias = str | tuple[str, ...]
 Priors: TypeAlias = Mapping[Any, Prior] | Prior | None

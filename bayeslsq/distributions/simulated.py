@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.arguments import probability
+from bayeslsq.distributions.marginal import Marginal, Values, plain
 from bayeslsq.errors import UnsupportedError
-from bayeslsq.inference.arguments import probability
-from bayeslsq.inference.marginals import Marginal, Values, plain
 from bayeslsq.kernels import Array
 
 

@@ -14,6 +14,7 @@ from known import RESISTOR, ROOT
 
 import bayeslsq as bl
 from bayeslsq.cli import main
+from bayeslsq.internals import likelihood_of
 
 FOLDER = ROOT / "tests" / "data" / "resistor"
 SAVED = sorted(set(FOLDER.glob("[a-z]*")) - {FOLDER / "bad_cell.csv"})
@@ -258,7 +259,7 @@ def test_a_missing_value_is_refused_by_line_or_dropped_and_counted():
         LINE.fit(read(text))
     model = LINE.replace(missing="drop")
     posterior = model.fit(read(text, model))
-    assert (posterior.n, posterior.digest.dropped) == (4, 1)
+    assert (posterior.n, likelihood_of(posterior).dropped) == (4, 1)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from known import ROOT
 from numpy.testing import assert_allclose
 
 import bayeslsq as bl
+from bayeslsq.internals import rows_of
 
 RNG = np.random.default_rng(0)
 DATA = {name: RNG.uniform(1, 2, 24) for name in "xzwy"} | {"a": list("pqr") * 8, "b": list("uv") * 12}
@@ -17,7 +18,7 @@ SAVED = ROOT / "tests" / "data" / "misleading"
 
 
 def design(text):
-    return np.asarray(bl.Model(text).rows(DATA)[1].design)
+    return np.asarray(rows_of(bl.Model(text), DATA)[1].design)
 
 
 def advice(text):

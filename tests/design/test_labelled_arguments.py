@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 import bayeslsq as bl
+from bayeslsq.internals import specification_of
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"z": RNG.normal(size=12), "x": RNG.uniform(1, 9, 12), "one": 1.0}, RNG.permutation(12))
@@ -96,7 +97,7 @@ def test_noise_that_lists_the_rows_in_another_order_is_refused():
 def test_a_log_curve_keeps_the_meaning_of_its_noise_keywords(keyword, tmp_path):
     expected = bl.exponential(**{keyword: 0.3}).fit(DATA).sd.values
     model = bl.exponential(**{keyword: 0.3})
-    assert model.replace(**model.arguments()).fit(DATA).sd.values == approx(expected)
+    assert model.replace(**specification_of(model).arguments()).fit(DATA).sd.values == approx(expected)
     bl.save(bl.exponential().fit(DATA), tmp_path / "fit.json")
     assert bl.load(tmp_path / "fit.json").model.replace(**{keyword: 0.3}).fit(DATA).sd.values == approx(
         expected

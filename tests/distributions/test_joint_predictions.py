@@ -9,6 +9,7 @@ from oracles import SigmaIntegral, gaussian_posterior
 from scipy import stats
 
 import bayeslsq as bl
+from bayeslsq.internals import solution_of
 
 LINE = {"x": np.arange(1.0, 6), "y": np.array([2.1, 3.9, 6.2, 7.8, 10.1])}
 RNG = np.random.default_rng(4)
@@ -161,9 +162,9 @@ def test_the_density_of_a_far_reading_is_a_ratio_of_evidences(sigma):
 def test_log_scores_add_up_however_far_out_the_readings_lie(sigma):
     model = bl.Model("y ~ x", {"x": WIDE}, noise_sd=sigma)
     post, readings = model.fit(DATA), 10.0 ** np.arange(1, 14)
-    evidences = [post.update({"x": [2.0], "y": [y]}).solution.log_evidence() for y in readings]
+    evidences = [solution_of(post.update({"x": [2.0], "y": [y]})).log_evidence() for y in readings]
     found = post.predict({"x": [2.0]}).observation.logpdf(readings[:, None])[:, 0]
-    assert found == pytest.approx(np.array(evidences) - post.solution.log_evidence(), rel=1e-8)
+    assert found == pytest.approx(np.array(evidences) - solution_of(post).log_evidence(), rel=1e-8)
 
 
 @pytest.mark.parametrize("sigma", [bl.HalfNormal(1), bl.HalfCauchy(1), bl.LogNormal(0, 1), None], ids=repr)

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslsq.arguments import Seed, probability, random_generator
 from bayeslsq.errors import DataError, ImproperError, UnsupportedError
-from bayeslsq.inference.arguments import Seed, probability, random_generator
 from bayeslsq.kernels import Array
 
 #: A float for one quantity, an array for many.

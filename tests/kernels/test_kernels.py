@@ -69,7 +69,7 @@ def test_compiled_code_is_cached_and_works_from_a_read_only_install(tmp_path):
     code = """
 from bayeslsq.kernels import compiler, single_row
 post = bl.Model(["c"]).fit([1.0], [2.0]).update([1.0], 4.0)
-print(post.solution.mean.round(9)[0], sum(compiler.compiled(single_row.step).stats.cache_hits.values()))
+print(post.mean.round(9).iloc[0], sum(compiler.compiled(single_row.step).stats.cache_hits.values()))
 """
     for home, hits in (("blocked", "0"), ("home", "0"), ("home", "1")):
         folder = str(tmp_path / home)

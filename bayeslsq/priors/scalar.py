@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.inference.arguments import finite_number, positive_number
+from bayeslsq.arguments import finite_number, positive_number
 from bayeslsq.kernels import Array
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslsq as bl
 from bayeslsq.design.formula import Formula
+from bayeslsq.internals import rows_of
 
 K = np.tile([1, 2, 3], 4)
 DATA = pd.DataFrame({"k": K, "x": np.sqrt(np.arange(12)), "y": np.sin(np.arange(12))})
@@ -20,7 +21,7 @@ WIDE = bl.Normal(0, sd=10)
 
 
 def last_column(text, data):
-    return bl.Model(text).rows(data)[1].design[:, -1]
+    return rows_of(bl.Model(text), data)[1].design[:, -1]
 
 
 def in_polars(dtype):
@@ -202,4 +203,4 @@ def test_saved_levels_that_were_widened_keep_their_names():
     levels = SINGLES.v[:3].tolist()
     model = bl.Model(Formula("y ~ C(v)", None, {"levels": {"C(v)": levels}, "constants": {}}))
     assert model.names[1] == f"C(v)[T.{levels[1]}]"
-    assert_array_equal(model.rows({"v": [0.2, levels[1]], "y": [0, 0]})[1].design[:, 1], 1)
+    assert_array_equal(rows_of(model, {"v": [0.2, levels[1]], "y": [0, 0]})[1].design[:, 1], 1)

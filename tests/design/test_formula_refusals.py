@@ -8,6 +8,7 @@ from known import LINE
 
 import bayeslsq as bl
 from bayeslsq.design.formula import Formula
+from bayeslsq.internals import reader_of, rows_of
 
 DATA = pd.DataFrame({**LINE, "z": [3.0, 1.0, 4.0, 1.0, 5.0], "a": list("pqrpq")})
 
@@ -72,7 +73,7 @@ def test_a_formula_that_would_mislead_is_refused(text, reason):
 
 def test_polynomial_contrasts_are_orthonormal_or_refused():
     model = bl.Model("y ~ C(k, Poly)")
-    contrasts = model.rows({"k": np.arange(40), "y": np.zeros(40)})[1].design[:, 1:]
+    contrasts = rows_of(model, {"k": np.arange(40), "y": np.zeros(40)})[1].design[:, 1:]
     np.testing.assert_allclose(contrasts.T @ contrasts, np.eye(39), atol=1e-7)
     with pytest.raises(bl.ModelError, match="at most 40"):
         model.fit({"k": np.arange(60), "y": np.zeros(60)})
@@ -107,7 +108,7 @@ def test_bad_levels_are_refused(levels):
 def test_a_damaged_encoding_is_refused(change):
     text = "y ~ C(a) + center(x)"
     with pytest.raises(bl.ModelError):
-        Formula(text, None, change(bl.Model(text).fit(DATA).model.reader.design.encoding))
+        Formula(text, None, change(reader_of(bl.Model(text).fit(DATA).model).design.encoding))
 
 
 MANY = " + ".join(f"v{number}" for number in range(30))

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.design.rows import Rows
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Marginal, StudentT, times
 from bayeslsq.errors import ImproperError
 from bayeslsq.inference.closed_form import ClosedForm, InverseChi
 from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.joint_prior import JointPrior
-from bayeslsq.inference.marginals import NO_PROPER_POSTERIOR, Linear, Marginal, StudentT, times
+from bayeslsq.inference.downdating import Conditioned, in_pieces
 from bayeslsq.inference.mixture_marginals import NormalMixture, NumericalSigma
-from bayeslsq.inference.noise_priors import NoisePrior
+from bayeslsq.inference.predictive import mixed_logpdf
 from bayeslsq.inference.quadrature import Density, Rule, integrate
+from bayeslsq.inference.solution import Solution
 from bayeslsq.inference.spectrum import Spectrum, decompose
 from bayeslsq.kernels import Array
+from bayeslsq.priors.joint import JointPrior
+from bayeslsq.priors.scalar import NoisePrior
 
 
 class Averaged(NamedTuple):
@@ -70,11 +74,15 @@ class Averaged(NamedTuple):
         return np.asarray(cov + times(unbounded, self.rule.mean_square[:, None, None]))
 
 
-class Mixture:
-    """The posterior for any prior on sigma. It has the methods of `ClosedForm`."""
+class OverSigma(Solution):
+    """The posterior for any prior on sigma. The parameters are those of `ClosedForm`."""
+
+    #: The nodes are spaced for an error near 1e-12, and quantiles are solved to better than this.
+    numerical_error = 1e-8
 
     def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
         assert isinstance(prior.sigma, NoisePrior)
+        self.names = prior.names
         self._prior, self._digest = prior, digest
         self.spectrum = decompose(combined[None], np.array([digest.count], dtype=float), prior, digest.origin)
         self.density = Density(self.spectrum, prior.sigma)
@@ -84,11 +92,9 @@ class Mixture:
         self.nulls = self.spectrum.nulls[0, self.spectrum.nulls[0].any(axis=1)]
 
     def sd(self) -> Array:
-        """Return the sds of the coefficients."""
         return np.array(self._sd)
 
     def cov(self, weights: Array | None = None) -> Array:
-        """Return the covariance of the coefficients, or of ``weights @ coefficients``."""
         return np.asarray(self._averaged.cov(weights)[0])
 
     def shape_matrix(self) -> Array:
@@ -105,10 +111,6 @@ class Mixture:
         return np.asarray(loading * variances @ loading.T + sigma**2 * free @ free.T)
 
     def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> Linear:
-        """Return the distribution of ``weights @ coefficients + offset`` plus noise.
-
-        The noise has sd ``noise * sigma``, and the known sd `extra` besides.
-        """
         shape = weights.shape[:-1]
         weights = np.atleast_2d(weights)
         (mean,), (sd,) = self._averaged.moments(weights[None], offset, noise)
@@ -123,13 +125,11 @@ class Mixture:
 
     @cached_property
     def sigma(self) -> Marginal:
-        """The distribution of the noise sd."""
         if self.rule.step:
             return NumericalSigma(self.density, self.rule)
         return StudentT(0.0, 0.0) if self.rule.mean[0] == 0 else InverseChi(math.inf, 0.0)
 
-    def sample(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:
-        """Return joint draws of the coefficients, shape (draws, p), and of sigma."""
+    def draw(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:
         if not self.rule.step:
             raise ImproperError(NO_PROPER_POSTERIOR)
         sigma = self.sigma.rvs(draws, generator)
@@ -140,7 +140,6 @@ class Mixture:
         return base + (loading @ components + sigma * (free @ unit)).T, sigma
 
     def log_evidence(self) -> float:
-        """Return the log marginal likelihood, which an improper prior leaves off by a constant."""
         if not self.rule.step:
             raise ImproperError(NO_PROPER_POSTERIOR)
         digest = self._digest
@@ -149,7 +148,43 @@ class Mixture:
         count = digest.count - len(self._prior.flat)
         return float(digest.log_scale - count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
 
+    def leave_one_out(self, rows: Rows) -> Array:
+        return in_pieces(self._left_out, rows, max(self.rule.sigma.size, len(self.names)))
 
-def solve(prior: JointPrior, digest: Digest, combined: Array) -> ClosedForm | Mixture:
+    def _left_out(self, readings: Conditioned) -> Array:
+        """Return the same by the integral over sigma. The arrays here have shape (rows, nodes)."""
+        from scipy.special import ndtr
+
+        spectrum, (sigma,), (weights,) = self.spectrum, self.rule.sigma, self.rule.weights
+        (means,), (variances,) = spectrum.components(sigma[None])
+        design, target = readings.design, readings.target
+        noise, removed = readings.noise[:, None] * sigma, readings.removed[:, None]
+        loading, free = design @ spectrum.loading[0], design @ spectrum.free[0]
+        residual = (target - design @ spectrum.base[0])[:, None] - loading @ means
+        leverage = (loading**2 @ variances + (free**2).sum(axis=1)[:, None] * sigma**2) / noise**2
+        remainder = 1 - removed * leverage
+        error, sd = residual / remainder, noise * np.sqrt(1 + leverage / remainder)
+
+        # Dividing out the row's likelihood gives the weights of sigma without it.
+        misfit = removed * (residual / noise) ** 2 / remainder
+        logs = np.log(weights) + (misfit - np.log(remainder)) / 2 + removed * np.log(sigma)
+        without = np.exp(logs - logs.max(axis=1, keepdims=True))
+        without /= without.sum(axis=1, keepdims=True)
+
+        # The nodes will do only if those weights still vanish wherever the nodes stop.
+        gaps = np.flatnonzero(np.diff(np.log(sigma)) > 1.5 * self.rule.step)
+        at_edges = without[:, [0, *gaps, *gaps + 1, -1]].max(axis=1)
+        sound = (at_edges < 1e-11) & (remainder[:, 0] > 0.5) & (misfit[:, 0] < spectrum.dof[0] / 2)
+        return np.array(
+            [
+                np.where(sound, mixed_logpdf(error, sd, without), np.nan),
+                (ndtr(error / sd) * without).sum(axis=1),
+                leverage @ weights,
+                self.combine(design, noise=readings.noise).logpdf(target),
+            ]
+        )
+
+
+def solve(prior: JointPrior, digest: Digest, combined: Array) -> Solution:
     """Return the posterior, in closed form if it has one. The parameters are those of `ClosedForm`."""
-    return (ClosedForm if prior.is_closed_form else Mixture)(prior, digest, combined)
+    return (ClosedForm if prior.is_closed_form else OverSigma)(prior, digest, combined)

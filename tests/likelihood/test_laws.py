@@ -12,11 +12,12 @@ from problems import COMBINATIONS, NOISES, PRIORS, make_data, make_model
 from pytest import approx
 
 import bayeslsq as bl
+from bayeslsq.internals import prior_of
 
 
 def results(post):
     values = [*post.mean, *post.cov.values.ravel(), post.n, post.effective_n]
-    if not post.model.joint_prior.improper and not isinstance(post.model.dynamics, bl.Forgetting):
+    if not prior_of(post).improper and not isinstance(post.model.dynamics, bl.Forgetting):
         values.append(post.log_evidence)
     return values
 

@@ -1,0 +1,47 @@
+"""Take each row back out of a posterior.
+
+Given sigma, removing a row of leverage h divides its residual, and the variance of its fitted value,
+by ``1 - h``. Where that subtraction would cancel, or would move sigma beyond the nodes of its
+integral, the score is NaN, and the caller fits the other rows again.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from bayeslsq.design.rows import Rows
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
+
+_CELLS_AT_ONCE = 100_000
+
+
+class Conditioned(NamedTuple):
+    """Each row given the noise of the others, and how much of it is removed: one repeat at most."""
+
+    design: Array
+    target: Array
+    noise: Array
+    removed: Array
+
+
+def conditioned(rows: Rows) -> Conditioned:
+    """Return each row less what all the others tell of its noise, which is nothing unless they correlate."""
+    removed = np.minimum(rows.dense_counts(), 1.0)
+    if rows.noise_root is None:
+        noise = np.ones_like(removed) if rows.noise is None else rows.noise
+        return Conditioned(rows.design, rows.target, noise, removed)
+    precision = cho_solve((rows.noise_root, True), np.eye(len(removed)))
+    blend = precision / precision.diagonal()[:, None]
+    return Conditioned(blend @ rows.design, blend @ rows.target, precision.diagonal() ** -0.5, removed)
+
+
+def in_pieces(score: Callable[[Conditioned], Array], rows: Rows, cells: int) -> Array:
+    """Apply `score` to a few rows at a time, given how many floats it needs for each."""
+    readings, scores = conditioned(rows), np.empty((4, len(rows.target)))
+    for piece in pieces(len(rows.target), _CELLS_AT_ONCE // cells + 1):
+        with np.errstate(all="ignore"):
+            scores[:, piece] = score(Conditioned(*(field[piece] for field in readings)))
+    return scores

@@ -1,0 +1,1 @@
+"""What is assumed of the parameters before any data."""

@@ -1,0 +1,127 @@
+"""All that a model states: how tables become rows, the priors, and how the parameters change."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import bayeslsq
+from bayeslsq.design.base import MOST_COEFFICIENTS, Design
+from bayeslsq.design.equation import Equation
+from bayeslsq.design.expression import names_in
+from bayeslsq.design.reader import Reader
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics.base import Dynamics, Static
+from bayeslsq.errors import ModelError, UnsupportedError, option
+from bayeslsq.priors.coefficients import Prior
+from bayeslsq.priors.joint import JointPrior, PriorKey
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """What stands behind a `Model`.
+
+    Attributes
+    ----------
+    reader : Reader
+    priors : mapping
+        As the user gave them.
+    dynamics : Dynamics
+    stated_noise : mapping
+        The arguments `noise_sd`, `response_sd` and `noise_cov`.
+    """
+
+    reader: Reader
+    priors: Mapping[PriorKey, Prior]
+    dynamics: Dynamics
+    stated_noise: Mapping[str, Any]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients, which a formula may not know until it has met data."""
+        return self.reader.design.names
+
+    @cached_property
+    def prior(self) -> JointPrior:
+        """The priors of all parameters, laid out as arrays."""
+        design, margin = self.reader.design, self.dynamics.rounding_margin
+        sigma = self.reader.noise.sigma
+        return JointPrior(design.names, self.priors, sigma, design.groups, margin, _intercept(design))
+
+    @cached_property
+    def model(self) -> "bayeslsq.Model":
+        """The model that users see."""
+        return bayeslsq.Model._of(self)
+
+    def rows(
+        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
+    ) -> tuple["Specification", Rows]:
+        """Return this as `data` settle it (a formula's encoding, a file's units), and their rows."""
+        reader, rows = self.reader.read(data, y, noise_cov, trusting)
+        return self.with_reader(reader), rows
+
+    def with_reader(self, reader: Reader) -> "Specification":
+        """Return this with a reader that has been settled further."""
+        return self if reader is self.reader else dataclasses.replace(self, reader=reader)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return arguments with which `Model` makes this model again."""
+        reader, noise = self.reader, self.reader.noise
+        sds, weights, counts = (rule and str(rule) for rule in (noise.sds, noise.weights, noise.counts))
+        return {
+            "statement": reader.design,
+            "priors": dict(self.prior.stated if self.names else self.priors),
+            **{name: sds if isinstance(sd, str) else sd for name, sd in self.stated_noise.items()},
+            "weights": weights,
+            "counts": counts,
+            "columns": dict(reader.aliases),
+            "units": dict(reader.units),
+            "missing": "drop" if reader.drops_missing else "error",
+            "dynamics": None if isinstance(self.dynamics, Static) else self.dynamics,
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Specification, (self.reader, self.priors, self.dynamics, self.stated_noise)
+
+    def __post_init__(self) -> None:
+        reader = self.reader
+        design, noise = reader.design, reader.noise
+        reader.check_aliases()
+        if design.parts and "x" in noise.columns:
+            raise ModelError(
+                "For a design matrix, 'x' is the whole matrix, so the noise cannot be worked out from it. "
+                "Give the weights or sds a column of their own."
+            )
+        if noise.on_response and not design.log_rate:
+            raise ModelError(
+                option("response_sd"),
+                " is for a left side such as log(y). For this model use ",
+                option("noise_sd"),
+                f", which is the sd of the whole left side, {design.response!r}.",
+            )
+        if noise.cov is not None and not isinstance(self.dynamics, Static):
+            raise UnsupportedError(
+                "noise_cov ties rows together, so they cannot be discounted, windowed or drifted one at a "
+                "time. Leave out ",
+                option("dynamics"),
+                ", or give each row an sd of its own.",
+            )
+        if len(design.names) > MOST_COEFFICIENTS:
+            raise ModelError(
+                f"The model has {len(design.names):,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
+                "Use fewer terms or levels."
+            )
+        if not noise.is_known and "sigma" in (*design.names, *design.antilogs):
+            raise ModelError(
+                "'sigma' is the name of the unknown noise sd. Give the coefficient another name."
+            )
+        if design.names:
+            self.dynamics.check(self.prior)
+
+
+def _intercept(design: Design) -> str | None:
+    if isinstance(design, Equation):
+        pairs = zip(design.names, design.factors, strict=True)
+        return next((name for name, factor in pairs if not names_in(factor)), None)
+    return "Intercept" if "Intercept" in design.names else None

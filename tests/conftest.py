@@ -27,3 +27,19 @@ pytest_collectreport = pytest_runtest_logreport
 def pytest_sessionfinish(session):
     if _skipped and os.environ.get("BAYESLSQ_FORBID_SKIPS"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def in_one_batch(model, data):
+    return model.fit(data)
+
+
+def row_by_row(model, data):
+    post = model.prior
+    for values in zip(*data.values(), strict=True):
+        post = post.update(dict(zip(data, values, strict=True)))
+    return post
+
+
+@pytest.fixture(params=[in_one_batch, row_by_row])
+def fit(request):
+    return request.param

@@ -3,10 +3,13 @@
 Never write those files again: they stand for the files that users have kept.
 """
 
+import json
+
 import numpy as np
 import pandas as pd
 
 import bayeslsq as bl
+from bayeslsq.files.saved import checksum
 from bayeslsq.internals import reader_of
 
 _STEPS = np.arange(24)
@@ -70,3 +73,15 @@ def absorbed(posterior, rows):
     """Absorb rows, eight at a time where the covariance is of that size."""
     size = len(rows) if reader_of(posterior).noise.cov is None else 8
     return posterior.update(rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def basis_for(kind):
+    return {"basis": basis} if kind == "basis" else {}
+
+
+def rewrite(path, change):
+    """Change a file as a faulty program might, with a checksum to match."""
+    content = json.loads(path.read_bytes())
+    del content["checksum"]
+    change(content)
+    path.write_text(json.dumps(content | {"checksum": checksum(content)}))

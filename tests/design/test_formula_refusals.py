@@ -1,10 +1,8 @@
-import time
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
 from known import LINE
+from refusals import MOST_CALLS, cost_of_refusal
 
 import bayeslsq as bl
 from bayeslsq.design.formula import Formula
@@ -133,16 +131,10 @@ OVERSIZED = {
 
 
 @pytest.mark.parametrize("text", OVERSIZED.values(), ids=OVERSIZED)
-def test_an_oversized_formula_is_refused_quickly_in_little_memory(text):
+def test_an_oversized_formula_is_refused_with_little_work_and_memory(text):
     ids = np.arange(100_000)
     data = {"id": ids, "x": ids / 7, "y": ids / 3}
-    started = time.process_time()
-    with pytest.raises(bl.ModelError):
-        bl.Model(text).fit(data)
-    assert time.process_time() - started < 1
-    tracemalloc.start()
-    with pytest.raises(bl.ModelError):
-        bl.Model(text).fit(data)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    error, calls, peak = cost_of_refusal(lambda: bl.Model(text).fit(data))
+    assert isinstance(error, bl.ModelError)
+    assert calls < MOST_CALLS / 2
     assert peak < 50e6

@@ -13,10 +13,9 @@ import pytest
 from known import LINE, OHM, RESISTOR, ROOT, line
 from problems import COMBINATIONS, make_data, make_model
 from pytest import approx
-from saved_fit_kinds import EARLIER, KINDS, LATER, absorbed, basis
+from saved_fit_kinds import EARLIER, KINDS, LATER, absorbed, basis, basis_for, rewrite
 
 import bayeslsq as bl
-from bayeslsq.files.saved import checksum
 from bayeslsq.internals import likelihood_of
 
 KEPT = ROOT / "tests/data/saved"
@@ -32,23 +31,11 @@ def reopened(post, path, **options):
     return bl.load(path, **options)
 
 
-def basis_for(kind):
-    return {"basis": basis} if kind == "basis" else {}
-
-
 def assert_identical(first, second):
     assert repr(first.model) == repr(second.model)
     np.testing.assert_equal(likelihood_of(first), likelihood_of(second))
     np.testing.assert_array_equal(first.mean, second.mean)
     np.testing.assert_array_equal(first.cov, second.cov)
-
-
-def rewrite(path, change):
-    """Change a file as a faulty program might, with a checksum to match."""
-    content = json.loads(path.read_bytes())
-    del content["checksum"]
-    change(content)
-    path.write_text(json.dumps(content | {"checksum": checksum(content)}))
 
 
 @pytest.mark.parametrize("combination", COMBINATIONS, ids="/".join)

@@ -9,8 +9,7 @@ import pytest
 from commands import run
 from known import ROOT
 from pytest import approx
-from saved_fit_kinds import EARLIER, KINDS, LATER, absorbed, basis
-from test_saved_fits import basis_for, rewrite
+from saved_fit_kinds import EARLIER, KINDS, LATER, absorbed, basis, basis_for, rewrite
 
 import bayeslsq as bl
 

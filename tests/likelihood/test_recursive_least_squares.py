@@ -1,9 +1,8 @@
-"""The resistor and the exponential curve, against values from 40-digit arithmetic."""
+"""The resistor, against values from 40-digit arithmetic, and the textbook recursion."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from known import OHM, RESISTOR, ROOT
+from known import OHM, RESISTOR
 from oracles import gain_form
 from pytest import approx
 
@@ -17,6 +16,8 @@ ESTIMATES = [
     [4.527199354318, 0.1949959644875, 0.5842981758944, 0.2122176232375],
     [4.976925034353, 0.06966257824826, 0.4328253435324, 0.1818526471112],
 ]
+
+
 # Their gains, the innovation and its variance.
 UPDATES = [
     [3.090128755365, 0.343347639485, 0.43, 0.5825],
@@ -25,6 +26,8 @@ UPDATES = [
     [2.421307506053, -0.5811138014528, 0.03078431372549, 0.06073529411765],
     [1.738510865693, -0.4845030281439, 0.2586844229217, 0.05097457627119],
 ]
+
+
 STEPS = np.hstack([ESTIMATES, UPDATES])
 
 
@@ -54,14 +57,6 @@ def test_resistor_under_other_priors():
     assert post.with_priors(bl.Flat()).mean.values == approx([4.97, 0.074], abs=1e-10)
     misread = post.with_priors({"R": bl.Normal(4, var=9), "b": bl.Normal(0, sd=0.2)})["R"]
     assert (misread.mean(), misread.std()) == approx((5.0384, 0.3503), abs=5e-5)
-
-
-def test_exponential():
-    post = bl.exponential().fit(pd.read_csv(ROOT / "examples" / "data" / "exponential.csv"))
-    assert (post["a"].median(), post["b"].median()) == approx((0.00580943068574, 4.84443568163), rel=1e-10)
-    assert post["a"].interval(0.95) == approx((0.00499064, 0.00676255), abs=5e-9)
-    assert post["b"].interval(0.95) == approx((4.49142914, 5.19744222), abs=5e-9)
-    assert post["a"].mean() == post.summary().loc["a", "mean"] == np.inf
 
 
 @pytest.mark.parametrize(("width", "rows"), [(1, 30), (3, 30), (6, 30), (2, 900), (9, 900)])

@@ -15,6 +15,7 @@ from bayeslsq.inference.over_sigma import solve
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.refinement import needs_refinement, refine
+from bayeslsq.sources import NO_SOURCES, Sources
 from bayeslsq.specification import Specification
 
 
@@ -25,7 +26,7 @@ class Fit:
     ----------
     specification : Specification
     likelihood : Digest
-    sources : tuple
+    sources : Sources
         What is known of the files whose rows it holds, so that none is counted twice.
     """
 
@@ -35,7 +36,7 @@ class Fit:
         self,
         specification: Specification,
         likelihood: Digest,
-        sources: tuple[Any, ...] = (),
+        sources: Sources = NO_SOURCES,
         stack: Array | None = None,
     ) -> None:
         self.specification, self.likelihood, self.sources, self.stack = (

@@ -10,6 +10,7 @@ from bayeslsq.inference.solution import Solution
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.joint import JointPrior
+from bayeslsq.sources import NO_SOURCES, Sources
 from bayeslsq.specification import Specification
 
 
@@ -54,6 +55,6 @@ def solution_of(post: Posterior) -> Solution:
     return post._fit.solution
 
 
-def posterior_of(model: Model, likelihood: Digest, sources: tuple[Any, ...] = ()) -> Posterior:
+def posterior_of(model: Model, likelihood: Digest, sources: Sources = NO_SOURCES) -> Posterior:
     """Return the posterior that a model and a likelihood make."""
     return Posterior(Fit(model._specification, likelihood, sources))

@@ -13,8 +13,8 @@ from bayeslsq.inference.digest import Digest
 from bayeslsq.internals import fit_of, likelihood_of, posterior_of, prior_of, reader_of, with_reader
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
-from bayeslsq.overlap.sketch import Sources
 from bayeslsq.posterior import Posterior
+from bayeslsq.sources import Sources
 
 
 def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
@@ -34,7 +34,7 @@ def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
     # A formula that has met no data has no encoding yet, and nothing to add.
     settled = [posterior for posterior in posteriors if posterior.model.names]
     dropped = sum(posterior.dropped for posterior in posteriors)
-    tables = [Sources(*fit_of(posterior).sources).tables for posterior in posteriors]
+    tables = [fit_of(posterior).sources.tables for posterior in posteriors]
     sources = Sources(tuple(table for part in tables for table in part))
     if not settled:
         return posterior_of(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped), sources)

@@ -10,8 +10,8 @@ PACKAGE = ROOT / "bayeslsq"
 #: Every package and top-level module. Each may import only those before it.
 LAYERS = """
     errors kernels arguments labels distributions priors design integration inference dynamics multilevel
-    likelihood specification fit summary prediction tracking history streaming posterior model internals
-    curves provenance overlap merging groups files bridges studies report cli
+    likelihood sources specification fit summary prediction tracking history streaming posterior model
+    internals curves provenance overlap merging groups files bridges studies report cli
 """.split()  # noqa: SIM905
 ENTRY_POINTS = {"__init__.py", "__main__.py", "sklearn.py"}
 #: The one way upward: these say `import bayeslsq`, and use one of its names when a method is called.

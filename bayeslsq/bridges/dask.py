@@ -20,12 +20,11 @@ from bayeslsq.files.chunks import (
     survey_chunk,
     survey_files,
 )
-from bayeslsq.files.sources import expand, is_file, naming
+from bayeslsq.files.paths import expand, is_file, naming
 from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
-from bayeslsq.overlap.sketch import Sources
 from bayeslsq.posterior import Posterior
 
 delayed = import_extra("dask", "dask").delayed
@@ -95,7 +94,7 @@ def fit_files_on_cluster(
         fits = [client.submit(fit_file, model, file, pure=False) for file in files]
         for source in sources:
             part = fits.pop(0).result()  # Letting go of a task frees its result on the worker.
-            tables.append(Sources(*fit_of(part).sources).tables)
+            tables.append(fit_of(part).sources.tables)
             posterior = merge(posterior, part, force=True)
             if progress:
                 progress(source, part.n + part.dropped)

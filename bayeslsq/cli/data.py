@@ -14,14 +14,13 @@ import click
 
 from bayeslsq.cli.output import tell_skipped
 from bayeslsq.errors import DataError, listing
-from bayeslsq.files.logs import snapshot
-from bayeslsq.files.sources import STDIN, expand, name_of, naming
+from bayeslsq.files.paths import STDIN, expand, name_of, naming, snapshot
 from bayeslsq.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.files.intake import Chunk
+    from bayeslsq.files.ingestion import Chunk
     from bayeslsq.posterior import Posterior
 
 
@@ -53,13 +52,13 @@ def read_tables(paths: list[str], model: Model, reading: dict[str, Any]) -> list
 
 def new_rows(start: Posterior, tables: list[Chunk], force: bool) -> pd.DataFrame:
     """Return as one table the rows that are neither in a fit nor in an earlier file."""
-    from bayeslsq.files.intake import Intake
+    from bayeslsq.files.ingestion import Ingestion
 
     if force or (len(tables) == 1 and not start.n):
         return _one_table(tables, len(tables))
-    intake = Intake(start, {}, absorb=None)
-    chunks = list(intake.take(tables))
-    tell_skipped(intake)
+    ingestion = Ingestion(start, {}, absorb=None)
+    chunks = list(ingestion.take(tables))
+    tell_skipped(ingestion)
     return _one_table(chunks or [(source, frame[:0]) for source, frame in tables], len(tables))
 
 

@@ -24,7 +24,7 @@ from bayeslsq.cli.output import (
 )
 from bayeslsq.cli.saving import check_outputs, require_no_loss, save_fit
 from bayeslsq.errors import listing, suggestion
-from bayeslsq.files.sources import name_of
+from bayeslsq.files.paths import name_of
 from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.report.text import terminal_table
@@ -165,13 +165,13 @@ def _are_small(paths: list[str]) -> bool:
 
 def _knowing_sources(posterior: bl.Posterior, tables: list[Any], force: bool) -> bl.Posterior:
     """Give a fit of some files as one table what it would know of them had it taken them in turn."""
-    from bayeslsq.files.intake import Intake, with_sources
+    from bayeslsq.files.ingestion import Ingestion, with_sources
 
     is_tied = reader_of(posterior).noise.cov is not None
-    intake = Intake(posterior.model.prior, {}, force, None if is_tied else bl.Posterior.update)
-    for _ in intake.take(tables):
+    ingestion = Ingestion(posterior.model.prior, {}, force, None if is_tied else bl.Posterior.update)
+    for _ in ingestion.take(tables):
         pass
-    return with_sources(posterior, **intake.sources._asdict())
+    return with_sources(posterior, **ingestion.sources._asdict())
 
 
 def _fit_in_chunks(
@@ -183,12 +183,12 @@ def _fit_in_chunks(
 
     excerpt = Excerpt()
     with progress(paths) as advance:
-        intake, steps = start_fit(model, paths, reading, force)
+        ingestion, steps = start_fit(model, paths, reading, force)
         for path, frame in steps:
-            excerpt.add(intake.posterior, frame, name_of(path) if len(paths) > 1 else "")
+            excerpt.add(ingestion.posterior, frame, name_of(path) if len(paths) > 1 else "")
             advance(path, len(frame))
-    tell_skipped(intake)
-    return intake.posterior, excerpt
+    tell_skipped(ingestion)
+    return ingestion.posterior, excerpt
 
 
 def _fit_on_cluster(

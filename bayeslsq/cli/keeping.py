@@ -18,18 +18,18 @@ from bayeslsq.files.saved import save
 from bayeslsq.overlap.ledger import AlreadyHeld
 
 if TYPE_CHECKING:
-    from bayeslsq.files.intake import Intake
+    from bayeslsq.files.ingestion import Ingestion
     from bayeslsq.posterior import Posterior
 
 _SECONDS_BETWEEN_SAVES = 10.0
 
 
 class Keeper:
-    """Saves the latest fit of an `Intake` to a path, if there is one. The caller holds the path's lock."""
+    """Saves the latest fit of an `Ingestion` to a path, if there is one. The caller holds the path's lock."""
 
-    def __init__(self, intake: Intake, path: str | None) -> None:
-        self._intake, self._path = intake, path
-        self._start = self._saved = intake.posterior
+    def __init__(self, ingestion: Ingestion, path: str | None) -> None:
+        self._ingestion, self._path = ingestion, path
+        self._start = self._saved = ingestion.posterior
         self._stamp = _stamp(path)
 
     def save(self, fit: Posterior | None = None) -> None:
@@ -40,7 +40,7 @@ class Keeper:
             stem, ending = os.path.splitext(self._path)
             taken, self._path = self._path, f"{stem}-{os.getpid()}{ending}"
             tell(f"Another program has written {taken}, so this fit is saved to {self._path} instead.")
-        fit = fit or self._intake.posterior
+        fit = fit or self._ingestion.posterior
         save(fit, self._path)
         self._saved, self._stamp = fit, _stamp(self._path)
 
@@ -57,7 +57,7 @@ class Keeper:
                 self.save(self._start)
             raise
         except BaseException:
-            fit = self._intake.posterior
+            fit = self._ingestion.posterior
             if self._path and (fit.n > self._start.n or self._saved is not self._start):
                 self.save()
                 tell(f"Saved the fit to {self._path}, as it was after {rows_text(fit.n)}.")
@@ -70,7 +70,7 @@ class Keeper:
         def save_until_finished() -> None:
             while not finished.wait(_SECONDS_BETWEEN_SAVES):
                 try:
-                    if self._intake.posterior is not self._saved:
+                    if self._ingestion.posterior is not self._saved:
                         self.save()
                 except FileError as error:
                     tell(f"{error} The stream goes on, and the save will be tried again.")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bayeslsq.files.sources import name_of
+from bayeslsq.files.paths import name_of
 from bayeslsq.report.markup import spreadsheet_safe
 from bayeslsq.report.text import one_line, terminal_safe, terminal_table
 from bayeslsq.studies.json_data import json_ready
@@ -42,11 +42,11 @@ def print_description(description: Any, form: str) -> None:
             tell(message)
 
 
-def tell_skipped(intake: Any) -> None:
-    """Say which rows of the data an `Intake` did not add."""
-    if intake.skipped:
-        tell(f"Skipped {rows_text(intake.skipped)} that the fit already holds.")
-    for error in intake.left_out:
+def tell_skipped(ingestion: Any) -> None:
+    """Say which rows of the data an `Ingestion` did not add."""
+    if ingestion.skipped:
+        tell(f"Skipped {rows_text(ingestion.skipped)} that the fit already holds.")
+    for error in ingestion.left_out:
         tell(f"Left out a last line that has no line end, and may be half written. {error.command_line}")
 
 

@@ -13,8 +13,7 @@ from bayeslsq.cli.data import paths_from
 from bayeslsq.cli.output import print_description, progress, rows_text, tell, tell_skipped
 from bayeslsq.cli.saving import check_outputs, locked, save_fit
 from bayeslsq.files.atomic import require_writable
-from bayeslsq.files.logs import snapshot
-from bayeslsq.files.sources import name_of
+from bayeslsq.files.paths import name_of, snapshot
 from bayeslsq.kernels.factor import without_compiler
 
 
@@ -49,7 +48,7 @@ def update(
     It is safe in a scheduled job. Rows that the fit already holds are skipped, so a log that keeps growing
     can be given again and again. Two updates at once take turns, and after any error the file is as it was.
     """
-    from bayeslsq.files.intake import Intake
+    from bayeslsq.files.ingestion import Ingestion
 
     if not os.path.isfile(path):
         raise bl.FileError(f"There is no saved fit {path!r}. Start one with `bayeslsq fit ... --save`.")
@@ -64,11 +63,11 @@ def update(
                 alarms.append(failure)
             return after
 
-        intake = Intake(start, reading, force, absorb)
+        ingestion = Ingestion(start, reading, force, absorb)
         for source in paths:
-            for _, frame in intake.take_log(snapshot(source)):
+            for _, frame in ingestion.take_log(snapshot(source)):
                 advance(source, len(frame))
-        posterior = intake.posterior
+        posterior = ingestion.posterior
         description = bl.describe(posterior, prob=prob, **wording)  # A bad option must fail before the write.
         _put_first(alarms, description)
         is_refused = strict and not all(check.passed for check in description.checks)
@@ -76,7 +75,7 @@ def update(
             bl.save(posterior, path)
     if not is_refused:
         tell(f"Added {rows_text(posterior.n - start.n)} to {path}.")
-    tell_skipped(intake)
+    tell_skipped(ingestion)
     print_description(description, form)
     stop_if_failed(description.checks if strict else (), path)
 

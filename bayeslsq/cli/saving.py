@@ -8,10 +8,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from bayeslsq.cli.output import rows_text, tell
 from bayeslsq.errors import FileError
 from bayeslsq.files.atomic import require_writable
+from bayeslsq.files.paths import STDIN
 from bayeslsq.files.saved import FORMAT, contents, save
-from bayeslsq.files.sources import STDIN
 from bayeslsq.internals import fit_of
-from bayeslsq.overlap.sketch import Sources
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.destination import require_page_path, require_replaceable
 
@@ -46,7 +45,7 @@ def require_no_loss(path: str, fit: Posterior, any_rows: bool = False) -> None:
         rows, tables = contents(path)
     except FileError:  # There is no such fit, or nothing in it can be had.
         return
-    kept = {table.fingerprint for table in Sources(*fit_of(fit).sources).tables}
+    kept = {table.fingerprint for table in fit_of(fit).sources.tables}
     is_streamed = any(table.streamed and table.fingerprint not in kept for table in tables)
     if is_streamed or (any_rows and rows > fit.n):
         origin = ", some of them from a pipe" if is_streamed else ""

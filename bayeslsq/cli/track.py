@@ -19,14 +19,13 @@ from bayeslsq.cli.keeping import Keeper
 from bayeslsq.cli.models import is_saved_fit, starting_point
 from bayeslsq.cli.output import progress, tell, tell_skipped
 from bayeslsq.cli.saving import check_outputs, locked, require_no_loss
-from bayeslsq.files.logs import snapshot
-from bayeslsq.files.sources import name_of
+from bayeslsq.files.paths import name_of, snapshot
 from bayeslsq.internals import reader_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayeslsq.files.intake import Intake
+    from bayeslsq.files.ingestion import Ingestion
 
 
 @click.command(
@@ -66,7 +65,7 @@ def track(
     MODEL is as for `fit`, or is a saved fit from which to go on. From a pipe, each estimate is printed as
     its row arrives, and --save keeps the rows so far however the stream ends. JSON has one object a line.
     """
-    from bayeslsq.files.intake import Intake
+    from bayeslsq.files.ingestion import Ingestion
 
     if smooth and (gain or save or strict):
         raise click.UsageError("--smooth cannot be used with --gain, --save or --strict.")
@@ -85,23 +84,28 @@ def track(
             start = bl.load(statement)
         if must_keep:
             require_no_loss(must_keep, start, any_rows=is_live)
-        intake = Intake(start, reading, force)
-        keeper = Keeper(intake, save)
+        ingestion = Ingestion(start, reading, force)
+        keeper = Keeper(ingestion, save)
         with keeper.running() if is_live else nullcontext():
-            _follow(intake, paths, printer, gain, strict, save)
-        tell_skipped(intake)
+            _follow(ingestion, paths, printer, gain, strict, save)
+        tell_skipped(ingestion)
         if strict:
-            checks = bl.describe(intake.posterior).checks
+            checks = bl.describe(ingestion.posterior).checks
             for check in (check for check in checks if not check.passed):
                 tell(f"Warning: {check.message}")
             stop_if_failed(checks, save)
         if must_keep and not is_live:
-            require_no_loss(must_keep, intake.posterior, any_rows=True)
+            require_no_loss(must_keep, ingestion.posterior, any_rows=True)
         keeper.save()
 
 
 def _follow(
-    intake: Intake, paths: list[str], printer: HistoryPrinter, gain: bool, strict: bool, save: str | None
+    ingestion: Ingestion,
+    paths: list[str],
+    printer: HistoryPrinter,
+    gain: bool,
+    strict: bool,
+    save: str | None,
 ) -> None:
     """Absorb each source, and print the estimates as soon as their rows are in the fit."""
     from bayeslsq.files.live import LivePipe
@@ -118,16 +122,16 @@ def _follow(
             stop_if_failed([failure], save)
         return history.posterior
 
-    intake.absorb = absorb
+    ingestion.absorb = absorb
     with progress(paths) as advance:
         for path in paths:
             # A covariance matrix covers all the rows at once, so it cannot take them as they come.
-            if is_stream(path) and reader_of(intake.posterior).noise.cov is None:
-                frames = LivePipe(intake, path).take()
+            if is_stream(path) and reader_of(ingestion.posterior).noise.cov is None:
+                frames = LivePipe(ingestion, path).take()
             else:
-                frames = (frame for _, frame in intake.take_log(snapshot(path)))
+                frames = (frame for _, frame in ingestion.take_log(snapshot(path)))
             for frame in frames:
                 if history:
-                    printer.print(history, frame, intake.posterior.model)
+                    printer.print(history, frame, ingestion.posterior.model)
                 if not sys.stdout.isatty():  # In a terminal, the rows themselves show the progress.
                     advance(path, len(frame))

@@ -9,9 +9,8 @@ import pandas as pd
 
 from bayeslsq.design.formula import Formula, Survey, merge_surveys
 from bayeslsq.errors import DataError, UnsupportedError, option, require_kind
-from bayeslsq.files.intake import Chunk, Intake
-from bayeslsq.files.logs import snapshot
-from bayeslsq.files.sources import expand, is_file, name_of, naming
+from bayeslsq.files.ingestion import Chunk, Ingestion
+from bayeslsq.files.paths import expand, is_file, name_of, naming, snapshot
 from bayeslsq.files.tables import read_each
 from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
@@ -45,16 +44,16 @@ def fit_files(
         As for `read`.
     """
     require_kind(model, Model, "fit_files")
-    intake, steps = start_fit(model, expand(paths), options, force)
+    ingestion, steps = start_fit(model, expand(paths), options, force)
     for source, frame in steps:
         if progress:
             progress(source, frame)
-    return intake.posterior
+    return ingestion.posterior
 
 
 def start_fit(
     model: Model, sources: list[Any], options: dict[str, Any], force: bool
-) -> tuple[Intake, Iterator[Chunk]]:
+) -> tuple[Ingestion, Iterator[Chunk]]:
     """Return a fit with no rows yet, and the steps of `fit_files`, each of which absorbs a chunk."""
     sources = list(map(snapshot, sources))
     is_tied = reader_of(model).noise.cov is not None
@@ -65,8 +64,8 @@ def start_fit(
     if len(first) > 1 and not model.names:
         glance = _survey(model, first)
         model = settle(model, lambda unsettled: survey_files(unsettled, sources, options, force), glance)
-    intake = Intake(model.prior, options, force)
-    return intake, intake.take(itertools.chain(_drained(first), chunks))
+    ingestion = Ingestion(model.prior, options, force)
+    return ingestion, ingestion.take(itertools.chain(_drained(first), chunks))
 
 
 def settle(model: Model, scan: Callable[[Model], Survey], glance: Survey | None = None) -> Model:
@@ -90,7 +89,7 @@ def survey_files(model: Model, sources: list[Any], options: dict[str, Any], forc
             option("levels"),
             " and write out the constants, or save the data to a file.",
         )
-    reader = Intake(model.prior, options, force, absorb=None)
+    reader = Ingestion(model.prior, options, force, absorb=None)
     return _survey(model, reader.take(read_each(sources, model, options)))
 
 

@@ -8,47 +8,46 @@ import numpy as np
 import pandas as pd
 
 from bayeslsq.errors import DataError
-from bayeslsq.files.fingerprints import row_hashes
-from bayeslsq.files.intake import Intake, rows_outside, sketch_of, with_sources
+from bayeslsq.files.ingestion import Ingestion, rows_outside, sketch_of, with_sources
+from bayeslsq.files.paths import name_of
 from bayeslsq.files.reading.footers import TAIL
-from bayeslsq.files.sources import name_of
 from bayeslsq.files.tables import read_chunks
 from bayeslsq.kernels import Array
 from bayeslsq.overlap.ledger import Match, Verdict, joined_spans
-from bayeslsq.overlap.sketch import EDGE, Source
 from bayeslsq.posterior import Posterior
+from bayeslsq.sources import EDGE, Source, row_hashes
 
 
 class LivePipe:
-    """One pipe into an `Intake`, whose posterior is fit to be saved at every moment.
+    """One pipe into an `Ingestion`, whose posterior is fit to be saved at every moment.
 
     A pipe may start by repeating rows that the fit holds, as ``tail -f`` does, and those are skipped.
     """
 
-    def __init__(self, intake: Intake, source: Any) -> None:
-        self._intake, self._source = intake, source
+    def __init__(self, ingestion: Ingestion, source: Any) -> None:
+        self._ingestion, self._source = ingestion, source
         self._table = sketch_of(source)._replace(streamed=True)
-        self._start = intake.posterior, self._table
+        self._start = ingestion.posterior, self._table
         self._matches: list[Match] = []
         #: The last steps, each as the fit and the sketch before it, and its rows.
         self._recent: deque[tuple[Posterior, Source, pd.DataFrame]] = deque(maxlen=TAIL)
 
     def take(self) -> Iterator[pd.DataFrame]:
         """Yield the new rows after each step. After an error, the fit has the rows before the bad one."""
-        intake = self._intake
-        frames = read_chunks(self._source, intake.posterior.model, live=True, **intake.options)
+        ingestion = self._ingestion
+        frames = read_chunks(self._source, ingestion.posterior.model, live=True, **ingestion.options)
         try:
-            for frame in frames if intake.force or not intake.ledger.tables else self._unseen(frames):
+            for frame in frames if ingestion.force or not ingestion.ledger.tables else self._unseen(frames):
                 yield from self._up_to_fault(frame)
         except DataError as error:
             if error.line:
                 self._take_back(error.line)
             raise
-        intake.record(self._table, self._matches)
+        ingestion.record(self._table, self._matches)
 
     def _unseen(self, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Yield the frames without the rows at the pipe's start that the fit holds."""
-        lengths = np.array([earlier.rows for earlier in self._intake.ledger.tables])
+        lengths = np.array([earlier.rows for earlier in self._ingestion.ledger.tables])
         table, is_repeating, skipped = self._table, True, 0
         hashes: list[Array] = []
         waiting: list[pd.DataFrame] = []
@@ -78,7 +77,7 @@ class LivePipe:
     def _at_start(self, table: Source, hashes: list[Array]) -> list[Match]:
         """Return the matches that cover the pipe from its first row without a gap, the doubtful first."""
         hashes[:] = [np.concatenate(hashes)]
-        matches = self._intake.ledger.matches(table, hashes[0])
+        matches = self._ingestion.ledger.matches(table, hashes[0])
         start, stop = [*joined_spans(matches), (0, 0)][0]
         found = [match for match in matches if not start and match.stop <= stop]
         return sorted(found, key=lambda match: match.verdict is Verdict.HELD)
@@ -88,13 +87,13 @@ class LivePipe:
             raise matches[0].refusal(name_of(self._source), table)
         is_new = rows_outside(joined_spans(matches), table.rows - len(frame), len(frame))
         self._table = self._table.extended(row_hashes(frame[~is_new]))
-        self._intake.skipped += int((~is_new).sum())
+        self._ingestion.skipped += int((~is_new).sum())
         self._matches = matches or self._matches
         return frame[is_new]
 
     def _up_to_fault(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """Absorb the rows before a bad one before its error, because a pipe will not send them again."""
-        before = self._intake.posterior, self._table, frame
+        before = self._ingestion.posterior, self._table, frame
         try:
             self._absorb(frame)
         except DataError as error:
@@ -110,19 +109,19 @@ class LivePipe:
             yield frame
 
     def _absorb(self, frame: pd.DataFrame) -> None:
-        intake = self._intake
-        after = intake.step(self._source, frame)
+        ingestion = self._ingestion
+        after = ingestion.step(self._source, frame)
         self._table = self._table.extended(row_hashes(frame))
-        tables = (*intake.ledger.tables, self._table)
-        intake.posterior = with_sources(after, tables=tuple(table for table in tables if table.rows))
+        tables = (*ingestion.ledger.tables, self._table)
+        ingestion.posterior = with_sources(after, tables=tuple(table for table in tables if table.rows))
 
     def _take_back(self, line: int) -> None:
         """Undo the rows from `line` on. A row of totals is known as one only when the pipe has ended."""
         for at, (posterior, table, frame) in enumerate(self._recent):
             if not at and len(self._recent) == TAIL and len(frame) and frame.index[0] > line:
-                self._intake.posterior, self._table = self._start  # No later fit without that row is left.
+                self._ingestion.posterior, self._table = self._start  # No later fit without that row is left.
                 return
             if len(frame) and frame.index[-1] >= line:
-                self._intake.posterior, self._table = posterior, table
+                self._ingestion.posterior, self._table = posterior, table
                 self._absorb(frame[frame.index < line])
                 return

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bayeslsq.errors import FileError, ModelError, UnsupportedError
+from bayeslsq.files.paths import checked_path
 from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from
 from bayeslsq.files.schema import MOVE_UP, ModelRecord, validated
-from bayeslsq.files.sources import checked_path
 from bayeslsq.model import Model
 
 #: The most bytes that a model file may have: room for a covariance matrix of 200 rows, written in full.

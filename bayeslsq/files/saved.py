@@ -25,6 +25,7 @@ from bayeslsq.errors import (
     require_kind,
 )
 from bayeslsq.files.atomic import write_atomically
+from bayeslsq.files.paths import checked_path
 from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from, record_of
 from bayeslsq.files.saved_sources import (
     SourceRecord,
@@ -36,13 +37,12 @@ from bayeslsq.files.saved_sources import (
 )
 from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
-from bayeslsq.files.sources import checked_path
 from bayeslsq.internals import fit_of, posterior_of, reader_of, with_reader
 from bayeslsq.model import Model
-from bayeslsq.overlap.sketch import Source, Sources
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import GPrior
 from bayeslsq.priors.joint import OTHERS
+from bayeslsq.sources import Source, Sources
 
 FORMAT = "bayeslsq fit"
 VERSION = 2
@@ -97,7 +97,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         coefficients=list(model.names),
         state=state_of(post),
         encoding=getattr(design, "encoding", None),
-        sources=tuple(map(record_of_source, Sources(*fit_of(post).sources).tables)),
+        sources=tuple(map(record_of_source, fit_of(post).sources.tables)),
         undo=record_of_undo(post),
         log_curve=isinstance(design, LogCurve),
         unrecorded=tuple(sorted(reader_of(model).unrecorded)),

@@ -12,8 +12,8 @@ from bayeslsq.inference.digest import Digest
 from bayeslsq.internals import posterior_of
 from bayeslsq.model import Model
 from bayeslsq.overlap.last_lines import undo_of
-from bayeslsq.overlap.sketch import EDGE, RUN, STRIDE, LastLine, Source, Undo
 from bayeslsq.posterior import Posterior
+from bayeslsq.sources import EDGE, RUN, STRIDE, LastLine, Source, Undo
 
 Hash = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
 

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from bayeslsq.errors import BayesLsqError, DataError, FileError, ModelError
+from bayeslsq.files.paths import STDIN, name_of
 from bayeslsq.files.reading import blocks, stream
 from bayeslsq.files.reading.delimited import open_text
 from bayeslsq.files.reading.request import Request, request_for
-from bayeslsq.files.sources import STDIN, name_of
 from bayeslsq.model import Model
 
 #: How each format starts. Before version 13 a Stata file starts with its format number and byte order.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bayeslsq.kernels import Array
-from bayeslsq.overlap.sketch import EDGE, RUN, STRIDE, Source, run_hashes
+from bayeslsq.sources import EDGE, RUN, STRIDE, Source, run_hashes
 
 
 class Marks(NamedTuple):

@@ -11,8 +11,8 @@ from bayeslsq.dynamics.base import Static, joined
 from bayeslsq.inference.digest import Digest
 from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.model import Model
-from bayeslsq.overlap.sketch import LastLine, Sources, Undo
 from bayeslsq.posterior import Posterior
+from bayeslsq.sources import LastLine, Undo
 
 #: How many logs can have an unfinished line at one time. The row of an older one stays for good.
 MOST_LINES = 16
@@ -20,7 +20,7 @@ MOST_LINES = 16
 
 def undo_of(posterior: Posterior) -> Undo | None:
     """Return the means to take last lines out, unless rows have been added that it knows nothing of."""
-    undo = Sources(*fit_of(posterior).sources).undo
+    undo = fit_of(posterior).sources.undo
     return undo if undo and undo.suits(likelihood_of(posterior)) else None
 
 
@@ -53,9 +53,7 @@ def without_line(posterior: Posterior, line: LastLine) -> Posterior | None:
         return None
     at = known.index(line)
     others = undo.lines[:at] + undo.lines[at + 1 :]
-    sources = Sources(*fit_of(posterior).sources)._replace(
-        undo=Undo(undo.without, others) if others else None
-    )
+    sources = fit_of(posterior).sources._replace(undo=Undo(undo.without, others) if others else None)
     return posterior_of(posterior.model, _with_lines(undo.without, others), sources)
 
 

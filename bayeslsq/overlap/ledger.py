@@ -9,7 +9,7 @@ import numpy as np
 from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
 from bayeslsq.overlap.alignment import Chance, Unpacked, alignments, chance_of
-from bayeslsq.overlap.sketch import EDGE, RUN, Source
+from bayeslsq.sources import EDGE, RUN, Source
 
 #: Equal rows are the same readings if chance would give them more rarely than the first figure. They are
 #: further readings if it would give them more often than the second. Between the two, nobody can tell.

@@ -17,7 +17,7 @@ from pytest import approx
 import bayeslsq as bl
 from bayeslsq.cli import keeping, main, saving
 from bayeslsq.files import atomic
-from bayeslsq.files.intake import Intake
+from bayeslsq.files.ingestion import Ingestion
 from bayeslsq.files.live import LivePipe
 from bayeslsq.studies.surprises import surprises
 
@@ -57,12 +57,12 @@ def test_a_stream_goes_on_in_place_and_skips_what_a_restart_repeats():
 
 def test_a_replay_that_arrives_line_by_line_is_skipped_too():
     run("track ohm.toml --save s.json", stdin=text(LINES[:50]))
-    intake = Intake(bl.load("s.json"), {})
-    assert sum(map(len, LivePipe(intake, io.StringIO(text(LINES[40:]))).take())) == 30
-    bl.save(intake.posterior, "s.json")
+    ingestion = Ingestion(bl.load("s.json"), {})
+    assert sum(map(len, LivePipe(ingestion, io.StringIO(text(LINES[40:]))).take())) == 30
+    bl.save(ingestion.posterior, "s.json")
     assert_holds(LINES)
     with pytest.raises(bl.DataError, match="equal by chance"):
-        list(LivePipe(intake, io.StringIO(text(LINES[-1:], ["0.5,2.5\n"]))).take())
+        list(LivePipe(ingestion, io.StringIO(text(LINES[-1:], ["0.5,2.5\n"]))).take())
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_no_command_writes_a_fit_while_a_stream_does():
 
 def test_a_save_from_python_during_a_stream_is_not_undone():
     run("track ohm.toml --save s.json", stdin=text(LINES[:20]))
-    keeper = keeping.Keeper(Intake(bl.load("s.json"), {}), "s.json")
+    keeper = keeping.Keeper(Ingestion(bl.load("s.json"), {}), "s.json")
     bl.save(bl.load("s.json").update({"I": 0.5, "V": 2.5}), "s.json")
     keeper.save()
     assert [bl.load(path).n for path in ("s.json", f"s-{os.getpid()}.json")] == [21, 20]
@@ -116,10 +116,10 @@ def test_a_refused_row_is_not_in_the_saved_fit(kind, at_once):
     if at_once:
         assert "line 82" in run("track ohm.toml --save s.json", status=2, stdin=content).stderr.lower()
     else:
-        intake = Intake(bl.Model.from_file("ohm.toml").prior, {})
+        ingestion = Ingestion(bl.Model.from_file("ohm.toml").prior, {})
         with pytest.raises(bl.DataError, match="ine 82"):
-            list(LivePipe(intake, io.StringIO(content)).take())
-        bl.save(intake.posterior, "s.json")
+            list(LivePipe(ingestion, io.StringIO(content)).take())
+        bl.save(ingestion.posterior, "s.json")
     assert_holds(LINES)
     assert "Added 0 rows" in run("update s.json", stdin=text(LINES)).stderr
 

@@ -13,8 +13,7 @@ import chardet
 import pyarrow as pa
 
 from bayeslsq.errors import FileError
-from bayeslsq.files.logs import COMPRESSIONS, Snapshot
-from bayeslsq.files.sources import STDIN
+from bayeslsq.files.paths import COMPRESSIONS, STDIN, Snapshot
 
 #: The bytes that are parsed at once.
 BLOCK_BYTES = 8 << 20

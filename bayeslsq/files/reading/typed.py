@@ -16,12 +16,12 @@ import pyarrow.parquet as pq
 from bayeslsq.design.foreign import lists_levels
 from bayeslsq.design.spellings import plain_level
 from bayeslsq.errors import DataError, FileError
+from bayeslsq.files.paths import expand
 from bayeslsq.files.reading import headings, markers, stream
 from bayeslsq.files.reading.blocks import Block, OpenTable
 from bayeslsq.files.reading.columns import Column
 from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.request import Kind, Request
-from bayeslsq.files.sources import expand
 
 #: Some rows, and the text that their folders' names give to each key column.
 _Part = tuple[pa.RecordBatch, Mapping[str, str]]

@@ -11,16 +11,14 @@ import numpy as np
 import pandas as pd
 
 from bayeslsq.errors import DataError, FileError
-from bayeslsq.files.fingerprints import row_hashes
-from bayeslsq.files.logs import Snapshot, place_of
-from bayeslsq.files.sources import is_file, name_of, naming
+from bayeslsq.files.paths import Snapshot, is_file, name_of, naming, place_of
 from bayeslsq.files.tables import read_each
 from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.overlap.last_lines import after_rows, without_line
 from bayeslsq.overlap.ledger import Ledger, Match, Verdict, joined_spans
-from bayeslsq.overlap.sketch import LastLine, Source, Sources
 from bayeslsq.posterior import Posterior
+from bayeslsq.sources import LastLine, Source, Sources, row_hashes
 
 #: Some rows, after the path or stream that they came from.
 Chunk: TypeAlias = tuple[Any, pd.DataFrame]
@@ -38,7 +36,7 @@ class _Progress:
     early: int = 0
 
 
-class Intake:
+class Ingestion:
     """A fit that takes in sources, and skips the rows that it holds already.
 
     Parameters
@@ -75,7 +73,7 @@ class Intake:
     @property
     def sources(self) -> Sources:
         """What the fit so far knows of its sources."""
-        return Sources(*fit_of(self.posterior).sources)
+        return fit_of(self.posterior).sources
 
     def take(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Absorb finished sources as `read_each` gives them, and yield the new rows after each step."""
@@ -241,5 +239,5 @@ def sketch_of(source: Any) -> Source:
 
 def with_sources(posterior: Posterior, **changes: Any) -> Posterior:
     """Return the same fit, with some fields of its `Sources` changed."""
-    sources = Sources(*fit_of(posterior).sources)._replace(**changes)
+    sources = fit_of(posterior).sources._replace(**changes)
     return posterior_of(posterior.model, likelihood_of(posterior), sources)

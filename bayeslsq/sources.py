@@ -1,6 +1,7 @@
 """What a fit remembers of the tables in it. Saved fits hold these hashes, so they must never change."""
 
-from typing import NamedTuple
+import hashlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ STRIDE = 256
 #: Each of a table's first and last rows is remembered: enough to contain a run of any table they overlap.
 EDGE = STRIDE + RUN
 _MULTIPLIER = 0x9E3779B97F4A7C15
+#: How many rows are hashed at a time, so that they stay in the processor's cache.
+_ROWS_AT_ONCE = 16_384
 
 
 class LastLine(NamedTuple):
@@ -99,7 +102,40 @@ class Sources(NamedTuple):
     undo: Undo | None = None
 
 
+NO_SOURCES = Sources()
+
+
 def run_hashes(rows: Array) -> Array:
     """Return a hash of each stretch of row hashes along the last axis, which depends on their order."""
     powers = np.full(rows.shape[-1], _MULTIPLIER, np.uint64).cumprod()
     return np.asarray(rows.astype(np.uint64) @ powers, "<u8")
+
+
+def row_hashes(frame: Any) -> Array:
+    """Hash each row of a DataFrame by its values, by chaining its cells through SplitMix64."""
+    hashes = np.zeros(len(frame), np.uint64)
+    for name in sorted(frame.columns):
+        bits = _cell_bits(frame[name]).view(np.uint64)
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            mixed = hashes[rows]
+            mixed += bits[rows] + 0x9E3779B97F4A7C15
+            mixed ^= mixed >> 30
+            mixed *= 0xBF58476D1CE4E5B9
+            mixed ^= mixed >> 27
+            mixed *= 0x94D049BB133111EB
+            mixed ^= mixed >> 31
+    return hashes
+
+
+def _cell_bits(column: Any) -> Array:
+    if column.dtype.kind in "mM":
+        return column.to_numpy().astype(f"{column.dtype.kind}8[ns]").view(np.int64)
+    if column.dtype.kind == "f":
+        numbers = column.to_numpy() + 0.0  # This makes -0.0 into 0.0.
+        bits = numbers.view(np.int64)
+        bits[np.isnan(numbers)] = -1
+        return bits
+    codes, labels = column.factorize()
+    hashes = b"".join(hashlib.sha256(str(label).encode()).digest()[:8] for label in labels)
+    return np.asarray(np.append(np.frombuffer(hashes, "<i8"), -1)[codes])

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from bayeslsq.curves import exponential, logarithmic, polynomial, power_law
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.errors import (
     BayesLsqError,
@@ -14,10 +15,12 @@ from bayeslsq.errors import (
     NotIdentifiedError,
     UnsupportedError,
 )
-from bayeslsq.history import History
+from bayeslsq.history import History, Path
+from bayeslsq.inference.goodness import ChiSquare
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.prediction import Prediction
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal
 from bayeslsq.priors.scalar import (
     Exponential,
@@ -30,52 +33,71 @@ from bayeslsq.priors.scalar import (
 
 if TYPE_CHECKING:
     from bayeslsq.bridges.arviz.export import to_arviz
+    from bayeslsq.bridges.dask import update_from_dask as _update_from_dask  # noqa: F401
     from bayeslsq.bridges.pymc.importer import from_pymc
     from bayeslsq.bridges.pymc.twin import to_pymc
     from bayeslsq.bridges.uncertainties import to_uncertainties
     from bayeslsq.files.chunks import fit_files
+    from bayeslsq.files.model_file import read_model as _read_model  # noqa: F401
     from bayeslsq.files.saved import load, save
     from bayeslsq.files.tables import read
-    from bayeslsq.groups import fit_groups
+    from bayeslsq.groups import Groups, fit_groups
     from bayeslsq.report import plots as plot
-    from bayeslsq.report.description import describe
+    from bayeslsq.report.description import Description, describe
+    from bayeslsq.report.inversion import inversion_text as _inversion_text  # noqa: F401
     from bayeslsq.report.page import write_report
-    from bayeslsq.studies.change import cusum, cusum_of_squares
-    from bayeslsq.studies.comparison.leave_one_out import loo
-    from bayeslsq.studies.comparison.ranking import compare
-    from bayeslsq.studies.crosscheck import crosscheck
+    from bayeslsq.studies.change import ChangeTest, cusum, cusum_of_squares
+    from bayeslsq.studies.checks import Check
+    from bayeslsq.studies.comparison.leave_one_out import LeaveOneOut, loo
+    from bayeslsq.studies.comparison.ranking import Comparison, compare
+    from bayeslsq.studies.crosscheck import CrossCheck, crosscheck
     from bayeslsq.studies.derived.probabilities import probability
     from bayeslsq.studies.derived.quantities import derive
+    from bayeslsq.studies.inversion.result import Inversion
     from bayeslsq.studies.inversion.search import invert
-    from bayeslsq.studies.priors.calibration import calibrate
-    from bayeslsq.studies.priors.simulation import simulate
+    from bayeslsq.studies.priors.calibration import Calibration, calibrate
+    from bayeslsq.studies.priors.simulation import Simulation, simulate
     from bayeslsq.studies.priors.widths import maximize_evidence, sensitivity
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BayesLsqError",
+    "Calibration",
+    "ChangeTest",
+    "Check",
+    "ChiSquare",
+    "Comparison",
+    "CrossCheck",
     "DataError",
+    "Description",
     "Drift",
     "Exponential",
     "FileError",
     "Flat",
     "Forgetting",
     "GPrior",
+    "Groups",
     "HalfCauchy",
     "HalfNormal",
     "HalfStudentT",
     "History",
     "ImproperError",
     "InverseGammaVariance",
+    "Inversion",
     "JointNormal",
+    "LeaveOneOut",
     "LogNormal",
+    "Marginal",
     "Model",
     "ModelError",
     "NoiseScaled",
     "Normal",
     "NotIdentifiedError",
+    "Path",
     "Posterior",
+    "Prediction",
+    "Simulation",
     "UnsupportedError",
     "Window",
     "calibrate",
@@ -110,45 +132,47 @@ __all__ = [
 ]
 
 # These load on first use, so that a plain fit imports neither PyMC nor Matplotlib nor any file reader.
+#
+# This is also the one way for a method to hand over to a higher layer, as printing a posterior does: its
+# module says `import bayeslsq`, and looks up `bayeslsq.describe` when it is called. A function that users
+# need not see is listed with an underscore before its name.
 _LAZY = {
-    "calibrate": "studies.priors.calibration",
-    "compare": "studies.comparison.ranking",
-    "crosscheck": "studies.crosscheck",
-    "cusum": "studies.change",
-    "cusum_of_squares": "studies.change",
-    "derive": "studies.derived.quantities",
-    "describe": "report.description",
-    "fit_files": "files.chunks",
-    "fit_groups": "groups",
-    "from_pymc": "bridges.pymc.importer",
-    "invert": "studies.inversion.search",
-    "load": "files.saved",
-    "loo": "studies.comparison.leave_one_out",
-    "maximize_evidence": "studies.priors.widths",
-    "probability": "studies.derived.probabilities",
-    "read": "files.tables",
-    "save": "files.saved",
-    "sensitivity": "studies.priors.widths",
-    "simulate": "studies.priors.simulation",
-    "to_arviz": "bridges.arviz.export",
-    "to_pymc": "bridges.pymc.twin",
-    "to_uncertainties": "bridges.uncertainties",
-    "write_report": "report.page",
+    "bridges.arviz.export": ["to_arviz"],
+    "bridges.dask": ["_update_from_dask"],
+    "bridges.pymc.importer": ["from_pymc"],
+    "bridges.pymc.twin": ["to_pymc"],
+    "bridges.uncertainties": ["to_uncertainties"],
+    "files.chunks": ["fit_files"],
+    "files.model_file": ["_read_model"],
+    "files.saved": ["load", "save"],
+    "files.tables": ["read"],
+    "groups": ["Groups", "fit_groups"],
+    "report.description": ["Description", "describe"],
+    "report.inversion": ["_inversion_text"],
+    "report.page": ["write_report"],
+    "studies.change": ["ChangeTest", "cusum", "cusum_of_squares"],
+    "studies.checks": ["Check"],
+    "studies.comparison.leave_one_out": ["LeaveOneOut", "loo"],
+    "studies.comparison.ranking": ["Comparison", "compare"],
+    "studies.crosscheck": ["CrossCheck", "crosscheck"],
+    "studies.derived.probabilities": ["probability"],
+    "studies.derived.quantities": ["derive"],
+    "studies.inversion.result": ["Inversion"],
+    "studies.inversion.search": ["invert"],
+    "studies.priors.calibration": ["Calibration", "calibrate"],
+    "studies.priors.simulation": ["Simulation", "simulate"],
+    "studies.priors.widths": ["maximize_evidence", "sensitivity"],
 }
+_MODULE_OF = {name: module for module, names in _LAZY.items() for name in names}
 
+if not TYPE_CHECKING:  # Hidden, so that a type checker reports a name that is not imported above.
 
-def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("bayeslsq.report.plots")
-    if name not in _LAZY:
-        raise AttributeError(f"module 'bayeslsq' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"bayeslsq.{_LAZY[name]}"), name)
-
-
-def _upward(name: str) -> Any:
-    """Return a function that is not public, for a method that hands over to a higher layer."""
-    module = {"read_model": "files.model_file", "update_from_dask": "bridges.dask"}[name]
-    return getattr(importlib.import_module(f"bayeslsq.{module}"), name)
+    def __getattr__(name: str) -> Any:
+        if name == "plot":
+            return importlib.import_module("bayeslsq.report.plots")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'bayeslsq' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"bayeslsq.{_MODULE_OF[name]}"), name.removeprefix("_"))
 
 
 def __dir__() -> list[str]:

@@ -132,7 +132,7 @@ class Model:
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Model:
         """Read a model from a TOML file. Nothing in the file is run as code."""
-        return bayeslsq._upward("read_model")(path)  # type: ignore[no-any-return]
+        return bayeslsq._read_model(path)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -59,7 +59,7 @@ class Posterior:
         if y is None and noise_cov is None and isinstance(data, Iterator):
             return functools.reduce(Posterior.update, data, self)
         if is_dask(data):
-            return bayeslsq._upward("update_from_dask")(self, data, y, noise_cov)  # type: ignore[no-any-return]
+            return bayeslsq._update_from_dask(self, data, y, noise_cov)
         return Posterior(self._fit.updated(data, y, noise_cov))
 
     def track(

@@ -12,7 +12,7 @@ from bayeslsq.cli import options
 from bayeslsq.cli.data import is_stream
 from bayeslsq.cli.models import is_saved_fit, starting_point
 from bayeslsq.cli.output import print_json, print_table, tell
-from bayeslsq.report.text import terminal_safe
+from bayeslsq.terminal import terminal_safe
 
 
 @click.command(

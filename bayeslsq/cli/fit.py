@@ -27,7 +27,7 @@ from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.paths import name_of
 from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels.factor import without_compiler
-from bayeslsq.report.text import terminal_table
+from bayeslsq.terminal import terminal_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslsq.cli.output import print_table
 from bayeslsq.history import History, Path
-from bayeslsq.report.text import one_line
+from bayeslsq.terminal import one_line
 
 if TYPE_CHECKING:
     import pandas as pd

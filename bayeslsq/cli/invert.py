@@ -10,7 +10,7 @@ from bayeslsq.cli import options
 from bayeslsq.cli.data import read_at
 from bayeslsq.cli.output import print_json
 from bayeslsq.cli.spelling import pairs, read_call, single
-from bayeslsq.report.text import terminal_safe
+from bayeslsq.terminal import terminal_safe
 
 
 # Unknown options are let through so that a negative reading is not taken for one.

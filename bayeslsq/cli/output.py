@@ -14,8 +14,8 @@ import click
 
 from bayeslsq.files.paths import name_of
 from bayeslsq.report.markup import spreadsheet_safe
-from bayeslsq.report.text import one_line, terminal_safe, terminal_table
 from bayeslsq.studies.json_data import json_ready
+from bayeslsq.terminal import one_line, terminal_safe, terminal_table
 
 if TYPE_CHECKING:
     import pandas as pd

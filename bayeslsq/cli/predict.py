@@ -15,7 +15,7 @@ from bayeslsq.cli.spelling import pairs, split
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.internals import reader_of
 from bayeslsq.report.digits import percent
-from bayeslsq.report.text import terminal_safe
+from bayeslsq.terminal import terminal_safe
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from bayeslsq.report.text import aligned, one_line
+from bayeslsq.terminal import aligned, one_line
 
 
 class Lines(NamedTuple):

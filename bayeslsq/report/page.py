@@ -13,8 +13,8 @@ from bayeslsq.report.description import Description, describe
 from bayeslsq.report.destination import require_page_path
 from bayeslsq.report.markup import Grid, Lines, as_html, html_text, warning
 from bayeslsq.report.reproduction import File, reproduction
-from bayeslsq.report.text import table_cells
 from bayeslsq.studies.crosscheck import CrossCheck
+from bayeslsq.terminal import table_cells
 
 _MOST_COMPARISONS = 40
 _PAGE = """<!DOCTYPE html>

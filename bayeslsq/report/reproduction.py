@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-import bayeslsq
+from bayeslsq import __version__
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import FileError
 from bayeslsq.internals import rows_of
@@ -46,7 +46,7 @@ def reproduction(
         seeds.append("0 for derived quantities that need draws")
     facts["Seed"] = "; ".join(seeds) or "none: the results use no random numbers"
     packages = (*_PACKAGES, "pymc", "arviz") if sampled else _PACKAGES
-    versions = [f"bayeslsq {bayeslsq.__version__}", f"Python {platform.python_version()}"]
+    versions = [f"bayeslsq {__version__}", f"Python {platform.python_version()}"]
     facts["Versions"] = ", ".join(versions + [f"{name} {metadata.version(name)}" for name in packages])
     facts["Written"] = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M} UTC"
     return facts

@@ -15,7 +15,7 @@ from problems import COMBINATIONS, make_data, make_model
 
 import bayeslsq as bl
 from bayeslsq.report.estimates import estimates_of
-from bayeslsq.report.text import terminal_safe, terminal_table
+from bayeslsq.terminal import terminal_safe, terminal_table
 
 ODD = ["<b>x</b>", "Uh[mV]", "$a_$", "=1+1", "a|b\\%&#", "ΔΩ"]
 

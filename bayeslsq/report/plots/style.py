@@ -5,8 +5,8 @@ from typing import Any
 
 from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
-from bayeslsq.report.text import one_line
 from bayeslsq.report.units import units_of
+from bayeslsq.terminal import one_line
 
 # The palette of Okabe and Ito.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

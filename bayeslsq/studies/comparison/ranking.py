@@ -21,6 +21,7 @@ from bayeslsq.provenance import own_rows
 from bayeslsq.studies.comparison.averaging import AveragedPrediction
 from bayeslsq.studies.comparison.leave_one_out import LeaveOneOut, score_rows, stacking_weights
 from bayeslsq.studies.json_data import json_ready
+from bayeslsq.terminal import terminal_safe, terminal_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,8 +64,6 @@ class Comparison:
         return json_ready({"best": self.best, "note": self.note, "models": self.table.to_dict("index")})
 
     def __repr__(self) -> str:
-        from bayeslsq.report.text import terminal_safe, terminal_table
-
         shown = self.table.dropna(axis=1, how="all").map(lambda value: float(f"{value:.5g}"))
         shown = shown.drop(columns="weight") if "probability" in shown else shown
         return f"{terminal_table(shown)}\n\n{terminal_safe(self.note)}".rstrip()

@@ -12,6 +12,7 @@ from bayeslsq.errors import listing
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.json_data import json_ready
+from bayeslsq.terminal import terminal_safe, terminal_table
 
 #: The chance that any z of correct draws passes the limit, if each is normal. They are only nearly so.
 _NOMINAL_FALSE_ALARMS = 5e-4
@@ -103,8 +104,6 @@ class CrossCheck:
         return f"<CrossCheck: {self.verdict}>"
 
     def __str__(self) -> str:
-        from bayeslsq.report.text import terminal_safe, terminal_table
-
         chains, length = self._shape
         heading = f"Exact beside sampled, {chains} x {length:,} draws"
         if self.divergences is not None:

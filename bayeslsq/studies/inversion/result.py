@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import bayeslsq
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.studies.inversion.curve import Range
 from bayeslsq.studies.json_data import json_ready
@@ -55,6 +56,4 @@ class Inversion:
         return json_ready(record)
 
     def __repr__(self) -> str:
-        from bayeslsq.report.inversion import inversion_text
-
-        return inversion_text(self)
+        return bayeslsq._inversion_text(self)

@@ -189,7 +189,7 @@ class Model:
             arguments["noise_cov"] = labelled(arguments["noise_cov"], labels, tuple(labels))
         design, levels = (
             self._specification.reader.design,
-            getattr(self._specification.reader.design, "levels", None),
+            self._specification.reader.design.levels,
         )
         arguments["levels"] = None
         old, new = (
@@ -220,7 +220,7 @@ class Model:
                 for block, prior in self._specification.prior.blocks
             ]
             arguments["priors"] = {names if names[1:] else names[0]: prior for names, prior in covered}
-        arguments["levels"] = getattr(self._specification.reader.design, "levels", None)
+        arguments["levels"] = self._specification.reader.design.levels
         if arguments["noise_cov"] is not None:
             arguments["noise_cov"] = ...
         shown = "".join(

@@ -7,9 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import bayeslsq
-from bayeslsq.design.base import MOST_COEFFICIENTS, Design
-from bayeslsq.design.equation import Equation
-from bayeslsq.design.expression import names_in
+from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Static
@@ -47,7 +45,7 @@ class Specification:
         """The priors of all parameters, laid out as arrays."""
         design, margin = self.reader.design, self.dynamics.rounding_margin
         sigma = self.reader.noise.sigma
-        return JointPrior(design.names, self.priors, sigma, design.groups, margin, _intercept(design))
+        return JointPrior(design.names, self.priors, sigma, design.terms, margin, design.intercept)
 
     @cached_property
     def model(self) -> "bayeslsq.Model":
@@ -118,10 +116,3 @@ class Specification:
             )
         if design.names:
             self.dynamics.check(self.prior)
-
-
-def _intercept(design: Design) -> str | None:
-    if isinstance(design, Equation):
-        pairs = zip(design.names, design.factors, strict=True)
-        return next((name for name, factor in pairs if not names_in(factor)), None)
-    return "Intercept" if "Intercept" in design.names else None

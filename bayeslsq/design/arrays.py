@@ -165,7 +165,7 @@ class Matrix(ArrayDesign):
     `offset` names a column that adds to the mean with no coefficient.
     """
 
-    is_verbatim, exposed = True, frozenset("xy")
+    is_verbatim, direct_columns = True, frozenset("xy")
 
     def __init__(self, names: Sequence[str], offset: str | None = None) -> None:
         super().__init__(names)

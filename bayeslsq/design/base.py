@@ -44,8 +44,16 @@ class Design(ABC):
         If the left side is a logarithm, the natural log of its base.
     antilogs : mapping
         The parameters that are fitted as their logarithms.
-    groups : mapping
-        Names that stand for several coefficients.
+    terms : mapping
+        The coefficients of each term of a formula.
+    offset : str or None
+        The column that is added to a design matrix's mean with no coefficient.
+    levels : dict or None
+        The levels of a formula's categories, as declared.
+    categories, undecided : tuple of str
+        The columns that are known to hold labels, and those that the first data will decide.
+    encoding : plain data or None
+        What the design has learnt from its first data, as a saved fit holds it.
     """
 
     text: str
@@ -55,13 +63,18 @@ class Design(ABC):
     response: str
     log_rate: float | None = None
     antilogs: Mapping[str, Antilog] = MappingProxyType({})
-    groups: Mapping[str, Sequence[str]] = MappingProxyType({})
+    terms: Mapping[str, Sequence[str]] = MappingProxyType({})
+    offset: str | None = None
+    levels: Mapping[str, Sequence[Any]] | None = None
+    categories: tuple[str, ...] = ()
+    undecided: tuple[str, ...] = ()
+    encoding: Any = None
     #: The names of the columns within an input that is itself a table.
     parts: tuple[str, ...] = ()
     #: Whether the design matrix is the user's own array.
     is_verbatim = False
     #: The columns that enter the rows unchanged, so that a bad value in them is sure to show in the fit.
-    exposed: frozenset[str] = frozenset()
+    direct_columns: frozenset[str] = frozenset()
 
     @abstractmethod
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
@@ -76,7 +89,16 @@ class Design(ABC):
         """A value that is equal for two designs only if they make the same rows of the same data."""
         return type(self), self.names
 
-    def loose_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
+    @property
+    def intercept(self) -> str | None:
+        """The coefficient that multiplies a constant."""
+        return "Intercept" if "Intercept" in self.names else None
+
+    def known_labels(self, name: str) -> frozenset[str]:
+        """Return a column's levels so far, and any text that it is compared with, as they are spelt."""
+        return frozenset()
+
+    def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
         """Return `predictors`, whose matrix may be a `LooseMatrix`."""
         return self.predictors(columns, length)
 

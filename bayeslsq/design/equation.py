@@ -30,8 +30,6 @@ class Equation(Design):
     ----------
     factors : list of Node
         What multiplies each coefficient.
-    offset : Node or None
-        The terms with no parameter.
     """
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -42,7 +40,7 @@ class Equation(Design):
             terms = split_linear(right, parameters)
         except NotLinear as error:
             raise ModelError(_not_linear_message(error, left, right, parameters)) from None
-        self.factors, self.offset = [terms[name] for name in self.names], terms.get(None)
+        self.factors, self._fixed_terms = [terms[name] for name in self.names], terms.get(None)
         self.antilogs = {
             names_in(node)[0]: Antilog(name, LOG_RATES[node.function])
             for node, name in parameters.items()
@@ -54,12 +52,12 @@ class Equation(Design):
         self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
         _check_roles(self)
         entering = self.factors if self.log_rate else [left, *self.factors]
-        self.exposed = frozenset(node.name for node in entering if isinstance(node, Name)) - (
+        self.direct_columns = frozenset(node.name for node in entering if isinstance(node, Name)) - (
             set(self.outputs) if self.log_rate else set()
         )
         self._columns = tuple(dict.fromkeys(self.inputs + self.outputs))
         self._on_arrays, self._on_floats = (
-            [evaluator(node, scalar) for node in (left, *self.factors, *filter(None, [self.offset]))]
+            [evaluator(node, scalar) for node in (left, *self.factors, *filter(None, [self._fixed_terms]))]
             for scalar in (False, True)
         )
 
@@ -68,15 +66,20 @@ class Equation(Design):
 
     @property
     def signature(self) -> Any:
-        return self.names, self.factors, self.offset, self.response, self.log_rate
+        return self.names, self.factors, self._fixed_terms, self.response, self.log_rate
+
+    @property
+    def intercept(self) -> str | None:
+        pairs = zip(self.names, self.factors, strict=True)
+        return next((name for name, factor in pairs if not names_in(factor)), None)
 
     def predictors(self, columns: Columns, length: int) -> tuple[Array, Any]:
-        matrix, offset = self.loose_predictors(columns, length)
+        matrix, offset = self.lazy_predictors(columns, length)
         return matrix[:], offset
 
-    def loose_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
+    def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
         values = [term(columns) for term in self._on_arrays[1:]]
-        offset = values.pop() if self.offset else None
+        offset = values.pop() if self._fixed_terms else None
         return LooseMatrix(values, length), offset
 
     def observed(self, columns: Columns) -> Array:
@@ -86,7 +89,7 @@ class Equation(Design):
         values = None if y is not None else _on_floats(self._on_floats, self._columns, data, aliases)
         if values is None or (self.log_rate and not values[0] > 0):
             return None
-        target, log_slope, offset = values[0], 0.0, values.pop() if self.offset else 0.0
+        target, log_slope, offset = values[0], 0.0, values.pop() if self._fixed_terms else 0.0
         if self.log_rate:
             target, log_slope = math.log(target) / self.log_rate, -math.log(target * self.log_rate)
         return np.array(values[1:]), target - offset, log_slope
@@ -95,7 +98,7 @@ class Equation(Design):
         values = _on_floats(self._on_floats[1:], self.inputs, data, aliases) if self.inputs else None
         if values is None:
             return None
-        offset = values.pop() if self.offset else 0.0
+        offset = values.pop() if self._fixed_terms else 0.0
         return np.array(values), offset
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslsq.design.foreign import stated_levels, with_gaps
-from bayeslsq.design.spellings import sort_key
+from bayeslsq.design.label_values import sort_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, option
 from bayeslsq.kernels import Array

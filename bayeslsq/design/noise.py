@@ -10,10 +10,10 @@ import numpy as np
 
 from bayeslsq.arguments import LARGEST, covariance_matrix, positive_number
 from bayeslsq.design.base import Columns
-from bayeslsq.design.foreign import index_of
+from bayeslsq.design.foreign import index_of, require_same_order
 from bayeslsq.design.per_row import PerRow
 from bayeslsq.design.screening import Screened
-from bayeslsq.errors import DataError, ModelError, option
+from bayeslsq.errors import DataError, ModelError, UnsupportedError, option
 from bayeslsq.kernels import Array
 from bayeslsq.priors.coefficients import Flat
 from bayeslsq.priors.scalar import FlatSigma, NoisePrior, Reciprocal
@@ -79,11 +79,6 @@ class Noise:
         return cls(_sigma(sd, "".join(stated)), None, per_row[0], per_row[1], on_response=on_response)
 
     @property
-    def sd_column(self) -> PerRow | None:
-        """Another name for `sds`."""
-        return self.sds
-
-    @property
     def is_known(self) -> bool:
         """Whether the size of the noise is given, not inferred."""
         return isinstance(self.sigma, float)
@@ -133,6 +128,27 @@ class Noise:
             if not weights.all():  # Such a row is no reading, so it adds no degree of freedom.
                 counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
         return noise, counts
+
+    def root(self, noise_cov: Any, columns: Screened) -> Array | None:
+        """Return the lower Cholesky factor of the rows' covariance, or None if they are independent."""
+        cov = self.cov
+        if cov is None:
+            if noise_cov is None:
+                return None
+            raise UnsupportedError(
+                "noise_cov states all of the noise, so it cannot join a model that states it in another "
+                "way. Make the model with the first rows' covariance, as in Model(..., noise_cov=...)."
+            )
+        labels = self.cov_index if noise_cov is None else index_of(noise_cov)
+        require_same_order(labels, columns.table.index, "noise_cov")
+        cov = cov if noise_cov is None else covariance_matrix(noise_cov, "noise_cov")
+        length = columns.length if columns.kept is None else len(columns.kept)
+        if len(cov) != length:
+            raise DataError(
+                f"noise_cov is {len(cov)} by {len(cov)}, but the data have {length} rows. It covers the rows "
+                "of one call: pass these rows' own covariance, as in update(data, noise_cov=...)."
+            )
+        return np.linalg.cholesky(cov if columns.kept is None else cov[np.ix_(columns.kept, columns.kept)])
 
     def of_new_readings(self, columns: Columns, weight: Any = None) -> Any:
         """Return new readings' sd over sigma: NaN where it has no value, and None if it cannot be known.

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 
+from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 
 
@@ -81,8 +83,6 @@ class Rows(NamedTuple):
         """Return uncorrelated rows that say the same: each less what the earlier ones tell of its noise."""
         if self.noise_root is None:
             return self
-        from scipy.linalg import solve_triangular
-
         noise = self.noise_root.diagonal()
         both = np.column_stack([self.design, self.target])
         both = solve_triangular(self.noise_root, both, lower=True, check_finite=False) * noise[:, None]
@@ -128,3 +128,16 @@ class NewRows(NamedTuple):
     offset: Any
     index: Any  # type: ignore[assignment]
     columns: Mapping[str, Array]
+
+
+def largest_entry(triangles: Array) -> float:
+    """Return the largest size of any entry, or NaN if there is one."""
+    if triangles.ndim == 2:  # On a small array, LAPACK is several times quicker than NumPy.
+        return float(lapack.dlange("M", triangles.T))
+    return float(max(triangles.max(initial=0.0), -triangles.min(initial=0.0)))
+
+
+def check_size(triangles: Array) -> None:
+    """Refuse rows that are finite, but whose triangles would overflow when they are squared."""
+    if not largest_entry(triangles) < 1e140:
+        raise DataError("The weighted data are too large to square. State them in larger units.")

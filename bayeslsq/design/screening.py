@@ -1,7 +1,6 @@
 """Find bad values in columns, and say in which row they are."""
 
 from collections.abc import Container, Iterable, Sequence
-from typing import NoReturn
 
 import numpy as np
 
@@ -32,15 +31,15 @@ class Screened:
         self.table, self.values = table, values
         self.kept: Array | None = None
 
-    def screen(self, drop: bool, remedy: Sequence[object], unread: Container[str] = ()) -> None:
+    def screen(self, drop: bool, remedy: Sequence[object], unchecked: Container[str] = ()) -> None:
         """Refuse infinite values, and refuse or drop the rows with a missing one.
 
-        Plain numbers among the `unread` are let through, but not labels, where a gap would pass for a level.
+        Plain numbers that are `unchecked` get through, but not labels, where a gap would pass for a level.
         """
         suspects = {
             name: column
             for name, column in self.values.items()
-            if not (name in unread and type(column) is np.ndarray) and not _is_clean(column)
+            if not (name in unchecked and type(column) is np.ndarray) and not _is_clean(column)
         }
         if not suspects:
             return
@@ -59,12 +58,6 @@ class Screened:
                     _by_row(np.abs(column) > LARGEST) == 0, column, rule, "Correct or remove that row."
                 )
 
-    def not_negative(self, name: str, role: str) -> Array:
-        """Return a column, which must not be negative."""
-        values = self.values[name]
-        self.require(values >= 0, values, f"The {role} {name!r} must not be negative", "Correct that row.")
-        return values
-
     def require(self, holds: Array, values: Array, rule: str, remedy: str) -> None:
         """Name the first row in which a rule does not hold."""
         if not holds.all():
@@ -76,15 +69,13 @@ class Screened:
         if not _is_clean(values):
             bad = _by_row(~(np.abs(np.atleast_1d(values)) <= LARGEST))
             if bad.any() and self.length:
-                self._refuse_computed(int(bad.argmax()), what, sources)
-
-    def _refuse_computed(self, row: int, what: str, sources: Iterable[str]) -> NoReturn:
-        inputs = ", ".join(f"{name} = {self.values[name][row]}" for name in sources)
-        raise DataError(
-            f"{what} has no finite value in {self._row_name(row)}{f', where {inputs}' if inputs else ''}. "
-            "Look for a division by zero, or the log or root of a number at or below zero. "
-            "Correct or remove that row."
-        )
+                row = int(bad.argmax())
+                inputs = ", ".join(f"{name} = {self.values[name][row]}" for name in sources)
+                raise DataError(
+                    f"{what} has no finite value in {self._row_name(row)}{inputs and f', where {inputs}'}. "
+                    "Look for a division by zero, or the log or root of a number at or below zero. "
+                    "Correct or remove that row."
+                )
 
     def _row_name(self, row: int) -> str:
         return self.table.row_name(row if self.kept is None else int(np.flatnonzero(self.kept)[row]))

@@ -104,7 +104,7 @@ def record_of(model: Model) -> ModelRecord:
     options = specification_of(model).arguments()
     design = options.pop("statement")
     if isinstance(design, Matrix | Basis):
-        options |= {"names": list(design.names), "offset": getattr(design, "offset", None)}
+        options |= {"names": list(design.names), "offset": design.offset}
     elif isinstance(design, Equation):
         options["equation"] = design.text
     elif hasattr(design, "encoding"):

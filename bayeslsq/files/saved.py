@@ -96,7 +96,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         model=record_of(model),
         coefficients=list(model.names),
         state=state_of(post),
-        encoding=getattr(design, "encoding", None),
+        encoding=design.encoding,
         sources=tuple(map(record_of_source, fit_of(post).sources.tables)),
         undo=record_of_undo(post),
         log_curve=isinstance(design, LogCurve),
@@ -226,7 +226,7 @@ def _keep_first_meanings(arguments: dict[str, Any], design: Any) -> None:
     if isinstance(priors.get(OTHERS), GPrior) and design.names:  # It covered the intercept too.
         prior, named = priors.pop(OTHERS), set[str]()
         for part in (part for key in priors for part in ([key] if isinstance(key, str) else key)):
-            named.update([part] if part in design.names else design.groups.get(part, ()))
+            named.update([part] if part in design.names else design.terms.get(part, ()))
         if others := tuple(name for name in design.names if name not in named):
             priors[others] = prior
 

@@ -42,8 +42,8 @@ def noise_of(model: Model) -> str:
     on = f" of the logarithm of {design.response}" if design.log_rate and not noise.on_response else ""
     if noise.cov is not None:
         return f"The noise{on} has a known covariance matrix."
-    if noise.sd_column:
-        size = f"is known for each row, from the column {noise.sd_column}"
+    if noise.sds:
+        size = f"is known for each row, from the column {noise.sds}"
     elif isinstance(noise.sigma, float):
         size = f"is known: {significant(noise.sigma)} {units_of(model).get('sigma', '')}".rstrip()
     else:

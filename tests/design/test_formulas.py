@@ -131,7 +131,7 @@ def test_a_long_table_of_numbers_is_not_copied_whole():
     design = reader_of(bl.Model("y ~ x + z", levels={})).design
     columns = {"x": np.full(100_000, 2.0), "z": np.full(100_000, 3.0)}
     tracemalloc.start()
-    matrix, _ = design.loose_predictors(columns, 100_000)
+    matrix, _ = design.lazy_predictors(columns, 100_000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < columns["x"].nbytes

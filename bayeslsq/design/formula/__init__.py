@@ -3,11 +3,16 @@
 formulaic parses the operators, and supplies splines and contrasts. Its evaluation is not used: that runs the
 formula as Python and takes milliseconds a call. The columns have the names and order that it gives them.
 
-A formula goes from `text` through `terms` and `compiler` to a `statement`. Data add an `encoding`, and the
-two fix a `layout` of columns. `design` offers that to the rest of the package.
+1. `outline` lifts the factors out of the text, and `terms` expands the operators between them.
+2. `factors` compiles each factor. Together these make a `statement`.
+3. Data add an `encoding`: the `levels` of categories, and the constants of `transforms` and `splines`.
+4. The two fix the `matrix`, which `formula` offers to the rest of the package.
+
+A new function of one column, such as a smoother, is a `Transform` listed in `factors.TRANSFORMS`. A new
+operator between terms, such as the bar in ``(1 + x | g)``, is a branch of `terms._Expansion`.
 """
 
-from bayeslsq.design.formula.design import Formula
 from bayeslsq.design.formula.encoding import Survey, merge_surveys
+from bayeslsq.design.formula.formula import Formula
 
 __all__ = ["Formula", "Survey", "merge_surveys"]

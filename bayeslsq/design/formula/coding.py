@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from bayeslsq.design.formula.labels import as_coded
+from bayeslsq.design.formula.coded import as_coded
 from bayeslsq.design.formula.levels import levels_option
 from bayeslsq.design.formula.statement import Factor
 from bayeslsq.design.functions import twins
-from bayeslsq.design.spellings import Level, level_key, value_key
+from bayeslsq.design.label_values import Level, level_key, value_key
 from bayeslsq.errors import DataError, ModelError, listing, suggestion
 from bayeslsq.kernels import Array
 

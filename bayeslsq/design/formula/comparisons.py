@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bayeslsq.design.foreign import as_array
-from bayeslsq.design.formula.labels import Coded
+from bayeslsq.design.formula.coded import Coded
 from bayeslsq.design.functions import against, compare, widened
-from bayeslsq.design.spellings import level_key, value_key
+from bayeslsq.design.label_values import level_key, value_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslsq.design.base import Columns
-from bayeslsq.design.formula.labels import Coded, as_coded
+from bayeslsq.design.formula.coded import Coded, as_coded
 from bayeslsq.design.formula.levels import Seen, checked_levels
 from bayeslsq.design.formula.samples import Sample
 from bayeslsq.design.formula.statement import Statement
-from bayeslsq.design.spellings import Level
+from bayeslsq.design.label_values import Level
 from bayeslsq.errors import DataError, ModelError, option, suggestion
 
 #: What some rows show of each factor or transform that is still open, by its label: a `Seen` or a `Sample`.

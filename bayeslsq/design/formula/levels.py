@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.formula.labels import Coded
+from bayeslsq.design.formula.coded import Coded
 from bayeslsq.design.functions import as_written
-from bayeslsq.design.spellings import (
+from bayeslsq.design.label_values import (
     Level,
     level_key,
     plain_level,

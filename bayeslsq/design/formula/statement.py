@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bayeslsq.design.formula.compiler import TRANSFORMS, Compiler, Value, function_name, lookup
+from bayeslsq.design.formula.factors import TRANSFORMS, Compiler, Value, function_name, lookup
 from bayeslsq.design.formula.levels import Level, checked_levels
+from bayeslsq.design.formula.outline import FormulaText
 from bayeslsq.design.formula.terms import expand
-from bayeslsq.design.formula.text import FormulaText
 from bayeslsq.design.formula.transforms import Transform
 from bayeslsq.design.functions import LOG_RATES
 

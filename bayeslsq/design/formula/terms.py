@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.formula.text import SYNTAX_REMEDY, FormulaText, Pitfall
+from bayeslsq.design.formula.outline import SYNTAX_REMEDY, FormulaText, Pitfall
 
 #: The most factors that expanding one formula may write down, repeats included.
 _MOST_WORK = 300_000

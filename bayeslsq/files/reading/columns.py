@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.design.spellings import plain_level
+from bayeslsq.design.label_values import plain_level
 from bayeslsq.design.units import DATES, is_unit
 from bayeslsq.errors import DataError, option
-from bayeslsq.files.reading import dates, labels, markers, numerals
+from bayeslsq.files.reading import categories, dates, markers, numerals
 from bayeslsq.files.reading.cells import MISSING, PADDING, AmbiguityError, Cells, matching, quoted
 from bayeslsq.files.reading.headings import Found
 from bayeslsq.files.reading.request import Kind, Request
@@ -53,7 +53,7 @@ class Column:
         self._parse: Callable[[Cells], pa.Array] | None = None
         # Only a formula can be told, by C(...), that a doubtful column holds labels.
         self._is_wary = found.wanted.is_undecided and self.kind is Kind.EITHER
-        self._census = labels.Census(self._is_wary)
+        self._census = categories.Census(self._is_wary)
         self._hint = ""
         if self._is_wary:
             self._hint = f" If the column names categories, write C({self.name}) in the formula."
@@ -127,7 +127,7 @@ class Column:
         return shows_labels
 
     def _labels(self, cells: Cells) -> pa.Array:
-        spelt = labels.respelled(cells)
+        spelt = categories.respelled(cells)
         if self._labels_are_dates is None and len(present := spelt.array.drop_null()[:100]):
             self._labels_are_dates = all(map(_is_local_date, present.to_pylist()))
         if self._labels_are_dates:
@@ -143,7 +143,7 @@ class Column:
             numerals.NUMBER: self._numbers,
             dates.DATE: self._dates,
             dates.CLOCK: self._durations,
-            labels.TRUTH: self._truths,
+            categories.TRUTH: self._truths,
         }
         return parsers[max(parsers, key=lambda pattern: matching(sample, pattern).true_count)]
 

@@ -113,7 +113,7 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
     optional = (*(noise.size_columns if inputs_only else ()), *noise.possible_headings)
     # Where a column could stand for an expression, the file need not have what that computes with.
     spare = set(noise.columns).difference(design.inputs, design.outputs) if noise.possible_headings else ()
-    categories, undecided = getattr(design, "categories", ()), getattr(design, "undecided", ())
+    categories, undecided = design.categories, design.undecided
 
     def kind(name: str) -> Kind:
         if name in (*noise.columns, *optional, reader.time):
@@ -124,7 +124,7 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
         return Kind.EITHER if name in undecided and not live else Kind.NUMBERS
 
     def known(name: str) -> frozenset[str] | None:
-        return design.known_labels(name) if name in (*categories, *undecided) else None  # type: ignore[attr-defined]
+        return design.known_labels(name) if name in (*categories, *undecided) else None
 
     return tuple(
         Wanted(

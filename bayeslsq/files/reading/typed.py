@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bayeslsq.design.foreign import lists_levels
-from bayeslsq.design.spellings import plain_level
+from bayeslsq.design.label_values import plain_level
 from bayeslsq.errors import DataError, FileError
 from bayeslsq.files.paths import expand
 from bayeslsq.files.reading import headings, markers, stream

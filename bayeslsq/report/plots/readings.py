@@ -54,7 +54,7 @@ class Readings:
             raise DataError("The data have no rows to plot.")
         design, screened = reader_of(self.model).design, reader_of(self.model).screened(data)
         self._columns = screened.values
-        self._categories: tuple[str, ...] = getattr(design, "categories", ())
+        self._categories: tuple[str, ...] = design.categories
         self.input: Abscissa | None = None
         self.groups: dict[Any, Any] = _ONE_GROUP
         inputs, groups = self._numeric_inputs(), self._levels()

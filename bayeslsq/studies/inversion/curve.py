@@ -164,7 +164,7 @@ def _free_input(design: Design, at: Mapping[str, Any], others: tuple[str, ...]) 
             f" names {name!r}, but the inputs are {listing(design.inputs)}.{suggestion(name, design.inputs)}",
         )
     free = [name for name in design.inputs if name not in at]
-    if len(free) != 1 or free[0] in getattr(design, "categories", ()):
+    if len(free) != 1 or free[0] in design.categories:
         raise UnsupportedError(
             f"This needs exactly one numeric input to be free, but the free inputs are: "
             f"{listing(free) or 'none'}. Hold every other one fixed, as in ",

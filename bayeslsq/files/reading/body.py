@@ -15,9 +15,9 @@ from bayeslsq.files.reading.blocks import Block
 from bayeslsq.files.reading.cells import MISSING, quoted
 from bayeslsq.files.reading.columns import Column
 from bayeslsq.files.reading.footers import Ending
+from bayeslsq.files.reading.header import SAMPLE_ROWS, Header
 from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.row import Row, is_rule, is_value
-from bayeslsq.files.reading.search import SAMPLE_ROWS, Header
 
 
 class Layout:

@@ -37,7 +37,7 @@ class Layout:
     Attributes
     ----------
     names : tuple of str
-    groups : TermGroups
+    terms : TermNames
     """
 
     def __init__(self, encoding: Encoding) -> None:
@@ -60,7 +60,7 @@ class Layout:
             term: [":".join(choice) or "Intercept" for choice in _crossed(own, fields)]
             for term, own in blocks.items()
         }
-        self.names, self.groups = tuple(itertools.chain(*names.values())), TermGroups(names)
+        self.names, self.terms = tuple(itertools.chain(*names.values())), TermNames(names)
         if len(set(self.names)) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise ModelError(f"The formula names two coefficients {listing(repeated)}. Rename that column.")
@@ -124,7 +124,7 @@ class Layout:
         return sum(offset.evaluate(data, self._constants) for offset in self._offsets)
 
 
-class TermGroups(Mapping[str, Sequence[str]]):
+class TermNames(Mapping[str, Sequence[str]]):
     """The coefficients of each term. A key may be written in any way that the formula could have it."""
 
     def __init__(self, names: Mapping[Term, list[str]]) -> None:

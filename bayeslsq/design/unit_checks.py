@@ -1,18 +1,90 @@
-"""Refuse error bars that are not in the unit of what they are error bars of."""
+"""Hold data to the units of the model and of its earlier data. Dates count as a unit of their own."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 import numpy as np
 
 from bayeslsq.design.base import Design
 from bayeslsq.design.noise import Noise
-from bayeslsq.design.units import differ, unit_key
+from bayeslsq.design.screening import Screened
+from bayeslsq.design.units import (
+    DATES,
+    differ,
+    is_uncertainty,
+    is_unit,
+    split_unit,
+    unit_key,
+    without_remarks,
+)
 from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
 
+#: Unix seconds from 1973 to 2286. Years, serial days, 20240131 and milliseconds all lie outside.
+_UNIX_SECONDS = (1e8, 1e10)
 _PREFIX = re.compile(r"^[pnumcdkMg](?=.)")
+
+
+def units_in_headings(names: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
+    """Return the common units that a model's own headings state, as "Current (A)" does."""
+    units = {}
+    for name, heading in ({name: name for name in names} | dict(aliases)).items():
+        unit = without_remarks(split_unit(heading)[1])
+        if unit and is_unit(unit) and not is_uncertainty(heading, (*names, *aliases.values())):
+            units[name] = unit
+    return units
+
+
+def merged_units(
+    expected: Mapping[str, str], names: Sequence[str], parts: Sequence[str], columns: Screened
+) -> dict[str, str]:
+    """Return the `expected` units and those that the data add. `parts` are the columns within ``x``."""
+    table, units = columns.table, dict(expected)
+    for name in (*names, *parts):
+        unit = table.units.get(table.aliases.get(name, name)) or table.units.get(name)
+        own = expected.get(name)
+        if name in table.dated:
+            # Dates count in seconds, so they take the place of "s", and of a mere word such as "UTC".
+            unit, own = DATES, own if own and own != "s" and is_unit(own) else None
+        elif unit == DATES or (unit, own) == ("s", DATES):  # Only its numbers can show what they count.
+            unit = None
+        if differ(unit, own):
+            raise DataError(
+                f"These data give {name!r} in {unit!r}, but the model or its earlier data give it in "
+                f"{own!r}. Convert the values, and the column's heading with them."
+            )
+        if own == DATES:
+            _require_unix_seconds(columns, name, parts)
+        if unit and not own:
+            units[name] = unit
+    return units
+
+
+def refuse_new_unit(name: str, unit: str) -> NoReturn:
+    """Refuse later data that give a unit to a column which the fit's earlier data had without it."""
+    if unit == DATES:
+        raise DataError(
+            f"These data have dates in {name!r}, but the fit was made from plain numbers there, "
+            "which may count in days. Write that column in the same way in both."
+        )
+    raise DataError(
+        f"These data give {name!r} in {unit!r}, but nothing says that the fit's earlier data were in "
+        f"{unit!r}. If they were, take the unit out of the heading, or fit them again with the "
+        "unit in theirs. If they were not, convert the values."
+    )
+
+
+def _require_unix_seconds(columns: Screened, name: str, parts: Sequence[str]) -> None:
+    """Refuse plain numbers where the model has dates, unless they can only be seconds since 1970."""
+    values = columns.values.get(name)
+    if name in parts and type(columns.table.column("x")) is not np.ndarray:
+        values = columns.values["x"][:, parts.index(name)]
+    if type(values) is np.ndarray and values.ndim == 1:
+        outside = (values < _UNIX_SECONDS[0]) | (values > _UNIX_SECONDS[1])
+        rule = f"{name!r} held dates in the model's earlier data, so it must be a date"
+        columns.require(~outside, values, rule, "Convert the column to dates.")
 
 
 def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> None:

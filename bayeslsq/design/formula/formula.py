@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow
-from bayeslsq.design.formula.columns import ColumnReader
+from bayeslsq.design.formula.column_reader import ColumnReader
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
-from bayeslsq.design.formula.layout import Layout
 from bayeslsq.design.formula.levels import Seen
+from bayeslsq.design.formula.matrix import Layout
 from bayeslsq.design.formula.statement import parse_formula
-from bayeslsq.design.spellings import level_key
+from bayeslsq.design.label_values import level_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
@@ -30,15 +30,6 @@ class Formula(Design):
         The levels of each category, baseline first. Any other bare name is then a column of numbers.
     encoding : mapping or Encoding, optional
         The `encoding` of a settled formula with the same text, or what has been learnt so far.
-
-    Attributes
-    ----------
-    levels : dict or None
-        As declared.
-    categories : tuple of str
-        The columns that are known to hold labels.
-    undecided : tuple of str
-        The columns that the first data will show to be labels or numbers.
     """
 
     def __init__(
@@ -59,13 +50,13 @@ class Formula(Design):
         self.names = ()
         if encoding.is_complete:
             self._layout = Layout(encoding)
-            self.names, self.groups = self._layout.names, self._layout.groups
+            self.names, self.terms = self._layout.names, self._layout.terms
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Formula, (self.text, self.levels, self._encoding)
 
     @property
-    def encoding(self) -> dict[str, Any] | None:
+    def encoding(self) -> dict[str, Any] | None:  # type: ignore[override]
         """The levels of each category and the learnt constants as plain data, or None until settled."""
         return self._encoding.saved() if self.names else None
 
@@ -76,7 +67,7 @@ class Formula(Design):
         return self.names, self.response, self.log_rate, offsets, levels, self._encoding.constants
 
     @cached_property
-    def exposed(self) -> frozenset[str]:  # type: ignore[override]
+    def direct_columns(self) -> frozenset[str]:  # type: ignore[override]
         statement, levels = self._statement, self._encoding.levels
         bare = {label: factor.name for label, factor in statement.factors.items() if factor.is_bare}
         entering = {bare[term[0]] for term in statement.terms if len(term) == 1 and term[0] in bare}
@@ -95,7 +86,6 @@ class Formula(Design):
         return self
 
     def known_labels(self, name: str) -> frozenset[str]:
-        """Return a column's levels so far, and any text that it is compared with, as they are spelt."""
         return self._columns.known_labels(name)
 
     def read(self, table: Table, name: str) -> Array:
@@ -138,7 +128,7 @@ class Formula(Design):
             matrix[place] = column
         return matrix.T, self._layout.offset(columns)
 
-    def loose_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
+    def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
         if not self.names:
             return self.predictors(columns, length)
         return LooseMatrix(list(self._layout.columns(columns)), length), self._layout.offset(columns)

@@ -23,10 +23,10 @@ from bayeslsq.design.expression import (
     evaluator,
     names_in,
 )
+from bayeslsq.design.formula.coded import coded
 from bayeslsq.design.formula.comparisons import Quoted
-from bayeslsq.design.formula.labels import coded
+from bayeslsq.design.formula.outline import FormulaText, Pitfall
 from bayeslsq.design.formula.splines import SPLINES
-from bayeslsq.design.formula.text import FormulaText, Pitfall
 from bayeslsq.design.formula.transforms import SIMPLE_TRANSFORMS, Transform
 from bayeslsq.design.functions import COMPARISONS, FUNCTIONS, wrong_call
 from bayeslsq.design.parser import joined

@@ -4,10 +4,10 @@ from typing import Any
 
 from bayeslsq.design.base import read_vector
 from bayeslsq.design.foreign import is_categorical, stated_levels
+from bayeslsq.design.formula.coded import read_labels
 from bayeslsq.design.formula.encoding import Encoding
-from bayeslsq.design.formula.labels import read_labels
 from bayeslsq.design.formula.statement import Factor
-from bayeslsq.design.spellings import level_key, sort_key
+from bayeslsq.design.label_values import level_key, sort_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array

@@ -1,0 +1,54 @@
+"""Evaluate a model's two sides and its noise on screened columns, which gives the rows."""
+
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.base import Design
+from bayeslsq.design.noise import Noise
+from bayeslsq.design.rows import Rows
+from bayeslsq.design.screening import Screened
+from bayeslsq.kernels import Array
+
+
+def evaluate(design: Design, noise: Noise, columns: Screened, noise_cov: Any, is_checked: bool) -> Rows:
+    """Return the rows. Unless `is_checked`, a right side that is not finite is left for `Reader.reduce`."""
+    rate = design.log_rate
+    if design.is_verbatim:
+        matrix, offset = design.predictors(columns.values, columns.length)
+        left = observed = design.observed(columns.values)
+    else:
+        with np.errstate(all="ignore"):
+            if is_checked:
+                matrix, offset = checked_predictors(design, columns)
+            else:
+                matrix, offset = design.lazy_predictors(columns.values, columns.length)
+            left = observed = design.observed(columns.values)
+        if design.response not in design.outputs:
+            columns.require_finite(observed, "The left side of the model", design.outputs)
+    if rate:
+        remedy = "The model takes its logarithm. Correct or remove that row, or fit the response itself."
+        columns.require(observed > 0, observed, f"{design.response!r} must be above zero", remedy)
+        left = np.log(observed) / rate
+    if offset is not None:
+        with np.errstate(all="ignore"):
+            left = left - offset
+    sds, counts = (None, None) if noise.is_uniform else noise.of_rows(columns)
+    if rate and noise.on_response:
+        sds = (1.0 if sds is None else sds) / (rate * observed)
+    log_slope, root = -np.log(rate * observed) if rate else None, noise.root(noise_cov, columns)
+    return Rows(
+        matrix, left, offset, observed, sds, counts, log_slope, root, None, columns.kept, columns.table.index
+    )
+
+
+def checked_predictors(design: Design, columns: Screened) -> tuple[Array, Any]:
+    """Return the design matrix and the offset, or name the first row in which they are not finite."""
+    if design.is_verbatim:
+        return design.predictors(columns.values, columns.length)
+    with np.errstate(all="ignore"):
+        matrix, offset = design.predictors(columns.values, columns.length)
+    for values in (matrix, offset):
+        if values is not None:
+            columns.require_finite(values, "The right side of the model", design.inputs)
+    return matrix, offset

@@ -95,19 +95,14 @@ class NotIdentifiedError(BayesLsqError):
 
     def __init__(self, parameters: Iterable[str]) -> None:
         self.parameters = tuple(parameters)
-        super().__init__(self.parameters)
-
-    def __str__(self) -> str:
-        return (
+        super().__init__(
             f"The data and priors do not determine {listing(self.parameters)}: there are too few rows, "
             "or a column is zero or a combination of others. Add rows in which the inputs vary, remove "
             "a redundant term, or give a Normal prior of realistic width."
         )
 
-    @property
-    def command_line(self) -> str:
-        """The same message, which names no argument."""
-        return str(self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.parameters,)
 
 
 class FileError(BayesLsqError):

@@ -10,36 +10,24 @@ from msgspec.structs import asdict
 from bayeslsq import curves
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.equation import Equation
-from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.errors import ModelError, Remedy, UnsupportedError, listing, option
 from bayeslsq.files import schema
-from bayeslsq.files.schema import ModelRecord, PriorRecord
+from bayeslsq.files.schema import GaussianRecord, ModelRecord, validated
 from bayeslsq.internals import specification_of
 from bayeslsq.model import Model
 from bayeslsq.priors import scalar
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
 from bayeslsq.priors.joint import PriorKey
 
+_RECORDS: dict[Any, Any] = schema.PRIOR_RECORDS | schema.DYNAMICS_RECORDS
 #: What each tagged record stands for. Its keys are the arguments of that class.
-CLASSES: dict[type[schema.Tagged], Any] = {
-    schema.FlatRecord: Flat,
-    schema.HalfNormalRecord: scalar.HalfNormal,
-    schema.HalfCauchyRecord: scalar.HalfCauchy,
-    schema.HalfStudentTRecord: scalar.HalfStudentT,
-    schema.ExponentialRecord: scalar.Exponential,
-    schema.LogNormalRecord: scalar.LogNormal,
-    schema.InverseGammaVarianceRecord: scalar.InverseGammaVariance,
-    schema.ForgettingRecord: Forgetting,
-    schema.WindowRecord: Window,
-    schema.DriftRecord: Drift,
-}
+CLASSES = {record: made for made, record in _RECORDS.items()}
 CURVES: dict[str, Callable[..., Model]] = {
     "exponential": curves.exponential,
     "power_law": curves.power_law,
     "logarithmic": curves.logarithmic,
     "polynomial": curves.polynomial,
 }
-_RECORDS = {made: record for record, made in CLASSES.items()}
 _FORMS = ("equation", "formula", "curve", "names")
 _CURVE_KEYS = ("degree", "x", "y")
 
@@ -117,7 +105,7 @@ def record_of(model: Model) -> ModelRecord:
 
 
 def _value_from(value: Any) -> Any:
-    return CLASSES[type(value)](**asdict(value)) if isinstance(value, schema.Tagged) else value
+    return CLASSES[type(value)](**asdict(value)) if type(value) in CLASSES else value
 
 
 def _record_of(value: Any) -> Any:
@@ -126,7 +114,7 @@ def _record_of(value: Any) -> Any:
     if isinstance(value, scalar.Reciprocal):
         return None
     if isinstance(value, scalar.FlatSigma):
-        return schema.FlatRecord()
+        return _record_of(Flat())
     if isinstance(value, np.timedelta64):
         import pandas as pd
 
@@ -139,18 +127,22 @@ def _record_of(value: Any) -> Any:
 def _priors_from(entries: dict[str, Any]) -> dict[PriorKey, Prior]:
     priors: dict[PriorKey, Prior] = {}
     for label, entry in entries.items():
-        record = PriorRecord("flat") if entry == "flat" else entry
-        key = label if record.names is None else tuple(record.names)
+        table = {"kind": "flat"} if entry == "flat" else entry
+        is_gaussian = table.get("kind") not in [kind for kind in schema.PRIORS if kind != "flat"]
+        record: Any = validated(
+            table, GaussianRecord if is_gaussian else schema.PriorRecord, ("priors", label)
+        )
+        key = tuple(record.names) if "names" in table and record.names is not None else label
         try:
             if key in priors or key == ():
                 raise ModelError("Its `names` must list coefficients that have no other prior.")
-            priors[key] = _prior_from(record)
+            priors[key] = _gaussian_from(record) if is_gaussian else _value_from(record)
         except ModelError as error:
             raise ModelError(f"The prior {label!r} is not valid. ", error) from None
     return priors
 
 
-def _prior_from(record: PriorRecord) -> Prior:
+def _gaussian_from(record: GaussianRecord) -> Prior:
     keys = {key for key in ("mean", "sd", "var", "cov", "g") if getattr(record, key) is not None}
     mean: Any = record.mean
     normal: Normal | JointNormal
@@ -159,7 +151,7 @@ def _prior_from(record: PriorRecord) -> Prior:
     if record.kind == "g" and keys <= {"g"}:
         return GPrior(record.g)
     if record.kind == "normal" and keys in ({"mean", "sd"}, {"mean", "var"}):
-        normal = Normal(mean, sd=record.sd, var=record.var)
+        normal = Normal(mean, sd=_value_from(record.sd), var=record.var)
     elif record.kind == "normal" and record.cov is not None and keys == {"mean", "cov"}:
         normal = JointNormal(mean, record.cov)
     else:
@@ -170,16 +162,18 @@ def _prior_from(record: PriorRecord) -> Prior:
     return NoiseScaled(normal) if record.noise_scaled else normal
 
 
-def _prior_entry(key: PriorKey, prior: Prior) -> tuple[str, PriorRecord]:
+def _prior_entry(key: PriorKey, prior: Prior) -> tuple[str, Any]:
     label, names = (key, None) if isinstance(key, str) else (repr(key), list(key))
     match prior.prior if isinstance(prior, NoiseScaled) else prior:
         case Normal(mean, sd):
-            record = PriorRecord(mean=mean, sd=sd)
+            record = GaussianRecord(mean=mean, sd=_record_of(sd))
         case JointNormal(means, cov):
-            record = PriorRecord(mean=list(means), cov=[list(row) for row in cov])
+            record = GaussianRecord(mean=list(means), cov=[list(row) for row in cov])
         case GPrior(g):
-            record = PriorRecord("g", g=g)
+            record = GaussianRecord("g", g=g)
+        case Flat():
+            record = GaussianRecord("flat")
         case _:
-            record = PriorRecord("flat")
+            return label, _record_of(prior)
     record.names, record.noise_scaled = names, isinstance(prior, NoiseScaled)
     return label, record

@@ -142,7 +142,7 @@ def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = N
         undo = undo_from(document.undo, model) if document.undo else None
         sources = Sources(tuple(map(source_from, document.sources)), undo)
     except BayesLsqError as error:
-        raise _damaged(name, str(error)) from None
+        raise _damaged(name, error) from None
     if document.basis and document.basis.x:
         _require_same_basis(reader_of(model).design, document.basis, name)
     return posterior_of(model, digest, sources)
@@ -180,7 +180,7 @@ def _read_document(name: str) -> Document:
             )
         return validated(content, Document)
     except (BayesLsqError, RecursionError) as error:
-        raise _damaged(name, str(error)) from None
+        raise _damaged(name, error) from None
 
 
 def _model(document: Document, basis: Any) -> Model:
@@ -275,5 +275,5 @@ def _plain(value: Any) -> Any:
     return value.item()
 
 
-def _damaged(name: str, reason: str) -> FileError:
-    return FileError(f"The saved fit {name!r} is damaged. {reason} Restore it from a copy, or fit again.")
+def _damaged(name: str, reason: Exception) -> FileError:
+    return FileError(f"The saved fit {name!r} is damaged. ", reason, " Restore it from a copy, or fit again.")

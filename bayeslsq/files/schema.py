@@ -3,13 +3,30 @@
 Saved fits must open in every later release: add to these classes, but never rename or remove a key.
 """
 
+import dataclasses
+import functools
+import operator
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.priors import scalar
+from bayeslsq.priors.coefficients import Flat
 
+#: The priors by their `kind`. An entry here makes a dataclass known to model files, saved fits and the
+#: command line, on any parameter. Its fields are the keys, and must be the arguments of its constructor.
+PRIORS: dict[str, Any] = {
+    "flat": Flat,
+    "half_normal": scalar.HalfNormal,
+    "half_cauchy": scalar.HalfCauchy,
+    "half_student_t": scalar.HalfStudentT,
+    "exponential": scalar.Exponential,
+    "log_normal": scalar.LogNormal,
+    "inverse_gamma_variance": scalar.InverseGammaVariance,
+}
 MOVE_UP = " In TOML, a key of the whole model must come before the first [table]."
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Checked = TypeVar("_Checked")
@@ -19,97 +36,40 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A table in which every key must be known."""
 
 
-class PriorRecord(Record):
-    """The prior of the coefficient that is its key or, with `names`, of those."""
+def _tagged(kind: str, **keys: Any) -> Any:
+    """Return the record of a table whose `kind` says which keys it has. One that admits None is optional."""
+    fields = [
+        (key, hint, None if type(None) in get_args(hint) else msgspec.NODEFAULT) for key, hint in keys.items()
+    ]
+    return msgspec.defstruct(kind, fields, bases=(Record,), tag=kind, tag_field="kind", kw_only=True)
+
+
+def _prior_record(kind: str, prior: Any) -> Any:
+    hints = get_type_hints(prior)
+    return _tagged(kind, **{field.name: hints[field.name] for field in dataclasses.fields(prior)})
+
+
+PRIOR_RECORDS = {prior: _prior_record(kind, prior) for kind, prior in PRIORS.items()}
+DYNAMICS_RECORDS = {
+    Forgetting: _tagged("forgetting", factor=float | None, half_life=float | str | None, time=str | None),
+    Window: _tagged("window", size=float | str, time=str | None),
+    Drift: _tagged("drift", step_sd=float | dict[str, float], time=str | None),
+}
+PriorRecord: Any = functools.reduce(operator.or_, PRIOR_RECORDS.values())
+DynamicsRecord: Any = functools.reduce(operator.or_, DYNAMICS_RECORDS.values())
+
+
+class GaussianRecord(Record):
+    """A normal, flat or g-prior on the coefficient that is its key or, with `names`, on those."""
 
     kind: Literal["normal", "flat", "g"] = "normal"
     names: list[str] | None = None
     mean: float | list[float] | None = None
-    sd: float | None = None
+    sd: float | PriorRecord | None = None
     var: float | None = None
     cov: list[list[float]] | None = None
     noise_scaled: bool = False
     g: float | None = None
-
-
-class Tagged(Record, tag_field="kind"):
-    """A table whose `kind` says which keys it has."""
-
-
-class FlatRecord(Tagged, tag="flat"):
-    """A constant density of sigma."""
-
-
-class HalfNormalRecord(Tagged, tag="half_normal"):
-    """A half-normal prior on sigma."""
-
-    scale: float
-
-
-class HalfCauchyRecord(Tagged, tag="half_cauchy"):
-    """A half-Cauchy prior on sigma."""
-
-    scale: float
-
-
-class HalfStudentTRecord(Tagged, tag="half_student_t"):
-    """A half-Student-t prior on sigma."""
-
-    scale: float
-    dof: float
-
-
-class ExponentialRecord(Tagged, tag="exponential"):
-    """An exponential prior on sigma."""
-
-    mean: float
-
-
-class LogNormalRecord(Tagged, tag="log_normal"):
-    """A log-normal prior on sigma."""
-
-    log_mean: float
-    log_sd: float
-
-
-class InverseGammaVarianceRecord(Tagged, tag="inverse_gamma_variance"):
-    """An inverse-gamma prior on the square of sigma."""
-
-    shape: float
-    scale: float
-
-
-class ForgettingRecord(Tagged, tag="forgetting"):
-    """Exponential forgetting."""
-
-    factor: float | None = None
-    half_life: float | str | None = None
-    time: str | None = None
-
-
-class WindowRecord(Tagged, tag="window"):
-    """A moving window."""
-
-    size: float | str
-    time: str | None = None
-
-
-class DriftRecord(Tagged, tag="drift"):
-    """A random walk of the coefficients."""
-
-    step_sd: float | dict[str, float]
-    time: str | None = None
-
-
-SigmaRecord = (
-    FlatRecord
-    | HalfNormalRecord
-    | HalfCauchyRecord
-    | HalfStudentTRecord
-    | ExponentialRecord
-    | LogNormalRecord
-    | InverseGammaVarianceRecord
-)
 
 
 class ModelRecord(Record):
@@ -123,10 +83,11 @@ class ModelRecord(Record):
     degree: int | None = None
     x: str | None = None
     y: str | None = None
-    priors: dict[str, Literal["flat"] | PriorRecord] = {}
-    noise_sd: float | str | SigmaRecord | None = None
-    log_noise_sd: float | str | SigmaRecord | None = None
-    response_sd: float | str | SigmaRecord | None = None
+    #: Each table is a `GaussianRecord` or a `PriorRecord`. msgspec cannot choose, as `kind` may be left out.
+    priors: dict[str, Literal["flat"] | dict[str, Any]] = {}
+    noise_sd: float | str | PriorRecord | None = None
+    log_noise_sd: float | str | PriorRecord | None = None
+    response_sd: float | str | PriorRecord | None = None
     noise_cov: list[list[float]] | None = None
     weights: str | None = None
     counts: str | None = None
@@ -134,7 +95,7 @@ class ModelRecord(Record):
     units: dict[str, str] = {}
     levels: dict[str, list[str | bool | int | float]] = {}
     missing: Literal["error", "drop"] = "error"
-    dynamics: ForgettingRecord | WindowRecord | DriftRecord | None = None
+    dynamics: DynamicsRecord | None = None
 
 
 def validated(value: Any, expected: type[_Checked], path: tuple[str, ...] = ()) -> _Checked:

@@ -1,11 +1,16 @@
 """A model file says what the same model says in Python, and a slip in one is named."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from known import LINE, OHM, RESISTOR, ROOT, line
 from pytest import approx
 
 import bayeslsq as bl
+from bayeslsq.cli.spelling import read_call
+from bayeslsq.files.model_file import read_recipe
+from bayeslsq.files.schema import PRIORS
 
 MODELS = sorted((ROOT / "models").glob("*.toml"))
 EQUATION = 'equation = "y = a + b*x"\n'
@@ -148,3 +153,16 @@ def test_a_byte_order_mark_and_windows_line_endings_are_accepted(read):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(bl.FileError, match=r"absent\.toml"):
         bl.Model.from_file(tmp_path / "absent.toml")
+
+
+@pytest.mark.parametrize("kind", sorted(PRIORS.keys() - {"flat"}))
+def test_a_listed_prior_is_known_on_any_parameter_and_to_the_command_line(kind, tmp_path):
+    made = PRIORS[kind]
+    values = {field.name: 2.0 + at for at, field in enumerate(dataclasses.fields(made))}
+    keys = ", ".join(f"{key} = {value}" for key, value in values.items())
+    table = f'{{ kind = "{kind}", {keys} }}'
+    (tmp_path / "model.toml").write_text(f"{EQUATION}priors.a = {table}\nnoise_sd = {table}")
+    stated = read_recipe(tmp_path / "model.toml").keywords
+    assert (
+        stated["priors"]["a"] == stated["noise_sd"] == read_call(f"{made.__name__}({keys})") == made(**values)
+    )

@@ -103,7 +103,7 @@ FIVE_NUMBERED = "n,x,y\n1,1,2.1\n2,2,3.9\n3,3,6.2\n4,4,7.8\n5,5,10.1\n"
         FIVE + "3,30.1\n",
         FIVE + "15,30.2\n",
         FIVE + "15,30.1\n3,6.02\n",
-        FIVE.replace("5,10.1", "5,10.1\n") + "3,6.0\n",
+        FIVE + "\n3,6.0\n",
         (FIVE + "15,30.1\n").replace(",", ";").replace(".", ","),
         FIVE_NUMBERED + ",3,6.0\n",
         FIVE_NUMBERED + "Moyenne,3,6.0\nÉcart,1.6,3.1\n",
@@ -123,6 +123,7 @@ def test_totals_and_means_are_known_by_their_numbers(text):
     "text",
     [
         FIVE + "15,29.5\n",
+        FIVE + "3,6.0\n",
         FIVE + "3,6.1\n",
         FIVE_NUMBERED + "6,3,6.0\n",
         FIVE_NUMBERED + "\n6,3,6.0\n",
@@ -151,6 +152,10 @@ def test_a_reading_that_is_near_the_totals_or_means_by_chance_is_kept(text):
         (".1 .2 .4 .8 1.6", "3 6 12 24 NA"),
         ("1 2 3 4 5 15", "2.1 3.9 6.2 7.8 10.1 NA"),
         ("0 2 4 6 8 10", "0.000 0.120 0.240 0.362 0.480 0.601"),
+        ("1 2 3 4 5 3", "2.1 3.9 6.2 7.8 10.1 6.0"),
+        ("100 200 300 400 500 300", "1.02 2.01 2.99 4.03 4.98 3.01"),
+        ("1 2 3 4 2.5", "2.1 3.9 6.2 7.8 5.0"),
+        ("0 100 200 500 200", "0.02 1.01 1.98 5.03 2.01"),
         ("-10 -5 0 5 10 0", "-2.01 -1.0 0 1.01 2.0 0.001"),
     ],
 )
@@ -165,9 +170,7 @@ def test_a_designed_series_is_kept(x, y):
         ("1 2 3 6", "2.1 3.9 6.2 12.2"),
         ("1 10 100 111", "5.2 13.9 104.1 123.2"),
         ("5 10 15 20 50 100", ".1 .4 .5 .6 1.7 3.3"),
-        ("1 2 3 4 5 3", "2.1 3.9 6.2 7.8 10.1 6.0"),
-        ("100 200 300 400 500 300", "1.02 2.01 2.99 4.03 4.98 3.01"),
-        ("1 2 3 4 2.5", "2.1 3.9 6.2 7.8 5.0"),
+        ("1.13 1.92 2.71 7.45 3.30", "2.41 3.77 5.60 15.02 6.70"),
     ],
 )
 def test_a_last_row_that_is_exactly_the_totals_or_means_must_be_called_real(x, y):
@@ -198,11 +201,20 @@ def test_simulated_calibrations_are_kept_and_their_totals_refused():
         for digits in range(5):
             y = np.round(rng.uniform(1, 3) * np.array(x) + rng.normal(0, 10.0**-digits, len(x)), digits)
             text = "x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))
-            misses = np.abs(y[-1] - np.array([y[:-1].sum(), y[:-1].mean()]))
-            is_exact = misses.min() < 0.51 * 10.0**-digits
+            is_exact = abs(y[-1] - y[:-1].sum()) < 0.51 * 10.0**-digits
             assert len(read(text, real=y[-1] if is_exact else None)) == len(x)
             with pytest.raises(bl.DataError, match="totals or means"):
                 read(f"{text}\n{sum(x)},{y.sum():.{digits}f}\n")
+
+
+@pytest.mark.parametrize("x", [[10, 20, 30, 20], [1, 2, 3, 4, 5, 3], [0, 50, 150, 200, 100]])
+def test_a_centre_point_is_kept_even_if_two_responses_equal_their_means(x):
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        responses = np.round(np.outer(x, [2, 3]) + rng.normal(0, 0.02, (len(x), 2)), 2)
+        responses[-1] = np.round(responses[:-1].mean(axis=0), 2)
+        text = "x,y,z\n" + "".join(f"{a},{b},{c}\n" for a, (b, c) in zip(x, responses, strict=True))
+        assert len(read(text, "y ~ x + z")) == len(x)
 
 
 def test_inputs_at_which_to_predict_may_add_up():

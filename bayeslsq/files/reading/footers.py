@@ -10,7 +10,6 @@ from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -52,12 +51,15 @@ class Ending(NamedTuple):
 class Match(NamedTuple):
     """How a number agrees with the sum or the mean of those above it."""
 
-    #: Whether a reading would hardly ever do so.
-    is_unlike_reading: bool
+    #: Whether a reading would hardly ever do so, which settles the matter.
+    is_conclusive: bool
     #: Whether it agrees to the last digit, and does not simply repeat or continue the numbers before it.
     is_exact: bool
     #: Whether the column has enough digits for that to be more than luck.
     is_fine: bool
+    #: The numbers, shifted and scaled, so that columns on one exact line count as one piece of
+    #: evidence. It is None for a mean that an experimenter may have chosen, which is no evidence at all.
+    pattern: tuple[float, ...] | None
 
 
 class Tally:
@@ -86,33 +88,32 @@ class Tally:
         """Tell how a line's number agrees with the sum or the mean of those above it, if it does."""
         numbers = self.numbers()
         above = [number for at, number in numbers.items() if at < line]
-        if (
-            line not in numbers
-            or numbers[line] in self._real
-            or len(above) < 3
-            or not math.isfinite(self._total)
-        ):
+        value, rest = numbers.get(line), list(numbers.values())[len(above) :]
+        if value is None or value in self._real or len(above) < 3 or not math.isfinite(self._total):
             return None
-        value, rest = numbers[line], list(numbers.values())[len(above) :]
         total, count = self._total - sum(rest), self.count - len(rest)
         usual_step, spread = min(map(_last_place, above)), max(above) - min(above)
         step = min(_last_place(value), usual_step)
         rounding = step / 2 + 1e-12 * abs(value)
         # A spreadsheet adds up the digits that it does not show, too. Whole numbers seldom hide any.
         hidden = step * math.sqrt(count) if step < 1 else 0.0
-        is_fine = spread > 20 * step
         goes_on = min(abs(value - above[-1]), abs(value - 2 * above[-1] + above[-2])) <= rounding
+        pattern = tuple(round(abs(number - above[0]) / (spread or 1), 9) for number in (*above, value))
         if (miss := abs(value - total / count)) <= rounding + hidden / count:
-            # A designed series may well end at its centre, and a coarse reading often equals the mean.
-            is_centre = abs(value - min(above) - spread / 2) <= 1e-4 * spread
-            has_more_digits = step < usual_step or spread > 1e6 * step
-            is_unlike = (has_more_digits and not is_centre) or (is_marked and is_fine)
-            return Match(is_unlike, miss <= rounding and not goes_on, is_fine)
+            # A designed series often ends at its centre or at an earlier level. The response there is
+            # near its own centre, and equals its mean as often as the noise is within one last digit.
+            off_centre, is_fine = abs(value - min(above) - spread / 2), spread > 20 * step
+            has_more_digits = (step < usual_step or spread > 1e6 * step) and off_centre > 1e-4 * spread
+            is_noisy = spread > 100 * step and off_centre > 0.02 * spread and value not in above
+            is_conclusive = has_more_digits or (is_marked and is_fine)
+            return Match(
+                is_conclusive, miss <= rounding and not goes_on, is_fine, pattern if is_noisy else None
+            )
         if (miss := abs(value - total)) <= rounding + hidden:
             # Designed series end with their own sum: 1.5 times the largest in 0, 1, 2, 3, and 2.5 times in
             # 10, 20, 30, 40, 100. A response in proportion does nearly the same.
-            is_unlike = abs(total) - hidden > (1.75 if is_marked else 2.75) * max(map(abs, above))
-            return Match(is_unlike, miss <= rounding and not goes_on, abs(total) > 20 * step)
+            is_conclusive = abs(total) - hidden > (1.75 if is_marked else 2.75) * max(map(abs, above))
+            return Match(is_conclusive, miss <= rounding and not goes_on, abs(total) > 20 * step, pattern)
         return None
 
 
@@ -136,9 +137,8 @@ def refuse_totals(ending: Ending, tallies: Sequence[Tally]) -> None:
         is_last = row is ending.rows[-1] and not _has_next_number(ending, at, tallies)
         is_marked = _has_odd_label(ending, at) or (is_last and ending.is_apart(at))
         matches = [match for tally in tallies if (match := tally.compare(row.line, is_marked))]
-        if len(matches) == len(tallies) and (
-            any(match.is_unlike_reading for match in matches) or (is_last and _is_exact(matches, tallies))
-        ):
+        is_conclusive = any(match.is_conclusive for match in matches) or (is_last and _agree(matches))
+        if is_conclusive and len(matches) == len(tallies):
             raise DataError(
                 "Line ",
                 Line(row.line),
@@ -149,15 +149,10 @@ def refuse_totals(ending: Ending, tallies: Sequence[Tally]) -> None:
             )
 
 
-def _is_exact(matches: Sequence[Match], tallies: Sequence[Tally]) -> bool:
-    """Tell whether several columns agree to the last digit, in rows that scatter about their line."""
-    if len(matches) < 2 or not all(match.is_exact for match in matches):
-        return False
-    columns = [tally.numbers() for tally in tallies]
-    lines = set(columns[0]).intersection(*columns)
-    rows = np.array([[column[line] for column in columns] for line in lines])
-    has_scatter = np.linalg.matrix_rank(rows - rows[0], rtol=1e-12) >= min(len(columns), len(rows) - 1)
-    return bool(has_scatter) and any(match.is_fine for match in matches)
+def _agree(matches: Sequence[Match]) -> bool:
+    """Tell whether all columns match to the last digit, and two of them are separate evidence."""
+    is_exact = all(match.is_exact for match in matches) and any(match.is_fine for match in matches)
+    return is_exact and len({match.pattern for match in matches} - {None}) > 1
 
 
 def _has_next_number(ending: Ending, at: int, tallies: Sequence[Tally]) -> bool:

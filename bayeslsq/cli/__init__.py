@@ -11,12 +11,10 @@ import click
 
 from bayeslsq import __version__
 from bayeslsq.cli import options
-from bayeslsq.cli.compare import compare
-from bayeslsq.cli.fit import fit
-from bayeslsq.cli.invert import invert
-from bayeslsq.cli.missing_priors import TYPED
+from bayeslsq.cli.fitting import compare, fit
+from bayeslsq.cli.models import TYPED
 from bayeslsq.cli.output import tell
-from bayeslsq.cli.predict import predict
+from bayeslsq.cli.predict import invert, predict
 from bayeslsq.cli.saved_fits import merge, show, update
 from bayeslsq.cli.track import track
 from bayeslsq.errors import BayesLsqError, Remedy

@@ -1,22 +1,34 @@
 """What the argument MODEL stands for."""
 
+import contextlib
+import io
 import os
 import re
+import shlex
+import subprocess
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from bayeslsq.cli.missing_priors import refuse_with_command
-from bayeslsq.cli.spelling import read_call, split
-from bayeslsq.errors import BayesLsqError, FileError, ModelError, listing, suggestion
+import click
+
+from bayeslsq.cli.data import is_stream, paths_from
+from bayeslsq.cli.options import read_call, split
+from bayeslsq.design.expression import Call, Name, descendants, names_in, to_text
+from bayeslsq.design.functions import LOG_RATES
+from bayeslsq.design.parser import parse_equation
+from bayeslsq.errors import BayesLsqError, DataError, FileError, ModelError, listing, suggestion
 from bayeslsq.files.model_file import read_recipe
 from bayeslsq.files.records import CURVES, Recipe, model_from_recipe
 from bayeslsq.files.saved import load
 from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Flat
 from bayeslsq.priors.joint import OTHERS, PriorKey
 
 _NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
+#: The key under which the context keeps the arguments as they were typed.
+TYPED = "bayeslsq.arguments"
 
 
 def is_saved_fit(text: str) -> bool:
@@ -112,3 +124,58 @@ def _curve(name: str) -> Callable[..., Recipe]:
     if name == "polynomial":
         return lambda degree, x="x", y="y": Recipe(CURVES[name], degree=degree, x=x, y=y)
     return lambda x="x", y="y": Recipe(CURVES[name], x=x, y=y)
+
+
+def refuse_with_command(equation: str, columns: dict[str, str]) -> None:
+    """Take each name that the data have no column for as a parameter, and give the command to paste."""
+    context = click.get_current_context()
+    if "statement" not in context.params:  # A --prior of `compare` would apply to its other models too.
+        return
+    left, right = parse_equation(equation)
+    unknown = _not_columns(names_in(left), names_in(right), columns, context.params)
+    logarithms = {
+        node.arguments[0].name: to_text(node)
+        for node in descendants(right)
+        if isinstance(node, Call) and node.function in LOG_RATES and isinstance(node.arguments[0], Name)
+    }
+    if not (keys := [logarithms.get(name, name) for name in unknown]):
+        return
+    Model(equation, dict.fromkeys(keys, Flat()))  # If no priors would do, say why instead.
+    words = ["bayeslsq", *context.meta[TYPED]]
+    end = words.index("--") if "--" in words else len(words)
+    words[end:end] = [word for key in keys for word in ("--prior", f"{key}=flat")]
+    command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    raise ModelError(
+        f"Each parameter of an equation needs a --prior. The data have no column for {listing(unknown)}, so "
+        f"those seem to be the parameters. To assume nothing of them, run:\n\n  {command}\n\n"
+        f'To say what you know of one, write --prior "{keys[0]}=Normal(0, sd=10)" with your own numbers.'
+    )
+
+
+def _not_columns(
+    responses: tuple[str, ...], names: tuple[str, ...], columns: dict[str, str], given: dict[str, Any]
+) -> list[str]:
+    """Return the names that the reader cannot find in the first file, beside the response."""
+    from bayeslsq.files.reading.request import Options
+    from bayeslsq.files.reading.stream import opened, pieces_of
+    from bayeslsq.files.tables import read_chunks
+
+    path, opening = paths_from(given["data"])[0], None
+    if is_stream(path):
+        with opened(path) as pipe:
+            opening = next(pieces_of(pipe, live=True), b"")
+        opening = opening[: opening.rfind(b"\n") + 1]
+    options = {name: value for name in Options._fields if (value := given.get(name))}
+    model = Model(f"`{columns.get(responses[0], responses[0])}` ~ 1")
+
+    def look_for(*extra: str) -> None:
+        source = path if opening is None else io.BytesIO(opening)
+        next(read_chunks(source, model, extra=extra, **options))
+
+    look_for()
+    unknown = list(names)
+    for name in names:
+        with contextlib.suppress(DataError):
+            look_for(columns.get(name, name))
+            unknown.remove(name)
+    return unknown

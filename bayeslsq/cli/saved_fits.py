@@ -8,9 +8,16 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.alarms import alarm, stop_if_failed
 from bayeslsq.cli.data import paths_from
-from bayeslsq.cli.output import print_description, progress, rows_text, tell, tell_skipped
+from bayeslsq.cli.output import (
+    print_description,
+    progress,
+    rows_text,
+    stop_if_failed,
+    tell,
+    tell_skipped,
+    warn_of_outliers,
+)
 from bayeslsq.cli.saving import check_outputs, locked, save_fit
 from bayeslsq.files.atomic import require_writable
 from bayeslsq.files.paths import name_of, snapshot
@@ -59,7 +66,7 @@ def update(
 
         def absorb(before: bl.Posterior, frame: Any) -> bl.Posterior:
             after = before.update(frame)
-            if failure := alarm(before, after, frame, name_of(source)):
+            if failure := warn_of_outliers(before, after, frame, name_of(source)):
                 alarms.append(failure)
             return after
 

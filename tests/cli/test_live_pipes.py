@@ -11,7 +11,7 @@ from saved_resistor import HEADER, resistance
 from saved_resistor import folder as folder
 
 import bayeslsq as bl
-from bayeslsq.cli import keeping
+from bayeslsq.cli import saving
 from bayeslsq.files.ingestion import Ingestion
 from bayeslsq.overlap.ledger import AlreadyHeld
 
@@ -44,9 +44,9 @@ def test_the_rows_that_arrive_with_a_bad_one_are_kept(bad):
 
 
 def test_a_quiet_stream_is_saved_and_a_replayed_one_is_undone(monkeypatch):
-    monkeypatch.setattr(keeping, "_SECONDS_BETWEEN_SAVES", 0.01)
+    monkeypatch.setattr(saving, "_SECONDS_BETWEEN_SAVES", 0.01)
     ingestion = Ingestion(bl.load("fit.json"), {})
-    with pytest.raises(AlreadyHeld), keeping.Keeper(ingestion, "live.json").running():
+    with pytest.raises(AlreadyHeld), saving.Checkpoints(ingestion, "live.json").running():
         ingestion.posterior = ingestion.posterior.update({"I": 0.2, "V": 1.23})
         deadline = time.monotonic() + 60
         while not Path("live.json").exists() and time.monotonic() < deadline:

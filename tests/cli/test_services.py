@@ -15,7 +15,7 @@ from commands import enter_folder, refusal, run, run_json, start
 from pytest import approx
 
 import bayeslsq as bl
-from bayeslsq.cli import keeping, main, saving
+from bayeslsq.cli import main, saving
 from bayeslsq.files import atomic
 from bayeslsq.files.ingestion import Ingestion
 from bayeslsq.files.live import LivePipe
@@ -102,9 +102,9 @@ def test_no_command_writes_a_fit_while_a_stream_does():
 
 def test_a_save_from_python_during_a_stream_is_not_undone():
     run("track ohm.toml --save s.json", stdin=text(LINES[:20]))
-    keeper = keeping.Keeper(Ingestion(bl.load("s.json"), {}), "s.json")
+    checkpoints = saving.Checkpoints(Ingestion(bl.load("s.json"), {}), "s.json")
     bl.save(bl.load("s.json").update({"I": 0.5, "V": 2.5}), "s.json")
-    keeper.save()
+    checkpoints.save()
     assert [bl.load(path).n for path in ("s.json", f"s-{os.getpid()}.json")] == [21, 20]
 
 

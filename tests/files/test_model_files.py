@@ -8,7 +8,7 @@ from known import LINE, OHM, RESISTOR, ROOT, line
 from pytest import approx
 
 import bayeslsq as bl
-from bayeslsq.cli.spelling import read_call
+from bayeslsq.cli.options import read_call
 from bayeslsq.files.model_file import read_recipe
 from bayeslsq.files.schema import PRIORS
 

@@ -1,24 +1,27 @@
-"""The command `fit`."""
+"""The commands `fit` and `compare`, which start from models and data."""
 
 from __future__ import annotations
 
+import io
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.alarms import FAILED_CHECK, stop_if_failed
 from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
-from bayeslsq.cli.models import model_from
+from bayeslsq.cli.models import is_saved_fit, model_from, starting_point
 from bayeslsq.cli.output import (
+    FAILED_CHECK,
     print_description,
     print_json,
     print_table,
     progress,
     rows_text,
+    stop_if_failed,
     tell,
     tell_skipped,
 )
@@ -27,7 +30,7 @@ from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.paths import name_of
 from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels.factor import without_compiler
-from bayeslsq.terminal import terminal_table
+from bayeslsq.terminal import terminal_safe, terminal_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -247,3 +250,48 @@ def _print_groups(groups: Any, key_count: int, form: str, prob: float) -> None:
         parameter = row.pop("parameter")
         found.setdefault(tuple(key.values()), group)["parameters"][parameter] = row
     print_json({"prob": prob, "dropped": groups.dropped, "groups": list(found.values())})
+
+
+@click.command(
+    short_help="Rank models of the same data.",
+    epilog=options.examples("""
+        bayeslsq compare "y ~ x" exponential power_law growth.csv
+        bayeslsq compare line.toml curved.toml readings.csv --json
+        """),
+)
+@click.argument("statements", metavar="MODEL MODEL...", nargs=-1, required=True)
+@click.argument("data")
+@options.formats("csv")
+@options.model_options
+@options.read_options
+def compare(
+    statements: Sequence[str], data: str, form: str, changes: dict[str, Any], reading: dict[str, Any]
+) -> None:
+    """Rank models by their evidence and by exact leave-one-out, best first.
+
+    Each MODEL is as for `fit`, or is a saved fit of DATA. A model's options apply to them all.
+    """
+    if len(set(statements)) < max(len(statements), 2):
+        raise click.UsageError("Name two or more different models, and then one data file.")
+    starts = {text: starting_point(text, changes) for text in statements}
+    sources = _sources(data)
+    tables = {text: bl.read(next(sources), start.model, **reading) for text, start in starts.items()}
+    result = bl.compare(
+        {text: start if is_saved_fit(text) else start.model for text, start in starts.items()}, tables
+    )
+    if form == "text":
+        click.echo(terminal_safe(result))
+    elif form == "json":
+        print_json(result.to_dict())
+    else:
+        print_table(result.table.rename_axis("model").reset_index(), form)
+        if result.note:
+            tell(result.note)
+
+
+def _sources(path: str) -> Iterator[Any]:
+    """Yield the data again and again, although a pipe can be read only once."""
+    if not is_stream(path):
+        return itertools.repeat(path)
+    with click.open_file(path, "rb") as pipe:
+        return map(io.BytesIO, itertools.repeat(pipe.read()))

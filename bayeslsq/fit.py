@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.distributions.marginal import Exponentiated, Marginal
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, listing, suggestion
 from bayeslsq.inference.closed_form import ClosedForm
@@ -71,15 +71,15 @@ class Fit:
     @property
     def parameters(self) -> tuple[str, ...]:
         """The coefficients, then those fitted as their logarithms, then the hyperparameters."""
-        reader = self.specification.reader
-        return (*reader.design.names, *reader.design.antilogs, *([] if reader.noise.is_known else ["sigma"]))
+        return tuple(self.specification.parameters)
 
     def marginal(self, name: str) -> Marginal:
         """Return the distribution of a parameter."""
         solution, reader = self.solution, self.specification.reader
-        if name in reader.design.antilogs:
-            coefficient, rate = reader.design.antilogs[name]
-            return Exponentiated(solution.coefficient(coefficient), rate)
+        if parameter := self.specification.parameters.get(name):
+            source = solution.marginal(parameter.source)
+            assert source is not None
+            return parameter.link.marginal(source) if parameter.link else source
         if (
             name == "sigma"
             and name not in solution.names
@@ -96,10 +96,7 @@ class Fit:
     def sample(self, draws: int, generator: np.random.Generator) -> dict[str, Array]:
         """Return independent joint draws of each of `parameters`."""
         found = self.solution.identified().sample(draws, generator)
-        with np.errstate(over="ignore"):
-            for name, (coefficient, rate) in self.specification.reader.design.antilogs.items():
-                found[name] = np.exp(rate * found[coefficient])
-        return {name: found[name] for name in self.parameters}
+        return {name: parameter.values(found) for name, parameter in self.specification.parameters.items()}
 
     def updated(self, data: Any, y: Any, noise_cov: Any) -> "Fit":
         """Return the fit after a table that is in memory."""

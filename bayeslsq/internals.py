@@ -45,6 +45,11 @@ def fit_of(post: Posterior) -> Fit:
     return post._fit
 
 
+def imported_of(post: Posterior) -> Any:
+    """Return what is kept of the PyMC model that a posterior was read from, or None."""
+    return post._imported
+
+
 def likelihood_of(post: Posterior) -> Digest:
     """Return all that is kept of the data."""
     return post._fit.likelihood

@@ -178,24 +178,16 @@ class Model:
         Giving any of `noise_sd`, `response_sd` and `noise_cov` clears the other two. For `exponential`
         and `power_law`, `noise_sd` and `log_noise_sd` mean what they do there.
         """
-        arguments = self._specification.arguments()
+        specification = self._specification
+        reader, arguments = specification.reader, specification.arguments()
         # `response_sd` is a word of `Model` alone, so beside it `noise_sd` is one too.
-        if (
-            isinstance(changes.get("statement", self._specification.reader.design), LogCurve)
-            and "response_sd" not in changes
-        ):
+        if isinstance(changes.get("statement", reader.design), LogCurve) and "response_sd" not in changes:
             changes = {_CURVE_NOISE.get(name, name): value for name, value in changes.items()}
-        if (labels := self._specification.reader.noise.cov_index) is not None:
+        if (labels := reader.noise.cov_index) is not None:
             arguments["noise_cov"] = labelled(arguments["noise_cov"], labels, tuple(labels))
-        design, levels = (
-            self._specification.reader.design,
-            self._specification.reader.design.levels,
-        )
+        design, levels = reader.design, getattr(reader.design, "levels", None)
         arguments["levels"] = None
-        old, new = (
-            self._specification.reader.aliases,
-            _labels(changes.get("columns", self._specification.reader.aliases), "columns"),
-        )
+        old, new = reader.aliases, _labels(changes.get("columns", reader.aliases), "columns")
         moved = {name for name in (*old, *new) if old.get(name, name) != new.get(name, name)}
         # What was learnt from other columns, or under other levels, no longer holds.
         arguments["units"] = {name: unit for name, unit in self.units.items() if name not in moved}
@@ -203,9 +195,12 @@ class Model:
             arguments |= {"statement": design.text, "levels": levels}
         for name in changes.keys() - arguments.keys():
             raise ModelError(f"Model has no argument {name!r} to replace.{suggestion(name, arguments)}")
-        if changes.keys() & self._specification.stated_noise.keys():
-            arguments |= dict.fromkeys(self._specification.stated_noise)
-        return Model(**arguments | changes)
+        if changes.keys() & specification.stated_noise.keys():
+            arguments |= dict.fromkeys(specification.stated_noise)
+        model = Model(**arguments | changes)
+        if "statement" in changes:
+            return model
+        return model._specification.reporting(specification.noise_variable).model
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model._of, (self._specification,)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +15,12 @@ from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift, Forgetting
-from bayeslsq.errors import (
-    ImproperError,
-    UnsupportedError,
-    listing,
-)
+from bayeslsq.errors import ImproperError, UnsupportedError, listing
 from bayeslsq.fit import Fit
 from bayeslsq.history import History, Path, smooth, track
 from bayeslsq.inference.goodness import ChiSquare, chi_square
+from bayeslsq.inference.solution import Solution
+from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.prediction import Prediction
 from bayeslsq.summary import summarise
@@ -31,16 +29,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class Imported(Protocol):
+    """What is kept of a model that was written in another library, such as PyMC."""
+
+    @property
+    def data(self) -> dict[str, Array]:
+        """Its rows."""
+
+    def marginal(self, name: str, solution: Solution) -> Marginal | None:
+        """Return the distribution of one of its variables, or None if it has none of that name."""
+
+
 class Posterior:
     """What is known of a model's parameters after some rows. Get one from `Model.fit` or `Model.prior`.
 
     It keeps no rows, only a triangle whose size depends on the number of coefficients.
     """
 
-    __slots__ = ("_fit",)
+    __slots__ = ("_fit", "_imported")
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+    def __init__(self, fit: Fit, imported: Imported | None = None) -> None:
+        self._fit, self._imported = fit, imported
 
     def update(
         self, data: Any, y: ArrayLike | None = None, *, noise_cov: ArrayLike | None = None
@@ -149,10 +158,13 @@ class Posterior:
                 "That noise weighs the rows differently, so it needs them. Use model.replace(...).fit(data). "
                 "For the relative error of an exponential or a power law, pass `log_noise_sd`."
             )
-        return Posterior(Fit(model._specification, self._fit.likelihood, self._fit.sources))
+        fit = Fit(model._specification, self._fit.likelihood, self._fit.sources)
+        return Posterior(fit, self._imported if fit.parameters == self.parameters else None)
 
     def __getitem__(self, name: str) -> Marginal:
         """Return the marginal distribution of a parameter."""
+        if self._imported and name not in self._fit.specification.parameters:
+            return self._imported.marginal(name, self._fit.solution) or self._fit.marginal(name)
         return self._fit.marginal(name)
 
     __iter__ = None  # Otherwise Python would iterate by asking for the parameters 0, 1, 2...
@@ -163,8 +175,15 @@ class Posterior:
         return self._fit.specification.model
 
     @property
+    def data(self) -> dict[str, Array] | None:
+        """After `from_pymc`, a copy of the rows: `x`, `y` and any `constant term`. Otherwise None."""
+        return (
+            {name: column.copy() for name, column in self._imported.data.items()} if self._imported else None
+        )
+
+    @property
     def parameters(self) -> tuple[str, ...]:
-        """The coefficients, then those fitted as their logarithms, then sigma if it is unknown."""
+        """The coefficients, then those fitted as their logarithms, then hyperparameters such as sigma."""
         return self._fit.parameters
 
     @property
@@ -195,22 +214,15 @@ class Posterior:
     @property
     def cov(self) -> pd.DataFrame:
         """The posterior covariance of the coefficients."""
-        return labelled(
-            self._fit.solution.identified().cov(),
-            self._fit.specification.names,
-            self._fit.specification.names,
-        )
+        names = self._fit.specification.names
+        return labelled(self._fit.solution.identified().cov(), names, names)
 
     @property
     def corr(self) -> pd.DataFrame:
         """The posterior correlations. For a Student-t with no variance, those of its scale matrix."""
         shape = self._fit.solution.identified().shape_matrix()
-        spread = np.sqrt(shape.diagonal())
-        return labelled(
-            np.clip(shape / spread / spread[:, None], -1, 1),
-            self._fit.specification.names,
-            self._fit.specification.names,
-        )
+        spread, names = np.sqrt(shape.diagonal()), self._fit.specification.names
+        return labelled(np.clip(shape / spread / spread[:, None], -1, 1), names, names)
 
     @property
     def log_evidence(self) -> float:
@@ -239,7 +251,7 @@ class Posterior:
         return self._fit.solution.numerical_error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Posterior, (self._fit,)
+        return Posterior, (self._fit, self._imported)
 
     def __repr__(self) -> str:
         return f"<Posterior of {self._fit.specification.reader.design.text!r} after {self.n} rows>"

@@ -15,7 +15,7 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
 
     A posterior read from PyMC has its own data, which None stands for.
     """
-    if data is None and (data := getattr(posterior, "data", None)) is None:
+    if data is None and (data := posterior.data) is None:
         raise DataError("A posterior keeps no rows, so pass the data that it was fitted to.")
     model, rows = rows_of(posterior.model, data)
     if not posterior.n:

@@ -12,6 +12,8 @@ from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics.base import Dynamics, Static
 from bayeslsq.errors import ModelError, UnsupportedError, option
+from bayeslsq.parameters import SIGMA, NoiseVariable, Parameter, parameter_table
+from bayeslsq.parameters.dimensions import units_of
 from bayeslsq.priors.coefficients import Prior
 from bayeslsq.priors.joint import JointPrior, PriorKey
 
@@ -28,17 +30,30 @@ class Specification:
     dynamics : Dynamics
     stated_noise : mapping
         The arguments `noise_sd`, `response_sd` and `noise_cov`.
+    noise_variable : NoiseVariable
+        What unknown noise is reported as. A model from PyMC may have a variance, say, in place of sigma.
     """
 
     reader: Reader
     priors: Mapping[PriorKey, Prior]
     dynamics: Dynamics
     stated_noise: Mapping[str, Any]
+    noise_variable: NoiseVariable = SIGMA
 
     @property
     def names(self) -> tuple[str, ...]:
         """The coefficients, which a formula may not know until it has met data."""
         return self.reader.design.names
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """Each name that results are reported under, in their order."""
+        return parameter_table(self.reader, self.noise_variable)
+
+    @cached_property
+    def units(self) -> Mapping[str, str]:
+        """The unit of each parameter that has one."""
+        return units_of(self.reader)
 
     @cached_property
     def prior(self) -> JointPrior:
@@ -63,6 +78,10 @@ class Specification:
         """Return this with a reader that has been settled further."""
         return self if reader is self.reader else dataclasses.replace(self, reader=reader)
 
+    def reporting(self, variable: NoiseVariable) -> "Specification":
+        """Return this with unknown noise reported as another variable."""
+        return self if variable == self.noise_variable else dataclasses.replace(self, noise_variable=variable)
+
     def arguments(self) -> dict[str, Any]:
         """Return arguments with which `Model` makes this model again."""
         reader, noise = self.reader, self.reader.noise
@@ -80,7 +99,13 @@ class Specification:
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Specification, (self.reader, self.priors, self.dynamics, self.stated_noise)
+        return Specification, (
+            self.reader,
+            self.priors,
+            self.dynamics,
+            self.stated_noise,
+            self.noise_variable,
+        )
 
     def __post_init__(self) -> None:
         reader = self.reader
@@ -110,9 +135,10 @@ class Specification:
                 f"The model has {len(design.names):,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
                 "Use fewer terms or levels."
             )
-        if not noise.is_known and "sigma" in (*design.names, *design.antilogs):
-            raise ModelError(
-                "'sigma' is the name of the unknown noise sd. Give the coefficient another name."
-            )
+        for name in {"sigma", self.noise_variable.name} & {*design.names, *design.antilogs}:
+            if not noise.is_known:
+                raise ModelError(
+                    f"{name!r} is the name of the unknown noise sd. Give the coefficient another name."
+                )
         if design.names:
             self.dynamics.check(self.prior)

@@ -84,6 +84,16 @@ class Noise:
         return isinstance(self.sigma, float)
 
     @property
+    def prior(self) -> NoisePrior | None:
+        """The prior on sigma, if that is unknown."""
+        return None if isinstance(self.sigma, float) else self.sigma
+
+    @property
+    def known_sigma(self) -> float:
+        """Sigma if it is known, and otherwise zero."""
+        return self.sigma if isinstance(self.sigma, float) else 0.0
+
+    @property
     def weighing(self) -> tuple[object, ...]:
         """A value that is equal for two noises only if they make the same rows, whatever their sigma."""
         return (

@@ -37,8 +37,9 @@ from bayeslsq.files.saved_sources import (
 )
 from bayeslsq.files.saved_state import State, digest_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
-from bayeslsq.internals import fit_of, posterior_of, reader_of, with_reader
+from bayeslsq.internals import fit_of, posterior_of, reader_of, specification_of, with_reader
 from bayeslsq.model import Model
+from bayeslsq.parameters import SIGMA, NoiseVariable
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import GPrior
 from bayeslsq.priors.joint import OTHERS
@@ -58,6 +59,14 @@ class BasisRecord(Record):
     values: tuple[list[float], ...] = ()
 
 
+class NoiseRecord(Record):
+    """The variable that is reported in place of sigma."""
+
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    power: float = 1.0
+    is_log: bool = False
+
+
 class Document(Record):
     """A saved fit, less its checksum."""
 
@@ -73,6 +82,7 @@ class Document(Record):
     undo: UndoRecord | None = None
     log_curve: bool = False
     unrecorded: tuple[str, ...] = ()
+    noise_variable: NoiseRecord | None = None
 
 
 def save(post: Posterior, path: str | os.PathLike[str]) -> None:
@@ -102,6 +112,8 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         log_curve=isinstance(design, LogCurve),
         unrecorded=tuple(sorted(reader_of(model).unrecorded)),
     )
+    if (variable := specification_of(model).noise_variable) != SIGMA:
+        document.noise_variable = NoiseRecord(*variable)
     if isinstance(design, Basis):
         document.basis = _record_of_basis(design)
     try:
@@ -136,6 +148,10 @@ def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = N
         raise ModelError(f"{name!r} holds its whole model, and has no basis function. Leave `basis` out.")
     try:
         model = _with_unrecorded(_model(document, basis), document)
+        if noise := document.noise_variable:
+            if not noise.power:
+                raise FileError("Its noise variable has a power of zero.")
+            model = specification_of(model).reporting(NoiseVariable(*msgspec.structs.astuple(noise))).model
         if list(model.names) != document.coefficients:
             raise FileError("Its coefficients are not those of its model.")
         digest = digest_from(document.state, model)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslsq.distributions.marginal import Exponentiated, Linear, Marginal, StudentT, Values
 from bayeslsq.distributions.simulated import Simulated
-from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import beside, span, with_uncertainty
 
@@ -114,10 +114,10 @@ def parameter_estimates(post: Posterior, prob: float, hdi: bool) -> dict[str, Es
     found = estimates_of(solution.combine(np.eye(len(names))), prob, hdi)
     is_open = dict(zip(names, solution.nulls.any(axis=0), strict=True))
     estimates = {name: Estimate() if is_open[name] else found[at] for at, name in enumerate(names)}
-    antilogs = reader_of(post).design.antilogs
-    for name in post.parameters[len(names) :]:
-        unknown = name in antilogs and is_open[antilogs[name].coefficient]
-        estimates[name] = Estimate() if unknown else estimates_of(post[name], prob, hdi)[0]
+    for name, parameter in specification_of(post).parameters.items():
+        if name not in estimates:
+            unknown = is_open.get(parameter.source)
+            estimates[name] = Estimate() if unknown else estimates_of(post[name], prob, hdi)[0]
     return estimates if len(solution.nulls) else _with_enough_digits(post, estimates)
 
 

@@ -10,11 +10,10 @@ import numpy as np
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR
 from bayeslsq.errors import BayesLsqError, ModelError, NotIdentifiedError, UnsupportedError
 from bayeslsq.inference.goodness import ChiSquare
-from bayeslsq.internals import solution_of
+from bayeslsq.internals import solution_of, specification_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import wording
 from bayeslsq.report.estimates import Estimate, derived_estimate, parameter_estimates
-from bayeslsq.report.units import units_of
 
 
 class Quantity(NamedTuple):
@@ -42,9 +41,7 @@ class Findings:
     def __init__(self, post: Posterior, prob: float, hdi: bool, derived: Mapping[str, str]) -> None:
         self.post, self.prob, self.hdi = post, prob, hdi
         estimates = parameter_estimates(post, prob, hdi) if post.model.names else {}
-        units, priors = units_of(post.model), wording.priors_of(post.model) if estimates else {}
-        if "sigma" in priors and "sigma" not in post.parameters:  # PyMC's name for the noise is kept.
-            priors[post.parameters[-1]] = f"as sigma, {priors['sigma']}"
+        units, priors = specification_of(post).units, wording.priors_of(post.model) if estimates else {}
 
         def quantity(name: str, estimate: Estimate, expression: str = "") -> Quantity:
             return Quantity(name, estimate, units.get(name, ""), priors.get(name, ""), expression)

@@ -5,25 +5,23 @@ from dataclasses import fields
 from typing import Any
 
 from bayeslsq.dynamics import Drift, Forgetting, Window
-from bayeslsq.internals import prior_of, reader_of
+from bayeslsq.internals import prior_of, reader_of, specification_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled
 from bayeslsq.priors.scalar import FlatSigma, Reciprocal
 from bayeslsq.report.digits import significant
-from bayeslsq.report.units import units_of
 
 
 def priors_of(model: Model) -> dict[str, str]:
-    """Return a short label for the prior of each coefficient, and of sigma if it is unknown."""
+    """Return a short label for the prior of each coefficient, and of each hyperparameter."""
     labels: dict[str, str] = {}
     for positions, prior in prior_of(model).blocks:
         labels |= {model.names[position]: _prior_label(prior, at) for at, position in enumerate(positions)}
-    sigma = reader_of(model).noise.sigma
-    if isinstance(sigma, Reciprocal | FlatSigma):
-        labels["sigma"] = "1/sigma" if isinstance(sigma, Reciprocal) else "flat"
-    elif not isinstance(sigma, float):
-        labels["sigma"] = _call(sigma)
+    for name, parameter in specification_of(model).parameters.items():
+        if parameter.prior:
+            of = f"as {parameter.source}, " if parameter.link or name != parameter.source else ""
+            labels[name] = of + _scalar_label(parameter.prior)
     return labels
 
 
@@ -44,8 +42,10 @@ def noise_of(model: Model) -> str:
         return f"The noise{on} has a known covariance matrix."
     if noise.sds:
         size = f"is known for each row, from the column {noise.sds}"
-    elif isinstance(noise.sigma, float):
-        size = f"is known: {significant(noise.sigma)} {units_of(model).get('sigma', '')}".rstrip()
+    elif noise.is_known:
+        size = (
+            f"is known: {significant(noise.sigma)} {specification_of(model).units.get('sigma', '')}".rstrip()
+        )
     else:
         size = "is unknown: sigma"
     weight = f", at a weight ({noise.weights}) of 1" if noise.weights else ""
@@ -115,7 +115,9 @@ def _normal_label(mean: float, sd: float) -> str:
     return f"{significant(mean, digits)} ± {significant(sd, 3)}"
 
 
-def _call(prior: Any) -> str:
+def _scalar_label(prior: Any) -> str:
+    if isinstance(prior, Reciprocal | FlatSigma):
+        return "1/sigma" if isinstance(prior, Reciprocal) else "flat"
     values = (f"{field.name}={significant(getattr(prior, field.name))}" for field in fields(prior))
     return f"{type(prior).__name__}({', '.join(values)})"
 

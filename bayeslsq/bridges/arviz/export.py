@@ -3,21 +3,21 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.bridges.arviz.library import assemble, dataset
 from bayeslsq.bridges.arviz.names import ROW, variable_names
 from bayeslsq.bridges.arviz.pointwise import log_densities, replicas
-from bayeslsq.bridges.pymc.posterior import ImportedPosterior
 from bayeslsq.bridges.pymc.problem import discounts
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Drift
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.internals import reader_of, rows_of
+from bayeslsq.internals import imported_of, reader_of, rows_of, solution_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
+
+Draws = dict[str, Array]
 
 _CHAINS = 4
 _USUAL_DRAWS, _FEWEST_DRAWS = 1_000, 100
@@ -40,7 +40,7 @@ def to_arviz(post: Posterior, data: Any = None, *, draws: int | None = None, rng
     """
     require_kind(post, Posterior, "to_arviz")
     generator, draws = random_generator(rng), None if draws is None else draw_count(draws)
-    if not isinstance(post, ImportedPosterior):
+    if not imported_of(post):
         return assemble(_groups(post, data, draws, generator))
     if data is not None:
         own_rows(post, data)  # This refuses any others.
@@ -62,12 +62,12 @@ def _groups(
     readings = None if data is None else _readings(posterior, data, draws)
     if draws is None and readings is not None:
         draws = min(_USUAL_DRAWS, _USUAL_CELLS // _CHAINS // len(readings.labels))
-    table = posterior.sample(_CHAINS * (draws or _USUAL_DRAWS), generator)
-    variables = {new: table[name].to_numpy(copy=True) for name, new in names.parameters.items()}
+    sampled, table = _sample(posterior, _CHAINS * (draws or _USUAL_DRAWS), generator)
+    variables = {new: table[name].copy() for name, new in names.parameters.items()}
     groups = {"posterior": dataset(_in_chains(variables), {}, {})}
     if readings is None:
         return groups
-    pointwise = _pointwise(posterior, readings.rows, table, generator)
+    pointwise = _pointwise(posterior, readings.rows, sampled, generator)
     pointwise["log_likelihood"] *= readings.powers
     response, dims, coords = names.response, {names.response: [ROW]}, {ROW: readings.labels}
     for group, array in pointwise.items():
@@ -76,7 +76,15 @@ def _groups(
     return groups
 
 
-def _in_chains(arrays: dict[str, Array]) -> dict[str, Array]:
+def _sample(posterior: Posterior, count: int, generator: np.random.Generator) -> tuple[Draws, Draws]:
+    """Return the same draws under the names of the solution, and as the parameters that are reported."""
+    sampled = solution_of(posterior).identified().sample(count, generator)
+    return sampled, {
+        name: one.values(sampled) for name, one in specification_of(posterior).parameters.items()
+    }
+
+
+def _in_chains(arrays: Draws) -> Draws:
     return {
         name: draws.reshape(_CHAINS, len(draws) // _CHAINS, *draws.shape[1:])
         for name, draws in arrays.items()
@@ -117,35 +125,29 @@ def _labels(rows: Rows, positions: Array) -> Array:
     return labels if is_usable else np.arange(len(labels))
 
 
-def _pointwise(
-    posterior: Posterior, rows: Rows, table: pd.DataFrame, generator: np.random.Generator
-) -> dict[str, Array]:
-    """Return the two groups that hold a value for each draw in `table` and each row."""
-    reader, coefficients = reader_of(posterior), table[list(posterior.model.names)].to_numpy()
-    sigma = np.full(len(table), reader.noise.sigma) if reader.noise.is_known else table.iloc[:, -1].to_numpy()
-    if isinstance(posterior, ImportedPosterior) and posterior.source.noise:
-        sigma = posterior.source.noise.to_sigma(sigma)
+def _pointwise(posterior: Posterior, rows: Rows, sampled: Draws, generator: np.random.Generator) -> Draws:
+    """Return the two groups that hold a value for each draw and each row."""
+    reader, sigma = reader_of(posterior), sampled["sigma"]
+    coefficients = np.column_stack([sampled[name] for name in posterior.model.names])
     return {
         "log_likelihood": log_densities(rows, coefficients, sigma),
         "posterior_predictive": replicas(rows, coefficients, sigma, reader.design.log_rate, generator),
     }
 
 
-def _imported_groups(
-    posterior: ImportedPosterior, draws: int, generator: np.random.Generator
-) -> dict[str, Any]:
+def _imported_groups(posterior: Posterior, draws: int, generator: np.random.Generator) -> dict[str, Any]:
     """Return the groups of ``pm.sample`` and, unless the table is long, those with a value for each row."""
-    source, total = posterior.source, _CHAINS * draws
-    table = posterior.sample(total, generator)
+    source, total = imported_of(posterior), _CHAINS * draws
+    drawn, table = _sample(posterior, total, generator)
     variables = {
-        name: table[list(elements.flat)].to_numpy(copy=True).reshape(total, *elements.shape)
+        name: np.column_stack([table[one] for one in elements.flat]).reshape(total, *elements.shape)
         for name, elements in source.elements.items()
     }
-    sampled = {"posterior": variables | _deterministics(posterior, variables, total)}
+    sampled = {"posterior": variables | _deterministics(source, variables, total)}
     if total * posterior.n <= _USUAL_CELLS:
-        rows = rows_of(posterior.model, posterior.data)[1]
+        rows = rows_of(posterior.model, source.data)[1]
         ends = np.cumsum([values.size for values in source.observed.values()])
-        for group, array in _pointwise(posterior, rows, table, generator).items():
+        for group, array in _pointwise(posterior, rows, drawn, generator).items():
             parts = zip(source.observed.items(), np.split(array, ends[:-1], axis=1), strict=True)
             sampled[group] = {name: part.reshape(total, *values.shape) for (name, values), part in parts}
     groups = {
@@ -157,10 +159,7 @@ def _imported_groups(
     return groups
 
 
-def _deterministics(
-    posterior: ImportedPosterior, variables: dict[str, Array], total: int
-) -> dict[str, Array]:
-    source = posterior.source
+def _deterministics(source: Any, variables: Draws, total: int) -> Draws:
     if not source.deterministics:
         return {}
     evaluate = source.graph.function(list(source.deterministics.values()))

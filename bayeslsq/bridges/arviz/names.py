@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from bayeslsq.design.functions import LOG_RATES
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import reader_of, specification_of
 from bayeslsq.model import Model
 
 #: The dimension along which the data lie.
@@ -11,16 +11,17 @@ ROW = "row"
 
 
 class Names(NamedTuple):
-    """The variable of each parameter, of the response, and of the left side, which may be its logarithm."""
+    """The variables of the parameters, the response, the left side (which may be its log) and sigma."""
 
     parameters: dict[str, str]
     response: str
     left_side: str
+    sigma: str
 
 
 def variable_names(model: Model) -> Names:
     """Return the model's own names, changed only where PyMC or xarray would refuse them."""
-    design, parameters = reader_of(model).design, model.prior.parameters
+    design, parameters = reader_of(model).design, specification_of(model).parameters
     taken = {"chain", "draw", "sample", ROW}
 
     def claim(name: str) -> str:
@@ -34,4 +35,6 @@ def variable_names(model: Model) -> Names:
 
     variables, response = {name: claim(name) for name in parameters}, claim(design.response)
     function = next((name for name, rate in LOG_RATES.items() if rate == design.log_rate), None)
-    return Names(variables, response, claim(f"{function}({design.response})") if function else response)
+    left_side = claim(f"{function}({design.response})") if function else response
+    same = [variables[name] for name, one in parameters.items() if one.source == "sigma" and not one.link]
+    return Names(variables, response, left_side, same[0] if same else claim("sigma"))

@@ -86,8 +86,8 @@ def find_coordinates(problem: Problem) -> Coordinates | None:
     if problem.unknowns > MOST_UNKNOWNS:
         return None
     noisy, fixed = _augmented_rows(problem)
-    sigma = reader_of(problem.model).noise.sigma
-    typical, largest = (sigma, sigma) if isinstance(sigma, float) else _scatters(problem, sigma, noisy)
+    noise = reader_of(problem.model).noise
+    typical, largest = _scatters(problem, noise.prior, noisy) if noise.prior else (noise.known_sigma,) * 2
     stacked = np.vstack([noisy / typical, fixed])
     orthogonal, upper = np.linalg.qr(stacked[:, :-1])
     if not has_full_rank(upper):

@@ -10,19 +10,20 @@ from bayeslsq.bridges.pymc.families import POSITIVE, check_families, family, noi
 from bayeslsq.bridges.pymc.forms import NoSuchForm, power_of
 from bayeslsq.bridges.pymc.graph import Distribution, Graph
 from bayeslsq.bridges.pymc.library import pm, without_compiler
-from bayeslsq.bridges.pymc.posterior import ImportedPosterior
 from bayeslsq.bridges.pymc.readings import OFFSET, tabulate
-from bayeslsq.bridges.pymc.source import NoiseVariable, Source
+from bayeslsq.bridges.pymc.source import Source
 from bayeslsq.design.arrays import Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.errors import ModelError, listing
-from bayeslsq.internals import likelihood_of
+from bayeslsq.internals import fit_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
+from bayeslsq.parameters import NoiseVariable
+from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import JointNormal, NoiseScaled, Normal, Prior
 
 
-def from_pymc(pymc_model: Any) -> ImportedPosterior:
+def from_pymc(pymc_model: Any) -> Posterior:
     """Return the exact posterior of a ``pymc.Model``, under its own names, without sampling.
 
     The likelihood must be normal, with a mean that is linear in normal or flat variables. Its sd is known,
@@ -44,8 +45,11 @@ def from_pymc(pymc_model: Any) -> ImportedPosterior:
         source = _source(pymc_model, graph, likelihoods)
         priors = _priors(source, free)
         data, noise = tabulate(source, likelihoods)
-    posterior = Model(Matrix(source.names, OFFSET if OFFSET in data else None), **priors, **noise).fit(data)
-    return ImportedPosterior(posterior.model, likelihood_of(posterior), source, data)
+    model = Model(Matrix(source.names, OFFSET if OFFSET in data else None), **priors, **noise)
+    if variable := source.noise:
+        element = source.elements[variable.name].item()
+        model = specification_of(model).reporting(variable._replace(name=element)).model
+    return Posterior(fit_of(model.fit(data)), source._replace(data=data))
 
 
 def _source(model: Any, graph: Graph, likelihoods: list[Distribution]) -> Source:
@@ -75,6 +79,7 @@ def _source(model: Any, graph: Graph, likelihoods: list[Distribution]) -> Source
         constants=constants,
         dims=dims,
         coords=coords,
+        data={},
     )
 
 
@@ -130,7 +135,7 @@ def _priors(source: Source, free: list[Distribution]) -> dict[str, Any]:
                 for key, prior in _normal_priors(source.elements[name], kind == "MvNormal", *values).items():
                     priors[key] = NoiseScaled(prior) if name in scaled else prior
         except ModelError as error:
-            raise ModelError(f"The prior of {name!r} is not valid. {error}") from None
+            raise ModelError(f"The prior of {name!r} is not valid. ", error) from None
     return arguments
 
 

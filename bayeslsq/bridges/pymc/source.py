@@ -6,23 +6,12 @@ import numpy as np
 
 from bayeslsq.bridges.pymc.forms import NoSuchForm, linear_part, power_of
 from bayeslsq.bridges.pymc.graph import Graph
+from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.distributions.power_of_sigma import PowerOfSigma
+from bayeslsq.errors import UnsupportedError
+from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
-
-
-class NoiseVariable(NamedTuple):
-    """The variable v that sizes the noise: sigma is ``v**power``, or with `is_log` ``exp(v)**power``."""
-
-    name: str
-    power: float
-    is_log: bool
-
-    def from_sigma(self, sigma: Any) -> Any:
-        """Return v."""
-        return np.log(sigma) / self.power if self.is_log else sigma ** (1 / self.power)
-
-    def to_sigma(self, value: Any) -> Any:
-        """Return sigma."""
-        return np.exp(self.power * value) if self.is_log else value**self.power
+from bayeslsq.parameters import NoiseVariable
 
 
 class Source(NamedTuple):
@@ -38,6 +27,8 @@ class Source(NamedTuple):
         Expressions of `graph`.
     observed, constants, dims, coords : dict
         As ``pm.sample`` would report them.
+    data : dict
+        The rows: the design matrix `x`, the observed `y`, and any `constant term` of the mean.
     """
 
     graph: Graph
@@ -49,6 +40,7 @@ class Source(NamedTuple):
     constants: dict[str, Array]
     dims: dict[str, Any]
     coords: dict[str, Any]
+    data: dict[str, Array]
 
     @property
     def coefficients(self) -> list[str]:
@@ -59,6 +51,26 @@ class Source(NamedTuple):
     def names(self) -> list[str]:
         """The elements of `coefficients`, in order."""
         return [name for variable in self.coefficients for name in self.elements[variable].flat]
+
+    def marginal(self, name: str, solution: Solution) -> Marginal | None:
+        """Return the distribution of a whole variable or a ``Deterministic``, or None for any other name."""
+        if (expression := (self.graph.inputs | self.deterministics).get(name)) is None:
+            return None
+        if self.noise and name == self.noise.name:
+            return self.noise.marginal(solution.sigma)
+        if self.noise and (power := self.noise_power(expression)):
+            factor = self.at_origin(expression)
+            if factor.size == 1 and factor.item() > 0:
+                return PowerOfSigma(solution.sigma, factor.item(), power / self.noise.power, is_log=False)
+        try:
+            weights, offset = self.linear_form(expression)
+        except NoSuchForm as reason:
+            raise UnsupportedError(
+                f"{name!r} has no exact marginal here, because {reason}. to_arviz(post) gives draws of it."
+            ) from None
+        if weights.ndim > 2:
+            weights, offset = weights.reshape(offset.size, -1), offset.ravel()
+        return solution.identified().combine(weights, offset)
 
     def at_origin(self, expression: Any) -> Array:
         """Return the value of an expression at `origin`."""

@@ -17,8 +17,9 @@ from bayeslsq.bridges.pymc.coordinates import (
 )
 from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.problem import Problem
+from bayeslsq.design.noise import Noise
 from bayeslsq.errors import UnsupportedError, require_kind
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import reader_of, specification_of
 from bayeslsq.model import Model
 from bayeslsq.priors import scalar as noise
 
@@ -54,12 +55,15 @@ def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
     if (coordinates := find_coordinates(problem)) is None:
         raise _no_coordinates(problem)
     options: dict[str, Any] = {"tune": 500}
-    if isinstance(prior := reader_of(model).noise.sigma, noise.NoisePrior):
+    if prior := reader_of(model).noise.prior:
         options["target_accept"] = 0.9  # The density of log(sigma) falls too steeply for longer steps.
         # Priors in conflict with the rows give sigma a mode near each of these. Let R-hat see both.
         starts = np.geomspace(coordinates.typical_sigma, coordinates.largest_sigma, CHAINS)
-        variable = _noise_variable(prior)
-        options["initvals"] = [{variable.name: variable.from_sigma(start)} for start in starts]
+        variable = _carrier(prior)
+        options["initvals"] = [
+            {variable.name or variable_names(problem.model).sigma: variable.from_sigma(start)}
+            for start in starts
+        ]
     return run_nuts(_twin(problem, coordinates), rng, **options)
 
 
@@ -79,7 +83,7 @@ def _twin(problem: Problem, coordinates: Coordinates | None) -> Any:
     names = variable_names(problem.model)
     variables = [names.parameters[name] for name in problem.model.names]
     with quiet(), pm.Model(coords={ROW: np.arange(len(problem.powers))}, model=None) as twin:
-        sigma = _sigma(reader_of(problem.model).noise.sigma, coordinates)
+        sigma = _sigma(reader_of(problem.model).noise, names.sigma, coordinates)
         # A coefficient's own name is kept for where it ends up.
         first = [f"{name} at first" if at in problem.step_sds else name for at, name in enumerate(variables)]
         if coordinates:
@@ -92,8 +96,10 @@ def _twin(problem: Problem, coordinates: Coordinates | None) -> Any:
             path = pm.Deterministic(f"{variables[at]} path", coefficients[at] + moved, dims=ROW)
             pm.Deterministic(variables[at], path[-1])
             mean += problem.rows.design[:, at] * moved
-        for name, (coefficient, rate) in reader_of(problem.model).design.antilogs.items():
-            pm.Deterministic(names.parameters[name], pt.exp(rate * twin[names.parameters[coefficient]]))
+        for name, (_, source, link, _) in specification_of(problem.model).parameters.items():
+            if link:
+                of = sigma if source == "sigma" else twin[names.parameters[source]]
+                pm.Deterministic(names.parameters[name], link.from_source(of, pt))
         _likelihood(problem, names.left_side, mean, sigma)
     return twin
 
@@ -120,7 +126,7 @@ def _standardized(
 ) -> tuple[Any, list[Any]]:
     """Declare them as functions of other coordinates, with their priors as potentials."""
     unknowns, precision = coordinates.place(pm.Flat("NUTS coordinates", shape=problem.unknowns), sigma)
-    if not isinstance(sigma, float):
+    if not reader_of(problem.model).noise.is_known:
         pm.Potential("log Jacobian", -pt.log(precision).sum() / 2)
     matrix, target, scaled = prior_rows(problem)
     if len(target):
@@ -146,47 +152,46 @@ def _likelihood(problem: Problem, name: str, mean: Any, sigma: Any) -> None:
         pm.Potential(name, problem.powers * pm.logp(pm.Normal.dist(mu=mean, sigma=sd), observed), dims=ROW)
 
 
-class _NoiseVariable(NamedTuple):
+class _Carrier(NamedTuple):
     """The random variable that carries the prior on sigma, and how the two convert."""
 
     family: Any
     parameters: dict[str, float]
-    name: str = "sigma"
+    name: str = ""  # If it is not sigma itself.
     to_sigma: Callable[[Any], Any] | None = None
     from_sigma: Callable[[Any], Any] = float
 
 
-def _noise_variable(prior: noise.NoisePrior) -> _NoiseVariable:
+def _carrier(prior: noise.NoisePrior) -> _Carrier:
     match prior:
         case noise.Reciprocal():
-            return _NoiseVariable(pm.Flat, {}, "log(sigma)", pt.exp, np.log)
+            return _Carrier(pm.Flat, {}, "log(sigma)", pt.exp, np.log)
         case noise.InverseGammaVariance(shape=shape, scale=scale):
-            return _NoiseVariable(
-                pm.InverseGamma, {"alpha": shape, "beta": scale}, "sigma^2", pt.sqrt, np.square
-            )
+            return _Carrier(pm.InverseGamma, {"alpha": shape, "beta": scale}, "sigma^2", pt.sqrt, np.square)
         case noise.FlatSigma():
-            return _NoiseVariable(pm.HalfFlat, {})
+            return _Carrier(pm.HalfFlat, {})
         case noise.HalfNormal(scale=scale):
-            return _NoiseVariable(pm.HalfNormal, {"sigma": scale})
+            return _Carrier(pm.HalfNormal, {"sigma": scale})
         case noise.HalfCauchy(scale=scale):
-            return _NoiseVariable(pm.HalfCauchy, {"beta": scale})
+            return _Carrier(pm.HalfCauchy, {"beta": scale})
         case noise.HalfStudentT(scale=scale, dof=dof):
-            return _NoiseVariable(pm.HalfStudentT, {"nu": dof, "sigma": scale})
+            return _Carrier(pm.HalfStudentT, {"nu": dof, "sigma": scale})
         case noise.Exponential(mean=mean):
-            return _NoiseVariable(pm.Exponential, {"scale": mean})
+            return _Carrier(pm.Exponential, {"scale": mean})
         case noise.LogNormal(log_mean=log_mean, log_sd=log_sd):
-            return _NoiseVariable(pm.LogNormal, {"mu": log_mean, "sigma": log_sd})
+            return _Carrier(pm.LogNormal, {"mu": log_mean, "sigma": log_sd})
     raise UnsupportedError(f"PyMC has no counterpart of {prior!r}. Use one of the priors of bayeslsq.")
 
 
-def _sigma(prior: float | noise.NoisePrior, coordinates: Coordinates | None) -> Any:
-    if isinstance(prior, float):
-        return prior
-    family, parameters, name, to_sigma, from_sigma = _noise_variable(prior)
+def _sigma(stated: Noise, own_name: str, coordinates: Coordinates | None) -> Any:
+    if not stated.prior:
+        return stated.sigma
+    family, parameters, name, to_sigma, from_sigma = _carrier(stated.prior)
     # PyMC cannot copy a model that has an initial value, as pm.compute_log_likelihood and pm.do must.
     start = (
         from_sigma(coordinates.typical_sigma) if coordinates and not coordinates.has_ordinary_noise else None
     )
     # PyMC 5 would work in single precision on a Python float that fits in it.
-    variable = family(name, **{key: np.float64(value) for key, value in parameters.items()}, initval=start)
-    return pm.Deterministic("sigma", to_sigma(variable)) if to_sigma else variable
+    doubles = {key: np.float64(value) for key, value in parameters.items()}
+    variable = family(name or own_name, **doubles, initval=start)
+    return pm.Deterministic(own_name, to_sigma(variable)) if to_sigma else variable

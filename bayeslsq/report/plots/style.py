@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import reader_of, specification_of
 from bayeslsq.model import Model
-from bayeslsq.report.units import units_of
 from bayeslsq.terminal import one_line
 
 # The palette of Okabe and Ito.
@@ -22,7 +21,7 @@ def literal(text: object) -> str:
 def label(model: Model, name: str, is_column: bool = False, with_unit: bool = True) -> str:
     """Return an axis label for a column or a parameter, with its unit."""
     text = reader_of(model).aliases.get(name, name) if is_column else name
-    unit = (model.units if is_column else units_of(model)).get(name) if with_unit else None
+    unit = (model.units if is_column else specification_of(model).units).get(name) if with_unit else None
     stated = unit is None or text.endswith((f"({unit})", f"[{unit}]"))
     return literal(text if stated else f"{text} ({unit})")
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from bayeslsq.bridges.arviz.library import group_arrays
 from bayeslsq.bridges.arviz.names import variable_names
-from bayeslsq.bridges.pymc.posterior import ImportedPosterior
 from bayeslsq.errors import DataError, listing, suggestion
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import imported_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 
@@ -20,7 +19,7 @@ def parameter_draws(posterior: Posterior, source: Any) -> dict[str, Array]:
     """Return an array of shape (chains, draws) for each of the posterior's parameters."""
     arrays = _arrays(source)
     found: dict[str, Array] = {}
-    own_variables = posterior.source.elements if isinstance(posterior, ImportedPosterior) else {}
+    own_variables = imported.elements if (imported := imported_of(posterior)) else {}
     for variable, elements in own_variables.items():
         if variable in arrays:
             values = _chains(arrays[variable], variable, elements.shape)
@@ -31,11 +30,11 @@ def parameter_draws(posterior: Posterior, source: Any) -> dict[str, Array]:
         if name not in found and key in arrays:
             found[name] = _chains(arrays[key], name, ())
     with np.errstate(all="ignore"):
-        for name, (coefficient, rate) in reader_of(posterior).design.antilogs.items():
-            if name in found:
-                found.setdefault(coefficient, np.log(found[name]) / rate)
-            elif coefficient in found:
-                found[name] = np.exp(rate * found[coefficient])
+        for name, (_, of, link, _) in specification_of(posterior).parameters.items():
+            if link and name in found:
+                found.setdefault(of, link.to_source(found[name]))
+            elif link and of in found:
+                found[name] = link.from_source(found[of])
     if missing := [name for name in posterior.parameters if name not in found]:
         raise DataError(
             f"The draws have no {listing(missing)}, only {listing(arrays)}.{suggestion(missing[0], arrays)} "
@@ -86,7 +85,7 @@ def _checked(posterior: Posterior, draws: dict[str, Array]) -> dict[str, Array]:
                 f"The draws of {name!r} have shape {values.shape}, but those of {first!r} have "
                 f"{(chains, length)}. Give joint draws, from one run."
             )
-        may_overflow = name in reader_of(posterior).design.antilogs
+        may_overflow = specification_of(posterior).parameters[name].role == "antilog"
         if (np.isnan(values) if may_overflow else ~np.isfinite(values)).any():
             raise DataError(f"The draws of {name!r} hold NaN or infinity. Look into the sampler's run.")
     return draws

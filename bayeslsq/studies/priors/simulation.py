@@ -20,7 +20,7 @@ from bayeslsq.errors import (
     require_kind,
 )
 from bayeslsq.inference.over_sigma import solve
-from bayeslsq.internals import likelihood_of, prior_of, reader_of, rows_of
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, rows_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
@@ -35,7 +35,7 @@ class Simulation(NamedTuple):
     Attributes
     ----------
     parameters : pandas.DataFrame
-        One row for each draw: the coefficients, and sigma if it is unknown. Under `Drift`, at the last row.
+        One row for each draw: the coefficients, then any hyperparameters. Under `Drift`, at the last row.
     responses : array, shape (draws, rows)
         In the response's own units.
     """
@@ -101,7 +101,8 @@ def draw_targets(
     solution = solve(prior, likelihood_of(model.prior), prior.triangle_for(digest_of(rows.independent())))
     if len(solution.nulls):
         raise NotIdentifiedError(names)
-    coefficients, sigma = solution.draw(draw_count(draws), generator)
+    drawn = solution.sample(draw_count(draws), generator)
+    coefficients, sigma = np.column_stack([drawn[name] for name in names]), drawn["sigma"]
     unit = generator.standard_normal((draws, len(rows.target)))
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
     targets = coefficients @ rows.design.T + sigma[:, None] * noise
@@ -115,9 +116,9 @@ def draw_targets(
         walk = generator.normal(0, step * np.sqrt(elapsed[1:]), unit[:, 1:].shape).cumsum(axis=1)
         targets[:, 1:] += walk * rows.design[1:, position]
         coefficients[:, position] += walk[:, -1:].sum(axis=1)
-    if reader_of(model).noise.is_known:
-        return labelled(coefficients, None, names), targets
-    return labelled(np.column_stack([coefficients, sigma]), None, (*names, "sigma")), targets
+    table = specification_of(model).parameters
+    others = {name: one.values(drawn) for name, one in table.items() if one.role == "hyperparameter"}
+    return labelled(np.column_stack([coefficients, *others.values()]), None, (*names, *others)), targets
 
 
 def as_response(model: Model, rows: Rows, targets: Array) -> Array:

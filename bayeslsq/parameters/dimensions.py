@@ -7,15 +7,14 @@ from bayeslsq.design.base import Design
 from bayeslsq.design.equation import Equation
 from bayeslsq.design.expression import ONE, Call, Name, Node, Number, Product, Sum
 from bayeslsq.design.parser import parse_expression
+from bayeslsq.design.reader import Reader
 from bayeslsq.errors import ModelError
-from bayeslsq.internals import reader_of
-from bayeslsq.model import Model
 
 
-def units_of(model: Model) -> dict[str, str]:
+def units_of(reader: Reader) -> dict[str, str]:
     """Return the parameters' units: as stated or, for sigma and the factor of a column's power, derived."""
-    design, units = reader_of(model).design, model.units
-    columns = (*reader_of(model).names, *design.parts)
+    design, units = reader.design, reader.units
+    columns = (*reader.names, *design.parts)
     # A formula names a slope after its column, but the column's unit is not the slope's.
     stated = {name: unit for name, unit in units.items() if name not in columns}
     known = {name: units[name] for name in columns if name in units}
@@ -24,9 +23,7 @@ def units_of(model: Model) -> dict[str, str]:
         if design.response in units
         else _power(_term(design, design.response), known)
     )
-    found = (
-        {"sigma": _product([response])} if not design.log_rate or reader_of(model).noise.on_response else {}
-    )
+    found = {"sigma": _product([response])} if not design.log_rate or reader.noise.on_response else {}
     if response or design.log_rate:
         left = [] if design.log_rate else [response]
         terms = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslsq.design.foreign import index_of, require_same_order, row_name
+from bayeslsq.design.foreign import index_of, require_aligned, row_name
 from bayeslsq.design.rows import NewRows
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift
@@ -169,7 +169,7 @@ def _copied(values: Any) -> Any:
 
 
 def _checked_sd(values: Any, rows: NewRows, argument: str) -> Array:
-    require_same_order(index_of(values), rows.index, argument)
+    require_aligned(index_of(values), rows.index, f"`{argument}`", may_be_unrelated=True)
     length = len(rows.design)
     try:
         sds = np.broadcast_to(np.array(values, dtype=float), length)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslsq.design.base import Columns, Design, PlainRow, read_vector
 from bayeslsq.design.foreign import is_pandas
-from bayeslsq.design.sameness import essence
+from bayeslsq.design.function_identity import identity_of
 from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, listing
@@ -256,7 +256,7 @@ class Basis(ArrayDesign):
 
     @property
     def signature(self) -> Any:
-        return self.names, essence(self.function)
+        return self.names, identity_of(self.function)
 
     def settled(self, columns: Columns) -> Self:
         basis, examples, x = super().settled(columns), list(self.examples), columns["x"]

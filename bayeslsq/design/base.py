@@ -1,5 +1,6 @@
 """What every way of stating a model provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -14,6 +15,8 @@ from bayeslsq.kernels import Array
 Columns: TypeAlias = Mapping[str, Array]
 #: One row's predictors, target and log Jacobian.
 PlainRow: TypeAlias = tuple[Array, float, float]
+#: One row's predictors, the sum of its terms with no parameter, and its response.
+RowParts: TypeAlias = tuple[Array, float, Any]
 #: The types of a lone value that can take the short cut for one row.
 PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
 #: The most coefficients that a model may have. Its triangle then takes 200 MB.
@@ -128,10 +131,22 @@ class Design(ABC):
 
         This is a short cut for streams. It need not check that values are finite.
         """
-        return None
+        if y is not None or not (found := self._one_row(data, aliases, True)):
+            return None
+        predictors, offset, observed = found
+        if not (rate := self.log_rate):
+            return predictors, observed - offset, 0.0
+        if not observed > 0:
+            return None
+        return predictors, math.log(observed) / rate - offset, -math.log(observed * rate)
 
     def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
         """Do as `single_row` for a prediction: return the predictors and the terms with no parameter."""
+        found = self._one_row(data, aliases, False) if self.inputs else None
+        return found and found[:2]
+
+    def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
+        """Evaluate the model on a dict of plain values. None leaves `data` to the general code."""
         return None
 
 

@@ -1,14 +1,13 @@
 """Models stated as an equation, such as ``V = R*I + b``."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslsq.arguments import LARGEST
-from bayeslsq.design.base import PLAIN_NUMBERS, Antilog, Columns, Design, PlainRow
-from bayeslsq.design.expression import Call, Evaluator, Name, Node, descendants, evaluator, names_in, to_text
+from bayeslsq.design.base import PLAIN_NUMBERS, Antilog, Columns, Design, RowParts
+from bayeslsq.design.expression import Call, Name, Node, descendants, evaluator, names_in, to_text
 from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without_divisors
 from bayeslsq.design.parser import parse_equation, parse_expression
@@ -85,43 +84,26 @@ class Equation(Design):
     def observed(self, columns: Columns) -> Array:
         return np.asarray(self._on_arrays[0](columns))
 
-    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
-        values = None if y is not None else _on_floats(self._on_floats, self._columns, data, aliases)
-        if values is None or (self.log_rate and not values[0] > 0):
+    def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
+        if type(data) is not dict:
             return None
-        target, log_slope, offset = values[0], 0.0, values.pop() if self._fixed_terms else 0.0
-        if self.log_rate:
-            target, log_slope = math.log(target) / self.log_rate, -math.log(target * self.log_rate)
-        return np.array(values[1:]), target - offset, log_slope
-
-    def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
-        values = _on_floats(self._on_floats[1:], self.inputs, data, aliases) if self.inputs else None
-        if values is None:
+        scalars = {}
+        for name in self._columns if with_response else self.inputs:
+            value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
+            if type(value) not in PLAIN_NUMBERS or not -LARGEST <= value <= LARGEST:
+                return None
+            scalars[name] = float(value)
+        try:
+            values = [term(scalars) for term in self._on_floats[1:]]
+            observed = with_response and self._on_floats[0](scalars)
+        except (ArithmeticError, ValueError):
             return None
         offset = values.pop() if self._fixed_terms else 0.0
-        return np.array(values), offset
+        return np.array(values), offset, observed
 
 
 class LogCurve(Equation):
     """A ready-made curve whose left side, ``log(y)``, the user has not written. `noise_sd` is then y's."""
-
-
-def _on_floats(
-    terms: list[Evaluator], names: tuple[str, ...], data: Any, aliases: Mapping[str, str]
-) -> list[float] | None:
-    """Evaluate terms on a dict of plain, finite numbers. Return None for other data, or if that fails."""
-    if type(data) is not dict:
-        return None
-    values = {}
-    for name in names:
-        value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
-        if type(value) not in PLAIN_NUMBERS or not -LARGEST <= value <= LARGEST:
-            return None
-        values[name] = float(value)
-    try:
-        return [term(values) for term in terms]
-    except (ArithmeticError, ValueError):
-        return None
 
 
 def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> dict[Node, str]:

@@ -13,32 +13,35 @@ from bayeslsq.kernels import Array
 
 def evaluate(design: Design, noise: Noise, columns: Screened, noise_cov: Any, is_checked: bool) -> Rows:
     """Return the rows. Unless `is_checked`, a right side that is not finite is left for `Reader.reduce`."""
-    rate = design.log_rate
-    if design.is_verbatim:
-        matrix, offset = design.predictors(columns.values, columns.length)
+    with np.errstate(all="ignore"):
+        if is_checked:
+            matrix, offset = checked_predictors(design, columns)
+        else:
+            matrix, offset = design.lazy_predictors(columns.values, columns.length)
         left = observed = design.observed(columns.values)
-    else:
-        with np.errstate(all="ignore"):
-            if is_checked:
-                matrix, offset = checked_predictors(design, columns)
-            else:
-                matrix, offset = design.lazy_predictors(columns.values, columns.length)
-            left = observed = design.observed(columns.values)
         if design.response not in design.outputs:
             columns.require_finite(observed, "The left side of the model", design.outputs)
-    if rate:
-        remedy = "The model takes its logarithm. Correct or remove that row, or fit the response itself."
-        columns.require(observed > 0, observed, f"{design.response!r} must be above zero", remedy)
-        left = np.log(observed) / rate
-    if offset is not None:
-        with np.errstate(all="ignore"):
-            left = left - offset
+        if rate := design.log_rate:
+            remedy = "The model takes its logarithm. Correct or remove that row, or fit the response itself."
+            columns.require(observed > 0, observed, f"{design.response!r} must be above zero", remedy)
+            left = np.log(observed) / rate
+        target = left if offset is None else left - offset
     sds, counts = (None, None) if noise.is_uniform else noise.of_rows(columns)
     if rate and noise.on_response:
         sds = (1.0 if sds is None else sds) / (rate * observed)
     log_slope, root = -np.log(rate * observed) if rate else None, noise.root(noise_cov, columns)
     return Rows(
-        matrix, left, offset, observed, sds, counts, log_slope, root, None, columns.kept, columns.table.index
+        matrix,
+        target,
+        offset,
+        observed,
+        sds,
+        counts,
+        log_slope,
+        root,
+        None,
+        columns.kept,
+        columns.table.index,
     )
 
 

@@ -16,14 +16,19 @@ def row_name(index: Any, position: int) -> str:
     return f"row {position + 1} (index {position if index is None else index[position]})"
 
 
-def require_same_order(labels: Any, index: Any, argument: str) -> None:
-    """Refuse an argument that goes by position if its pandas `labels` are the rows' in another order."""
+def require_aligned(labels: Any, index: Any, name: str, may_be_unrelated: bool = False) -> None:
+    """Refuse values that go by position, if their pandas `labels` are not the rows' `index`.
+
+    Labels that `may_be_unrelated` to the rows are refused only if they are the rows' in another order.
+    """
     if labels is None or index is None or len(labels) != len(index) or labels.equals(index):
         return
-    if labels.isin(index).all():
+    if not may_be_unrelated:
         raise DataError(
-            f"`{argument}` has the rows in another order than the data. Align it, or pass an array."
+            f"{name} and the other data have different indexes. Align them, or pass plain arrays."
         )
+    if labels.isin(index).all():
+        raise DataError(f"{name} has the rows in another order than the data. Align it, or pass an array.")
 
 
 def index_of(value: Any) -> Any:
@@ -68,17 +73,40 @@ def is_categorical(column: Any) -> bool:
     )
 
 
-def with_gaps(column: Any) -> Array | None:
-    """Return a column as objects, with None for what is missing, if a plain conversion would spoil it.
+def with_stated_levels(column: Any, table: Any) -> Any:
+    """Return an Arrow column that lists its levels as a pandas Categorical, and any other as it is."""
+    if (arrow := _arrow_array(column)) is None:
+        return column
+    schema = table.to_native().schema if hasattr(type(table), "to_native") else None
+    return arrow.to_pandas().array if lists_levels(arrow.type, schema) else column
 
-    That drops a mask, fills the gaps of an Arrow dictionary with a label, and rounds long whole numbers.
-    """
+
+def as_labels(column: Any, name: str) -> Any:
+    """Return a column in a form that pandas can factorise, with its stated levels, gaps and digits."""
+    import pandas as pd
+
+    if isinstance(column, pd.Series | pd.Categorical | pd.Index):
+        return column
     if isinstance(column, np.ma.MaskedArray):
         return np.array(column.tolist(), dtype=object)
-    if not (hasattr(type(column), "null_count") and hasattr(column, "dtype") and column.null_count()):
-        return None
-    is_long = column.dtype.is_integer() and (column.abs().max() or 0) >= 2**53
-    return np.array(column.to_list(), dtype=object) if is_long or is_categorical(column) else None
+    has_gaps = hasattr(type(column), "null_count") and hasattr(column, "dtype") and column.null_count()
+    # Beside a gap whole numbers become floats, which would round the long ones.
+    is_long = has_gaps and column.dtype.is_integer() and (column.abs().max() or 0) >= 2**53
+    values = np.array(column.to_list(), dtype=object) if is_long else as_array(column, name)
+    stated = stated_levels(column)
+    return values if stated is None else pd.Categorical(values, categories=list(stated))
+
+
+def factorised(column: Any, name: str, sort: bool = False) -> tuple[Array, Any]:
+    """Return each row's position among the different labels, or -1 if it has none, and those labels."""
+    import pandas as pd
+
+    try:
+        return pd.factorize(column, sort=sort)
+    except TypeError:
+        raise DataError(
+            f"{name!r} must hold one label in each row, and labels of one kind, such as strings or numbers."
+        ) from None
 
 
 def as_array(column: Any, name: str) -> Array:
@@ -87,12 +115,9 @@ def as_array(column: Any, name: str) -> Array:
         raise DataError(
             f"{name!r} is a sparse matrix. Make it dense with .toarray(), in chunks if it is large."
         )
-    native = column.to_native() if hasattr(type(column), "to_native") else column
-    if type(native).__module__ == "pyarrow.lib" and hasattr(native, "type"):
+    if (arrow := _arrow_array(column)) is not None:
         # Converting a dictionary as it stands would fill its gaps with one of its values.
-        column = np.asarray(
-            native.cast(native.type.value_type) if hasattr(native.type, "index_type") else native
-        )
+        column = np.asarray(arrow.cast(arrow.type.value_type) if hasattr(arrow.type, "index_type") else arrow)
     try:
         if getattr(getattr(column, "dtype", None), "tz", None) is not None:
             column = column.to_numpy(dtype="datetime64[ns]")  # This converts to UTC.
@@ -113,3 +138,9 @@ def as_array(column: Any, name: str) -> Array:
             texts = [None if pd.isna(time) else f"{time:%H:%M:%S.%f}" for time in values.ravel()]
             return pd.TimedeltaIndex(texts).values.reshape(values.shape)
     return values
+
+
+def _arrow_array(column: Any) -> Any:
+    """Return the Arrow array that a column is or wraps, or None."""
+    native = column.to_native() if hasattr(type(column), "to_native") else column
+    return native if type(native).__module__ == "pyarrow.lib" and hasattr(native, "type") else None

@@ -134,6 +134,6 @@ def as_written(number: float) -> float:
 
 
 @functools.lru_cache
-def twins(number: float) -> frozenset[float]:
+def float32_twins(number: float) -> frozenset[float]:
     """Return the other values that stand for this one."""
     return frozenset({widened(number), as_written(number)} - {number})

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslsq.design.foreign import stated_levels, with_gaps
+from bayeslsq.design.foreign import as_labels, factorised, index_of, require_aligned
 from bayeslsq.design.label_values import sort_key
+from bayeslsq.design.screening import SKIP_REMEDY
 from bayeslsq.design.table import Table
-from bayeslsq.errors import DataError, ModelError, option
+from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array
 
 
@@ -24,19 +25,15 @@ def group_codes(table: Table, by: Any, length: int, drops_missing: bool) -> tupl
     if isinstance(by, Sequence) and len(by) and all(isinstance(name, str) for name in by):
         columns = {name: table.column(name) for name in by}
     elif hasattr(by, "__len__") and len(by) == length and np.ndim(by) == 1:
-        if isinstance(by, pd.Series) and table.index is not None and not by.index.equals(table.index):
-            raise DataError("`by` and the data have different indexes. Align them, or pass a plain array.")
+        require_aligned(index_of(by), table.index, "`by`")
         columns = {getattr(by, "name", None) or "group": by}
     else:
         raise ModelError(f"`by` must be a column's name, a list of names, or an array of {length:,} keys.")
-    parts = {name: _factorised(column, name, length) for name, column in columns.items()}
+    parts = {name: _numbered(column, name, length) for name, column in columns.items()}
     for name, (codes, _) in parts.items():
         if not drops_missing and length and codes.min() < 0:
             raise DataError(
-                f"The key {name!r} is missing in {table.row_name(int(codes.argmin()))}. Correct it, or skip "
-                "such rows with ",
-                option("missing", "drop"),
-                ".",
+                f"The key {name!r} is missing in {table.row_name(int(codes.argmin()))}.", *SKIP_REMEDY
             )
     return _combined(list(parts.values()))
 
@@ -59,11 +56,14 @@ def _as_held(keys: pd.Index, key: Any) -> Any:
     return pd.Timestamp(key) if isinstance(key, datetime.date) and keys.dtype.kind == "M" else key
 
 
-def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
+def _numbered(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
+    zone = getattr(getattr(column, "dtype", None), "time_zone", None)
     if isinstance(column, Sequence) and not isinstance(column, str):
         column = pd.Series(column)
-    elif not isinstance(column, pd.Series | pd.Categorical | pd.Index):
-        column = _converted(column)
+    elif type(column) is not np.ndarray:
+        column = as_labels(column, name)
+    if zone:
+        column = pd.DatetimeIndex(column, tz="UTC").tz_convert(zone)
     if column.shape != (length,):
         raise DataError(f"The key {name!r} must hold one label for each of the {length:,} rows.")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and length:
@@ -75,29 +75,13 @@ def _factorised(column: Any, name: str, length: int) -> tuple[Array, pd.Index]:
             present[codes] = True
             keys: Any = pd.Index(np.flatnonzero(present) + lowest, name=name)
             return (codes if len(keys) == len(present) else (present.cumsum() - 1)[codes]), keys
-    try:
-        codes, labels = pd.factorize(column, sort=True)
-    except TypeError:
-        raise DataError(
-            f"The key {name!r} must hold labels of one kind, such as strings or numbers."
-        ) from None
+    codes, labels = factorised(column, name, sort=True)
     keys = pd.Index(labels, name=name, tupleize_cols=False)
     # A file's keys are text, and its "2" comes before its "10". Words are in order already.
     if keys.inferred_type == "string" and keys.str.match(r"[-+.]?\d").any():
         order = np.array(sorted(range(len(keys)), key=list(map(sort_key, keys)).__getitem__))
         codes, keys = np.append(order.argsort(), -1)[codes], keys[order]
     return codes.astype(np.intp, copy=False), keys
-
-
-def _converted(column: Any) -> Any:
-    """Return a column from outside pandas with what NumPy would lose: order, zone, gaps and digits."""
-    if (values := with_gaps(column)) is None:
-        values = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
-    if (stated := stated_levels(column)) is not None:
-        return pd.Categorical(values, categories=list(stated))
-    if zone := getattr(getattr(column, "dtype", None), "time_zone", None):
-        return pd.DatetimeIndex(values, tz="UTC").tz_convert(zone)
-    return values
 
 
 def _combined(parts: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
@@ -107,7 +91,7 @@ def _combined(parts: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
     # Numbering again after each key keeps the product of their sizes from overflowing.
     joint = np.zeros(known.sum(), np.intp)
     for codes, keys in parts:
-        joint, _ = _factorised(joint * len(keys) + codes[known], "", len(joint))
+        joint, _ = _numbered(joint * len(keys) + codes[known], "", len(joint))
     example = np.empty(joint.max(initial=-1) + 1, np.intp)
     example[joint] = np.flatnonzero(known)
     numbered = np.full(len(known), -1)

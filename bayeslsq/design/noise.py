@@ -10,8 +10,9 @@ import numpy as np
 
 from bayeslsq.arguments import LARGEST, covariance_matrix, positive_number
 from bayeslsq.design.base import Columns
-from bayeslsq.design.foreign import index_of, require_same_order
-from bayeslsq.design.per_row import PerRow
+from bayeslsq.design.expression import Name, Node, evaluator, names_in
+from bayeslsq.design.foreign import index_of, require_aligned
+from bayeslsq.design.parser import parse_expression
 from bayeslsq.design.screening import Screened
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, option
 from bayeslsq.kernels import Array
@@ -19,6 +20,49 @@ from bayeslsq.priors.coefficients import Flat
 from bayeslsq.priors.scalar import FlatSigma, NoisePrior, Reciprocal
 
 _PER_ROW = ("sds", "weights", "counts")
+
+
+class PerRow(str):
+    """The text of an argument such as `weights`. Text that is not arithmetic is a column's heading."""
+
+    @cached_property
+    def node(self) -> Node:
+        """The text as a tree."""
+        try:
+            return parse_expression(self)
+        except ModelError:
+            return Name(str(self))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return names_in(self.node)
+
+    @property
+    def column(self) -> str | None:
+        """The column's name, if it is one column as it stands."""
+        return self.node.name if isinstance(self.node, Name) else None
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the text reads as arithmetic, but could be a heading, as ``u/V`` could."""
+        return self.column != self and "`" not in self
+
+    def settled(self, headings: Container[str]) -> "PerRow":
+        """Let a column of this exact name win. It is quoted, so that later data must have it too."""
+        if self.is_ambiguous and self in headings:
+            return PerRow(f"`{self}`")
+        if not self.names:
+            raise ModelError(
+                f"{self!r} is text, so it must name a column or compute with one, and it does neither. "
+                "Write a known noise sd without quotes, as in noise_sd = 0.15."
+            )
+        return self
+
+    def values(self, columns: Columns) -> Array:
+        """Return its value in each row, which is not finite where it has none."""
+        with np.errstate(all="ignore"):
+            return np.asarray(evaluator(self.node)(columns), dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +194,7 @@ class Noise:
                 "way. Make the model with the first rows' covariance, as in Model(..., noise_cov=...)."
             )
         labels = self.cov_index if noise_cov is None else index_of(noise_cov)
-        require_same_order(labels, columns.table.index, "noise_cov")
+        require_aligned(labels, columns.table.index, "`noise_cov`", may_be_unrelated=True)
         cov = cov if noise_cov is None else covariance_matrix(noise_cov, "noise_cov")
         length = columns.length if columns.kept is None else len(columns.kept)
         if len(cov) != length:

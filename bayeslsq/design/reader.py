@@ -13,14 +13,13 @@ from bayeslsq.design.base import Design, read_vector
 from bayeslsq.design.evaluation import checked_predictors, evaluate
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import NewRows, Rows, check_size, largest_entry
-from bayeslsq.design.screening import Screened
+from bayeslsq.design.screening import SKIP_REMEDY, Screened
 from bayeslsq.design.table import Table
 from bayeslsq.design.unit_checks import check_error_bars, merged_units, refuse_new_unit, units_in_headings
 from bayeslsq.design.units import DATES, differ, split_unit, without_remarks
-from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
+from bayeslsq.errors import ModelError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
 
-_MISSING_REMEDY = (" Correct it, or skip such rows with ", option("missing", "drop"), ".")
 Result = TypeVar("Result")
 
 
@@ -181,7 +180,7 @@ class Reader:
         if self.time:
             values[reader._time_key] = table.times(self.time)
         columns = Screened(table, values)
-        columns.screen(self.drops_missing, _MISSING_REMEDY, unchecked)
+        columns.screen(self.drops_missing, SKIP_REMEDY, unchecked)
         return reader, columns
 
     def column(self, table: Table, name: str) -> Array:

@@ -6,8 +6,10 @@ import numpy as np
 
 from bayeslsq.arguments import LARGEST
 from bayeslsq.design.table import Table
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
+
+SKIP_REMEDY = (" Correct it, or skip such rows with ", option("missing", "drop"), ".")
 
 
 class Screened:

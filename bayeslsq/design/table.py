@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.foreign import as_array, is_dask, is_pandas, lists_levels, row_name
+from bayeslsq.design.foreign import (
+    as_array,
+    is_dask,
+    is_pandas,
+    require_aligned,
+    row_name,
+    with_stated_levels,
+)
 from bayeslsq.errors import DataError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
 
@@ -71,10 +78,11 @@ class Table:
             return column
         if isinstance(self._data, Mapping):
             if is_pandas(column):
-                self._adopt(column.index, label)
+                require_aligned(column.index, self.index, repr(label))
+                self.index = column.index if self.index is None else self.index
         elif hasattr(type(column), "columns"):
             raise DataError(f"The table has more than one column named {label!r}. Rename or drop one.")
-        return _with_stated_levels(column, self._data)
+        return with_stated_levels(column, self._data)
 
     def numbers(self, name: str, remedy: str = NOT_A_NUMBER) -> Array:
         """Return a column as floats, with NaN for a missing value and Unix seconds for a date."""
@@ -129,15 +137,6 @@ class Table:
             ". If it is a parameter, give it a prior.",
         )
 
-    def _adopt(self, index: Any, label: str) -> None:
-        """Take the index of a column in a mapping. Rows go by position, so all must have the same."""
-        if self.index is None:
-            self.index = index
-        elif len(index) == len(self.index) and not index.equals(self.index):
-            raise DataError(
-                f"{label!r} and the other columns have different indexes. Align them, or pass plain arrays."
-            )
-
     def _cell_by_cell(self, values: Array, name: str, remedy: str) -> Array:
         import pandas as pd
 
@@ -156,15 +155,6 @@ class Table:
 def columns_option(name: str) -> Remedy:
     """Word the model's argument that gives the heading of a column."""
     return Remedy(f"columns={{{name!r}: ...}} in the model", f"--column {shlex.quote(f'{name}=HEADING')}")
-
-
-def _with_stated_levels(column: Any, table: Any) -> Any:
-    """Return an Arrow column that lists its levels as a pandas Categorical, and any other as it is."""
-    native = column.to_native() if hasattr(type(column), "to_native") else column
-    if type(native).__module__ != "pyarrow.lib" or not hasattr(native, "to_pandas"):
-        return column
-    schema = table.to_native().schema if hasattr(type(table), "to_native") else None
-    return native.to_pandas().array if lists_levels(native.type, schema) else column
 
 
 def _foreign_table(data: Any) -> Any:

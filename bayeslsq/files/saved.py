@@ -15,7 +15,7 @@ import numpy as np
 from bayeslsq import __version__
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.equation import Equation, LogCurve
-from bayeslsq.design.per_row import PerRow
+from bayeslsq.design.noise import PerRow
 from bayeslsq.errors import (
     BayesLsqError,
     FileError,

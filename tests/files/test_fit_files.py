@@ -9,7 +9,7 @@ import pytest
 from pieces import DATA, MODELS, PARTS, assert_same, collection, table, write
 
 import bayeslsq as bl
-from bayeslsq.design.formula import samples
+from bayeslsq.design.formula import transforms
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -55,7 +55,7 @@ def test_streams_are_fitted_unless_they_would_have_to_be_read_twice():
 
 
 def test_knots_from_too_many_values_must_be_declared(tmp_path, monkeypatch):
-    monkeypatch.setattr(samples, "MOST_VALUES", 500)
+    monkeypatch.setattr(transforms, "MOST_VALUES", 500)
     with pytest.raises(bl.DataError, match="Declare knots"):
         bl.fit_files(MODELS["knots"], write(tmp_path))
 

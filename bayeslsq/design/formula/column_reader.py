@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from bayeslsq.design.base import read_vector
-from bayeslsq.design.foreign import is_categorical, stated_levels
-from bayeslsq.design.formula.coded import read_labels
+from bayeslsq.design.foreign import as_labels, factorised, is_categorical, stated_levels
 from bayeslsq.design.formula.encoding import Encoding
+from bayeslsq.design.formula.levels import Coded, coded
 from bayeslsq.design.formula.statement import Factor
 from bayeslsq.design.label_values import level_key, sort_key
 from bayeslsq.design.table import Table
@@ -53,9 +55,34 @@ class ColumnReader:
         if name in self._statement.numbers:
             remedy = "use it only as a term of the right side"
         remedy = f"Correct it or, if the column names categories, {remedy}."
-        if name in self._categories or name in self._undecided:
-            return read_labels(table, name, name in self._categories, self._level_keys.get(name, ()), remedy)
-        return read_vector(table, name, remedy)
+        may_hold_labels = name in self._categories or name in self._undecided
+        labels = self._labels(table, name) if may_hold_labels else None
+        return read_vector(table, name, remedy) if labels is None else labels
+
+    def _labels(self, table: Table, name: str) -> Coded | None:
+        """Return a column as labels, or None if it may hold numbers and does."""
+        import pandas as pd
+
+        source = table.column(name)
+        # Left to NumPy, a NaN in a list of strings would become "nan".
+        column = (
+            np.array(source, dtype=object) if isinstance(source, list | tuple) else as_labels(source, name)
+        )
+        if column.ndim > 1:
+            return None
+        if (stated := stated_levels(column)) is not None:
+            return coded(pd.Categorical(column).codes, np.asarray(stated, object), True, table)
+        flat = column if column.ndim else column.reshape(1)
+        is_category = name in self._categories or is_categorical(source)
+        if not is_category and pd.api.types.infer_dtype(flat) not in ("string", "bytes"):
+            return None
+        codes, labels = factorised(flat, name)
+        # Empty text is a missing value, as it is in a file, unless it is a known level.
+        if blanks := [at for at, text in enumerate(labels) if isinstance(text, str) and not text.strip()]:
+            codes[
+                np.isin(codes, [at for at in blanks if labels[at] not in self._level_keys.get(name, ())])
+            ] = -1
+        return coded(codes.reshape(column.shape), labels, table=table)
 
 
 def _require_type_kept(column: Any, factor: Factor) -> None:

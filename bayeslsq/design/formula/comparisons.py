@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bayeslsq.design.foreign import as_array
-from bayeslsq.design.formula.coded import Coded
+from bayeslsq.design.formula.levels import Coded
 from bayeslsq.design.functions import against, compare, widened
 from bayeslsq.design.label_values import level_key, value_key
 from bayeslsq.design.table import Table
@@ -31,7 +31,7 @@ _REMEDIES = {
 }
 
 
-class Quoted:
+class QuotedText:
     """Text that `name` is tested against, which may spell a number, a date or a time."""
 
     def __init__(self, name: str, text: str) -> None:

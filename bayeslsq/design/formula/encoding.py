@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslsq.design.base import Columns
-from bayeslsq.design.formula.coded import Coded, as_coded
-from bayeslsq.design.formula.levels import Seen, checked_levels
-from bayeslsq.design.formula.samples import Sample
+from bayeslsq.design.formula.levels import Coded, FoundLevels, as_coded, checked_levels
 from bayeslsq.design.formula.statement import Statement
+from bayeslsq.design.formula.transforms import Sample
 from bayeslsq.design.label_values import Level
 from bayeslsq.errors import DataError, ModelError, option, suggestion
 
-#: What some rows show of each factor or transform that is still open, by its label: a `Seen` or a `Sample`.
+#: What some rows show, by label: `FoundLevels` for each factor that is open, a `Sample` for each transform.
 Survey: TypeAlias = dict[str, Any]
 # Beyond this, rounding ruins formulaic's polynomial contrasts.
 _MOST_POLY_LEVELS = 40
@@ -75,7 +74,9 @@ class Encoding(NamedTuple):
                 values = factor.value.evaluate(columns, self.constants)
                 holds_labels = factor.is_category or isinstance(values, Coded)
                 survey[label] = (
-                    Seen.of(factor.name, as_coded(values)) if holds_labels else Seen(factor.name, {})
+                    FoundLevels.of(factor.name, as_coded(values))
+                    if holds_labels
+                    else FoundLevels(factor.name, {})
                 )
         for label, (transform, argument) in self.statement.learners.items():
             if label not in self.constants and argument.needs <= self.constants.keys():
@@ -88,19 +89,19 @@ class Encoding(NamedTuple):
                 survey[label] = sample.compact() if compact else sample
         return survey
 
-    def taught(self, survey: Survey) -> "Encoding":
+    def extended(self, survey: Survey) -> "Encoding":
         """Return this encoding with what a survey of all the rows adds to it."""
         levels, constants = dict(self.levels), dict(self.constants)
         for label, found in survey.items():
-            if isinstance(found, Seen):
+            if isinstance(found, FoundLevels):
                 levels[label] = found.learnt(self.statement.factors[label].is_category)
             else:
                 transform, _ = self.statement.learners[label]
                 constants[label] = transform.checked(transform.learn(found))
         self.statement.refuse_pitfalls(levels)
-        return Encoding(self.statement, levels, constants).accurate()
+        return Encoding(self.statement, levels, constants).checked()
 
-    def accurate(self) -> "Encoding":
+    def checked(self) -> "Encoding":
         """Return this encoding, if its contrasts can be computed accurately."""
         for label, levels in self.levels.items():
             if self.statement.factors[label].contrast == "poly" and len(levels) > _MOST_POLY_LEVELS:

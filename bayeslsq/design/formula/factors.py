@@ -6,6 +6,7 @@ tree that equations use. What only a formula has, a transform or a test against 
 
 import ast
 import functools
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
@@ -23,8 +24,8 @@ from bayeslsq.design.expression import (
     evaluator,
     names_in,
 )
-from bayeslsq.design.formula.coded import coded
-from bayeslsq.design.formula.comparisons import Quoted
+from bayeslsq.design.formula.comparisons import QuotedText
+from bayeslsq.design.formula.levels import coded
 from bayeslsq.design.formula.outline import FormulaText, Pitfall
 from bayeslsq.design.formula.splines import SPLINES
 from bayeslsq.design.formula.transforms import SIMPLE_TRANSFORMS, Transform
@@ -77,7 +78,7 @@ class Compiler:
     ----------
     numbers : set of str
         The columns that are used in arithmetic.
-    quoted : list of Quoted
+    quoted : list of QuotedText
         The text that columns are tested against.
     learners : dict
         Each transform that has constants to learn, and its argument, by label.
@@ -88,7 +89,7 @@ class Compiler:
     def __init__(self, text: FormulaText) -> None:
         self._text, self.has_bare_pi = text, False
         self.numbers: set[str] = set()
-        self.quoted: list[Quoted] = []
+        self.quoted: list[QuotedText] = []
         self.learners: dict[str, tuple[Transform, Value]] = {}
         self._leaves: dict[str, Value] = {}
 
@@ -144,9 +145,10 @@ class Compiler:
         arguments = [self.literal(argument) for argument in node.args[skip:]]
         keywords = {str(keyword.arg): self.literal(keyword.value) for keyword in node.keywords}
         try:
+            inspect.signature(function).bind(*arguments, **keywords)  # Its errors name none of our classes.
             return function(*arguments, **keywords)
         except TypeError as error:
-            self.refuse(node, f"its arguments do not fit ({str(error).partition(') ')[2] or error})")
+            self.refuse(node, f"its arguments do not fit ({error})")
 
     def literal(self, node: ast.expr) -> Any:
         """Return an option: text, a number, arithmetic on numbers, or a list of those."""
@@ -229,7 +231,7 @@ class Compiler:
         if not (isinstance(right, ast.Constant) and isinstance(right.value, str)):
             return Call(symbol, (self._tree(left), self._tree(right)))
         name = self.column(left)
-        quoted = Quoted(name or self._text.label(left), right.value)
+        quoted = QuotedText(name or self._text.label(left), right.value)
         if name is not None:
             self.quoted.append(quoted)
         if symbol in ("==", "!="):

@@ -1,17 +1,17 @@
 """A formula as a design."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.base import Columns, Design, PlainRow
+from bayeslsq.arguments import LARGEST
+from bayeslsq.design.base import PLAIN_NUMBERS, Columns, Design, RowParts
 from bayeslsq.design.formula.column_reader import ColumnReader
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
-from bayeslsq.design.formula.levels import Seen
-from bayeslsq.design.formula.matrix import Layout
+from bayeslsq.design.formula.levels import FoundLevels
+from bayeslsq.design.formula.matrix import ModelMatrix
 from bayeslsq.design.formula.statement import parse_formula
 from bayeslsq.design.label_values import level_key
 from bayeslsq.design.table import Table
@@ -44,13 +44,13 @@ class Formula(Design):
         self.levels = None if levels is None else declared_levels(statement, levels)
         if not isinstance(encoding, Encoding):
             stated = Encoding.stated(statement, self.levels)
-            encoding = stated.accurate() if encoding is None else stated.restored(encoding)
+            encoding = stated.checked() if encoding is None else stated.restored(encoding)
         self._statement, self._encoding = statement, encoding
         self.categories, self.undecided = encoding.label_columns()
-        self.names = ()
+        self.names, self._names_read = (), tuple(dict.fromkeys(self.inputs + self.outputs))
         if encoding.is_complete:
-            self._layout = Layout(encoding)
-            self.names, self.terms = self._layout.names, self._layout.terms
+            self._matrix = ModelMatrix(encoding)
+            self.names, self.terms = self._matrix.names, self._matrix.terms
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Formula, (self.text, self.levels, self._encoding)
@@ -102,10 +102,10 @@ class Formula(Design):
         that bare names hold numbers, that is all there is to learn.
         """
         formula = self
-        if glance and all(isinstance(found, Seen) and not found.levels for found in glance.values()):
-            formula = formula._taught(glance)
+        if glance and all(isinstance(found, FoundLevels) and not found.levels for found in glance.values()):
+            formula = formula._extended(glance)
         while not formula.names and (survey := scan(formula)):
-            formula = formula._taught(survey)
+            formula = formula._extended(survey)
         return formula
 
     def survey(self, columns: Columns, compact: bool = False) -> Survey:
@@ -124,41 +124,58 @@ class Formula(Design):
                 )
             return np.empty((0, 0)), None
         matrix = np.empty((len(self.names), length))
-        for place, column in enumerate(self._layout.columns(columns)):
+        for place, column in enumerate(self._matrix.columns(columns)):
             matrix[place] = column
-        return matrix.T, self._layout.offset(columns)
+        return matrix.T, self._offset(columns)
 
     def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
         if not self.names:
             return self.predictors(columns, length)
-        return LooseMatrix(list(self._layout.columns(columns)), length), self._layout.offset(columns)
+        return LooseMatrix(list(self._matrix.columns(columns)), length), self._offset(columns)
 
     def observed(self, columns: Columns) -> Array:
         if not self.names:
             return np.empty(0)
         return self._statement.observed.evaluate(columns, self._encoding.constants)
 
-    def single_row(self, data: Any, y: Any, aliases: Mapping[str, str]) -> PlainRow | None:
-        if not (
-            self.names and y is None and (values := self._layout.one_row(data, aliases, with_response=True))
-        ):
+    def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
+        if type(data) is not dict or not self.names:
             return None
-        predictors, offset, observed = values
-        if not (rate := self.log_rate):
-            return predictors, observed - offset, 0.0
-        if not observed > 0:
+        statement, scalars = self._statement, {}
+        # Arithmetic takes NumPy's floats, to behave as it does on columns. Python's are quicker.
+        number = np.float64 if statement.computed else float
+        for name in self._names_read if with_response else self.inputs:
+            value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
+            is_label = name in self.categories
+            if not (
+                -LARGEST <= value <= LARGEST
+                if type(value) in PLAIN_NUMBERS
+                else is_label and type(value) is str
+            ):
+                return None
+            scalars[name] = value if is_label else number(value)
+        try:
+            if not statement.computed:
+                return np.array(self._matrix.row(scalars)), 0.0, scalars.get(self.response)
+            # Whether text can stand for a number is for the general code to say.
+            if any(type(scalars.get(text.name, "")) is not str for text in statement.quoted):
+                return None
+            with np.errstate(all="ignore"):
+                observed = with_response and float(self.observed(scalars))
+                return np.array(self._matrix.row(scalars)), float(self._offset(scalars) or 0.0), observed
+        except (ArithmeticError, LookupError, ValueError):
             return None
-        return predictors, math.log(observed) / rate - offset, -math.log(observed * rate)
 
-    def single_input(self, data: Any, aliases: Mapping[str, str]) -> tuple[Array, float] | None:
-        values = (
-            self._layout.one_row(data, aliases, with_response=False) if self.names and self.inputs else None
+    def _offset(self, columns: Columns) -> Any:
+        """Return the sum of the offsets, or None if there are none."""
+        offsets = self._statement.offsets.values()
+        return (
+            sum(offset.evaluate(columns, self._encoding.constants) for offset in offsets) if offsets else None
         )
-        return values and values[:2]
 
     @cached_property
     def _columns(self) -> ColumnReader:
         return ColumnReader(self._encoding, is_declared=self.levels is not None)
 
-    def _taught(self, survey: Survey) -> "Formula":
-        return Formula(self.text, self.levels, self._encoding.taught(survey))
+    def _extended(self, survey: Survey) -> "Formula":
+        return Formula(self.text, self.levels, self._encoding.extended(survey))

@@ -3,13 +3,12 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.formula.coded import Coded
 from bayeslsq.design.functions import as_written
 from bayeslsq.design.label_values import (
     Level,
@@ -20,11 +19,55 @@ from bayeslsq.design.label_values import (
     value_key,
     value_of,
 )
+from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, Remedy, listing, option
+from bayeslsq.kernels import Array
 
 _LARGEST_EXACT = 2**53
 _NO_VALUE = re.compile(r"(?i:#?n/?a|nan|nat|null)|\W+")
 _NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
+
+
+class Coded(np.ndarray):
+    """Positions in `labels`, as floats with NaN for a missing value.
+
+    So rows are screened and dropped at the speed of numbers, and the labels go along with them.
+    """
+
+    labels: Any
+    #: Whether the labels are a stated list, as those of a pandas Categorical are.
+    is_stated: bool
+    #: Names the first row of the table that holds a code.
+    locate: Callable[[int], str] | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        vars(self).update(getattr(source, "__dict__", {}))
+
+    def __getitem__(self, key: Any) -> Any:
+        # A message about one row should show its label, not its code.
+        found = super().__getitem__(key)
+        return self.labels[int(found)] if isinstance(key, int) and not np.isnan(found) else found
+
+    def positions(self) -> Array:
+        """Return the codes as plain whole numbers."""
+        return np.asarray(self).astype(np.intp)
+
+
+def coded(codes: Array, labels: Any, is_stated: bool = False, table: Table | None = None) -> Coded:
+    """Attach labels to codes, of which a negative one is missing."""
+    column = np.where(codes < 0, np.nan, codes).view(Coded)
+    column.labels, column.is_stated, column.locate = labels, is_stated, None
+    if table is not None:
+        column.locate = lambda code: table.row_name(int(np.argmax(codes == code)))
+    return column
+
+
+def as_coded(values: Any) -> Coded:
+    """Return labels or numbers as `Coded`."""
+    if isinstance(values, Coded):
+        return values
+    labels, codes = np.unique(values, return_inverse=True)
+    return coded(codes, labels)
 
 
 def levels_option(name: str) -> Remedy:
@@ -47,7 +90,7 @@ def checked_levels(levels: Any, name: str) -> list[Level]:
     return _whole_if_possible(usable)
 
 
-class Seen(NamedTuple):
+class FoundLevels(NamedTuple):
     """The levels found in some data, by their keys. A column of numbers has none."""
 
     name: str
@@ -55,7 +98,7 @@ class Seen(NamedTuple):
     is_stated: bool = False
 
     @classmethod
-    def of(cls, name: str, column: Coded) -> "Seen":
+    def of(cls, name: str, column: Coded) -> "FoundLevels":
         """Return the levels that occur in a column, or all that its type lists."""
         labels = column.labels
         if not column.is_stated:  # Some may have gone with dropped rows.
@@ -64,7 +107,7 @@ class Seen(NamedTuple):
         levels = [as_written(level) if type(level) is float else level for level in map(plain_level, labels)]
         return cls(name, {level_key(level): level for level in levels}, column.is_stated)
 
-    def merged(self, other: "Seen") -> "Seen":
+    def merged(self, other: "FoundLevels") -> "FoundLevels":
         """Return the levels of two sets of rows."""
         if bool(self.levels) != bool(other.levels):
             raise DataError(
@@ -77,7 +120,7 @@ class Seen(NamedTuple):
         _require_few(len(levels), self.name)
         # Each partition may list its own levels only, which says nothing of their order.
         is_stated = self.is_stated and other.is_stated and list(self.levels) == list(other.levels)
-        return Seen(self.name, levels, is_stated)
+        return FoundLevels(self.name, levels, is_stated)
 
     def learnt(self, is_category: bool) -> list[Level]:
         """Return the levels, sorted unless their order was stated. `is_category` allows any labels."""
@@ -109,7 +152,7 @@ class Seen(NamedTuple):
             raise DataError(f"{name!r} has no finite value in some rows. Correct or remove them.")
         return levels
 
-    def _refuse_respelt(self, other: "Seen") -> None:
+    def _refuse_respelt(self, other: "FoundLevels") -> None:
         """Refuse 0.5 in some rows and "0.50" only in others, which would make two levels of one."""
         own = {value_key(key): key for key in self.levels.keys() - other.levels.keys() if _is_numeral(key)}
         for key in other.levels.keys() - self.levels.keys() if own else ():

@@ -6,17 +6,19 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from bayeslsq.arguments import LARGEST
-from bayeslsq.design.base import MOST_COEFFICIENTS, PLAIN_NUMBERS, Columns
-from bayeslsq.design.formula.coding import CategoryCoding, NumberCoding
+from bayeslsq.design.base import MOST_COEFFICIENTS, Columns
 from bayeslsq.design.formula.encoding import Encoding
-from bayeslsq.design.formula.statement import parse_formula
+from bayeslsq.design.formula.levels import as_coded, levels_option
+from bayeslsq.design.formula.statement import Factor, parse_formula
 from bayeslsq.design.formula.terms import Term
-from bayeslsq.errors import ModelError, listing
+from bayeslsq.design.functions import float32_twins
+from bayeslsq.design.label_values import Level, level_key, value_key
+from bayeslsq.errors import DataError, ModelError, listing, suggestion
 from bayeslsq.kernels import Array
 
 
@@ -31,7 +33,7 @@ class Part(NamedTuple):
 Block: TypeAlias = list[Part]
 
 
-class Layout:
+class ModelMatrix:
     """The design matrix of a formula.
 
     Attributes
@@ -41,14 +43,7 @@ class Layout:
     """
 
     def __init__(self, encoding: Encoding) -> None:
-        self._statement = statement = encoding.statement
-        self._factors, self._constants = statement.factors, encoding.constants
-        self._offsets, categories = statement.offsets.values(), set(encoding.label_columns()[0])
-        # What a row without its response must hold, and one with it, and whether each value is a label.
-        self._needed = [
-            [(name, name in categories) for name in dict.fromkeys(names)]
-            for names in (statement.inputs, statement.inputs + statement.outputs)
-        ]
+        self._factors, self._constants = encoding.statement.factors, encoding.constants
         blocks = _full_rank(encoding)
         self._blocks = list(itertools.chain(*blocks.values()))
         self._codings = {
@@ -74,39 +69,7 @@ class Layout:
         for choice in _crossed(self._blocks, columns):
             yield functools.reduce(operator.mul, choice) if choice else 1.0
 
-    def one_row(
-        self, data: Any, aliases: Mapping[str, str], with_response: bool
-    ) -> tuple[Array, float, Any] | None:
-        """Return the predictors, offset and response of a dict of plain values: the short cut for streams.
-
-        None leaves `data` to the general code.
-        """
-        if type(data) is not dict:
-            return None
-        statement, scalars = self._statement, {}
-        # Arithmetic takes NumPy's floats, to behave as it does on columns. Python's are quicker.
-        number = np.float64 if statement.computed else float
-        for name, is_label in self._needed[with_response]:
-            value: Any = data.get(aliases.get(name, name), data.get(name)) if aliases else data.get(name)
-            is_number = type(value) in PLAIN_NUMBERS and -LARGEST <= value <= LARGEST
-            if not (is_number or (is_label and type(value) is str)):
-                return None
-            scalars[name] = value if is_label else number(value)
-        try:
-            if not statement.computed:
-                return np.array(self._row(scalars)), 0.0, scalars.get(statement.response)
-            # Whether text can stand for a number is for the general code to say.
-            if statement.quoted and any(
-                type(scalars.get(text.name, "")) is not str for text in statement.quoted
-            ):
-                return None
-            with np.errstate(all="ignore"):
-                observed = with_response and float(statement.observed.evaluate(scalars, self._constants))
-                return np.array(self._row(scalars)), float(self.offset(scalars) or 0.0), observed
-        except (ArithmeticError, LookupError, ValueError):
-            return None
-
-    def _row(self, scalars: Mapping[str, Any]) -> list[float]:
+    def row(self, scalars: Mapping[str, Any]) -> list[float]:
         """Return one row of the design matrix, in a fraction of the time. A new level raises `KeyError`."""
         row, constants = [], self._constants
         for block in self._cells:
@@ -116,12 +79,6 @@ class Layout:
                 product = cells if product is None else [cell * other for cell in cells for other in product]
             row += [1.0] if product is None else product
         return row
-
-    def offset(self, data: Mapping[str, Any]) -> Any:
-        """Return the sum of the offsets, for columns or for scalars, or None if there are none."""
-        if not self._offsets:
-            return None
-        return sum(offset.evaluate(data, self._constants) for offset in self._offsets)
 
 
 class TermNames(Mapping[str, Sequence[str]]):
@@ -145,6 +102,98 @@ class TermNames(Mapping[str, Sequence[str]]):
 
     def __len__(self) -> int:
         return len(self._by_label)
+
+
+class NumberCoding:
+    """The one column of a number, or the several of a basis."""
+
+    def __init__(self, factor: Factor, reduced: bool) -> None:
+        self._evaluate, self._is_basis, self._first = factor.value.evaluate, bool(factor.basis), int(reduced)
+        fields = factor.basis and factor.basis.fields
+        self.names = (
+            [f"{factor.label}[{field}]" for field in fields[self._first :]] if fields else [factor.label]
+        )
+
+    def columns(self, value: Any) -> Any:
+        """Return a sequence of columns, given the factor's value in every row."""
+        return value[self._first :] if self._is_basis else [value]
+
+    def cells(self, scalars: Mapping[str, Any], constants: Mapping[str, Any]) -> list[float]:
+        """Return the columns' values in one row."""
+        value = self._evaluate(scalars, constants)
+        return value[self._first :] if self._is_basis else [value]
+
+
+class CategoryCoding:
+    """The columns of a category: an indicator for each level or, if it is reduced, its contrasts."""
+
+    def __init__(self, factor: Factor, reduced: bool, levels: list[Level]) -> None:
+        self._factor, self._reduced, self._levels = factor, reduced, levels
+        self._positions = {level_key(level): position for position, level in enumerate(levels)}
+        for position, level in enumerate(levels):
+            for twin in float32_twins(level) if type(level) is float else ():
+                self._positions.setdefault(level_key(twin), position)
+        self._baseline = 0 if factor.baseline is None else self._position(factor.baseline)
+        if self._baseline < 0:
+            raise ModelError(f"The baseline of {factor.label} is not among its levels, {listing(levels)}.")
+        self._indicated = [at for at in range(len(levels)) if not reduced or at != self._baseline]
+        self._matrix: Array | None = None
+        if reduced and factor.contrast != "treatment":
+            from formulaic.transforms import ContrastsRegistry
+
+            contrast = getattr(ContrastsRegistry, factor.contrast)()
+            self._matrix = np.asarray(contrast.get_coding_matrix(levels), dtype=float)
+            template, fields = contrast.get_factor_format(levels), contrast.get_coding_column_names(levels)
+        else:  # Indicators need no matrix, which for thousands of levels is large.
+            template = "{name}[T.{field}]" if reduced else "{name}[{field}]"
+            fields = [levels[at] for at in self._indicated]
+        self.names = [template.format(name=factor.label, field=field) for field in fields]
+
+    def columns(self, value: Any) -> Any:
+        """Return a sequence of columns, given the factor's value in every row."""
+        column = as_coded(value)
+        codes = column.positions()
+        lookup = np.array([self._position(label) for label in column.labels], np.intp)
+        positions = lookup[codes]
+        if len(positions) and positions.min() < 0:
+            code = int(codes[positions.argmin()])
+            self._refuse(column.labels[code], f" in {column.locate(code)}" if column.locate else "")
+        if self._matrix is not None:
+            return self._matrix.T[:, positions]
+        return positions == np.array(self._indicated)[:, None]
+
+    def cells(self, scalars: Mapping[str, Any], constants: Mapping[str, Any]) -> list[float]:
+        """Return the columns' values in one row. An unknown level raises `KeyError`."""
+        label = self._factor.value.evaluate(scalars, constants)
+        position = self._positions[label if type(label) is str else level_key(label)]
+        if self._matrix is not None:
+            return list(self._matrix[position])
+        cells = [0.0] * len(self._levels)
+        cells[position] = 1.0
+        if self._reduced:
+            del cells[self._baseline]
+        return cells
+
+    def _position(self, label: Any) -> int:
+        """Return the position of the level that is spelt like a label, or else has its value, or else -1."""
+        position = self._positions.get(level_key(label))
+        return self._by_value.get(value_key(label), -1) if position is None else position
+
+    @cached_property
+    def _by_value(self) -> dict[str, int]:
+        keys = list(map(value_key, self._levels))
+        uses = Counter(keys)
+        return {key: position for position, key in enumerate(keys) if uses[key] == 1}
+
+    def _refuse(self, label: Any, where: str) -> NoReturn:
+        name, key = self._factor.name, level_key(label)
+        raise DataError(
+            f"{name!r} has the level {key!r}{where}, but the model knows only {listing(self._levels)}."
+            f"{suggestion(key, self._positions)} A new level needs a coefficient of its own: declare all the "
+            "levels up front, as in ",
+            levels_option(name),
+            ", and fit again.",
+        )
 
 
 def _coding(encoding: Encoding, part: Part) -> NumberCoding | CategoryCoding:

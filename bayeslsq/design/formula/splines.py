@@ -9,9 +9,8 @@ import numpy as np
 
 from bayeslsq.arguments import finite_array, finite_number
 from bayeslsq.design.base import MOST_COEFFICIENTS
-from bayeslsq.design.formula.samples import Sample
-from bayeslsq.design.formula.transforms import HIGHEST_DEGREE, Constants, Transform
-from bayeslsq.design.functions import twins
+from bayeslsq.design.formula.transforms import HIGHEST_DEGREE, Constants, Sample, Transform
+from bayeslsq.design.functions import float32_twins
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
@@ -68,7 +67,7 @@ class _Spline(Transform):
         known, flat = self._given | dict(constants), np.atleast_1d(x)
         lower, upper = known["lower_bound"], known["upper_bound"]
         for bound in (lower, upper):
-            for twin in twins(bound):
+            for twin in float32_twins(bound):
                 if not lower <= twin <= upper:
                     flat = np.where(flat == twin, bound, flat)
         if self._extrapolation == "raise" and (outside := (flat < lower) | (flat > upper)).any():

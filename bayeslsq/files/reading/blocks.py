@@ -74,7 +74,7 @@ def checked(blocks: Iterator[Block], table: OpenTable, are_readings: bool) -> It
                 tally.add(values, block.lines)
         yield block
     for column in table.columns:
-        column.watch.check()
+        column.sentinels.check()
     if table.ending:
         ending = table.ending()
         footers.refuse_labelled(ending)

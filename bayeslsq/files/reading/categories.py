@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeslsq.errors import option
-from bayeslsq.files.reading.cells import MISSING, Cells, matching, quoted
+from bayeslsq.files.reading.cells import MISSING, Cells, matching, quoted, spelt
 from bayeslsq.files.reading.dates import STOPWATCH
+from bayeslsq.files.reading.markers import without
 from bayeslsq.files.reading.numerals import NUMBER
 from bayeslsq.files.reading.row import VALUE
 
@@ -23,9 +24,7 @@ _ORDINAL = r"\d+(?:st|nd|rd|th)"
 
 def respelled(cells: Cells) -> Cells:
     """Return labels as they read whatever wrote them, with null for an empty cell."""
-    encoded = pc.if_else(pc.equal(cells.array, ""), None, cells.array).dictionary_encode()
-    spellings = pa.array(map(_spelling, encoded.dictionary.to_pylist()), pa.string())
-    labels = cells.holding(spellings.take(encoded.indices))
+    labels = cells.holding(spelt(without(cells.array, [""]), _spelling))
     if (garbled := pc.match_substring(labels.array, "\ufffd")).true_count:
         remedy = "Name the file's encoding, as in ", option("encoding", "cp1252"), "."
         labels.refuse(garbled, "cannot be decoded", *remedy)

@@ -1,7 +1,7 @@
 """Some cells of one column, and errors that point to one of them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,3 +48,11 @@ def matching(cells: pa.Array, pattern: str) -> pa.Array:
 def quoted(cell: str) -> str:
     """Quote a cell for a message, cutting a long one short."""
     return repr(cell if len(cell) <= 60 else f"{cell[:57]}...")
+
+
+def spelt(values: pa.Array, spelling: Callable[[Any], Any]) -> pa.Array:
+    """Return values as text. `spelling` is called only once for each different value."""
+    encoded = values.dictionary_encode()
+    return pa.array([str(spelling(value)) for value in encoded.dictionary.to_pylist()], pa.string()).take(
+        encoded.indices
+    )

@@ -11,7 +11,7 @@ from bayeslsq.design.label_values import plain_level
 from bayeslsq.design.units import DATES, is_unit
 from bayeslsq.errors import DataError, option
 from bayeslsq.files.reading import categories, dates, markers, numerals
-from bayeslsq.files.reading.cells import MISSING, PADDING, AmbiguityError, Cells, matching, quoted
+from bayeslsq.files.reading.cells import MISSING, PADDING, AmbiguityError, Cells, matching, quoted, spelt
 from bayeslsq.files.reading.headings import Found
 from bayeslsq.files.reading.request import Kind, Request
 
@@ -32,7 +32,7 @@ class Column:
         What the user has named as readings, though they look like markers or totals.
     known : frozenset of str
         The labels that the model already has for it.
-    watch : Watch
+    sentinels : SentinelSearch
         Its `check` refuses a far -999 among the numbers so far.
     """
 
@@ -43,7 +43,7 @@ class Column:
         self.na, self.known = request.options.na, found.wanted.known or frozenset()
         self._na_numbers, self._is_live = markers.numbers_in(self.na), request.live
         self.real = markers.numbers_in(request.options.real)
-        self.watch = markers.Watch(self.heading, self.real)
+        self.sentinels = markers.SentinelSearch(self.heading, self.real)
         self._has_signs = False
         # A category's dates are rewritten as a typed table gives them, unless the model has them as written.
         is_rewritten = found.wanted.known is not None and not any(map(_is_local_date, self.known))
@@ -73,9 +73,9 @@ class Column:
         values = self._from_text(cells) if pa.types.is_string(array.type) else array
         if pa.types.is_floating(values.type):
             values = markers.without(values, self._na_numbers)
-            self.watch.add(cells.holding(values))
+            self.sentinels.add(cells.holding(values))
             if self._is_live:
-                self.watch.check(lines[-1])
+                self.sentinels.check(lines[-1])
         if values.null_count < len(values):
             self._settle_unit(values, cells)
         return values
@@ -127,15 +127,14 @@ class Column:
         return shows_labels
 
     def _labels(self, cells: Cells) -> pa.Array:
-        spelt = categories.respelled(cells)
-        if self._labels_are_dates is None and len(present := spelt.array.drop_null()[:100]):
+        labels = categories.respelled(cells)
+        if self._labels_are_dates is None and len(present := labels.array.drop_null()[:100]):
             self._labels_are_dates = all(map(_is_local_date, present.to_pylist()))
         if self._labels_are_dates:
-            days = self._dates(spelt.holding(markers.without(spelt.array, MISSING))).dictionary_encode()
-            return pa.array(map(plain_level, days.dictionary.to_pylist()), pa.string()).take(days.indices)
+            return spelt(self._dates(labels.holding(markers.without(labels.array, MISSING))), plain_level)
         if self._is_wary:
-            self._census.refuse_slips(spelt, self.name)
-        return spelt.array
+            self._census.refuse_slips(labels, self.name)
+        return labels.array
 
     def _parser(self, sample: pa.Array) -> Callable[[Cells], pa.Array]:
         """Return the parser that suits most of the sample."""
@@ -169,14 +168,14 @@ class Column:
     def _dates(self, cells: Cells) -> pa.Array:
         if (values := dates.iso_dates(cells.array)) is not None:
             return values
-        readings = dates.readings(cells.array, self._orders)
-        values, *others = readings.values()
+        by_order = dates.in_each_order(cells.array, self._orders)
+        values, *others = by_order.values()
         in_order = f" in {self._orders[0]} order" if self._orders and len(self._orders) == 1 else ""
         self._complete(values, cells, f"a date{in_order}")
-        self._orders = list(readings)
+        self._orders = list(by_order)
         for other in others:
             if not values.equals(other):
-                choices = [part for order in readings for part in (" or ", option("date_order", order))]
+                choices = [part for order in by_order for part in (" or ", option("date_order", order))]
                 remedy = "Give the order of day, month and year, with ", *choices[1:], "."
                 doubtful = pc.not_equal(values, other).fill_null(False)
                 cells.refuse(doubtful, "may be more than one date", *remedy, error=AmbiguityError)

@@ -43,7 +43,7 @@ def iso_dates(cells: pa.Array) -> pa.Array | None:
     return None
 
 
-def readings(cells: pa.Array, orders: list[str] | None) -> dict[str, pa.Array]:
+def in_each_order(cells: pa.Array, orders: list[str] | None) -> dict[str, pa.Array]:
     """Return the cells as moments under each order of day, month and year that reads the most of them.
 
     A cell that is no date in that order is null. `orders` is None if any order may be meant.

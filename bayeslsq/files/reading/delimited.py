@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 
 from bayeslsq.errors import DataError
 from bayeslsq.files.reading.blocks import Block, OpenTable, joined_lines
-from bayeslsq.files.reading.body import Layout
 from bayeslsq.files.reading.cells import PADDING, quoted
 from bayeslsq.files.reading.dialects import Aligned, Dialect, Separated
 from bayeslsq.files.reading.footers import TAIL, Ending
 from bayeslsq.files.reading.header import MOST_LINES_ABOVE, Header, find_header, refuse_headless
 from bayeslsq.files.reading.request import Request
 from bayeslsq.files.reading.row import Row
+from bayeslsq.files.reading.table_layout import Layout
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 _COMMENT = re.compile(rb'[\r\n][ \t"]*[#`]')

@@ -46,7 +46,7 @@ def _also_as_float32(numbers: list[float]) -> frozenset[float]:
 _SENTINELS = _also_as_float32(_USUAL)
 
 
-class Watch:
+class SentinelSearch:
     """Looks in one column for a number such as -999 that lies far from the rest, unless it is `real`."""
 
     def __init__(self, heading: str, real: frozenset[float]) -> None:

@@ -19,6 +19,7 @@ from bayeslsq.errors import DataError, FileError
 from bayeslsq.files.paths import expand
 from bayeslsq.files.reading import headings, markers, stream
 from bayeslsq.files.reading.blocks import Block, OpenTable
+from bayeslsq.files.reading.cells import spelt
 from bayeslsq.files.reading.columns import Column
 from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.request import Kind, Request
@@ -157,9 +158,7 @@ def _labels(array: pa.Array, column: Column) -> pa.Array:
     # Saved fits of the first format name a duration by its count of Arrow's units.
     is_counted = pa.types.is_duration(kind) and column.known and all(map(str.isdigit, column.known))
     if (pa.types.is_temporal(kind) or pa.types.is_boolean(kind)) and not is_counted:
-        values = array.dictionary_encode()
-        spelt = [str(plain_level(value)) for value in values.dictionary.to_pylist()]
-        array = pa.array(spelt, pa.string()).take(values.indices)
+        array = spelt(array, plain_level)
     if pa.types.is_floating(kind):
         array = pc.if_else(pc.is_nan(array), None, array)
     try:

@@ -9,12 +9,12 @@ import python_calamine as calamine
 
 from bayeslsq.errors import DataError, FileError, listing, option, suggestion
 from bayeslsq.files.reading.blocks import OpenTable
-from bayeslsq.files.reading.body import Layout
 from bayeslsq.files.reading.cells import PADDING
 from bayeslsq.files.reading.footers import TAIL
 from bayeslsq.files.reading.header import MOST_LINES_ABOVE, Header, find_header, refuse_headless
 from bayeslsq.files.reading.request import Kind, Request
 from bayeslsq.files.reading.row import Row
+from bayeslsq.files.reading.table_layout import Layout
 
 #: A sheet is held as a full grid, so one stray cell in a far corner could fill the memory.
 _MOST_CELLS = 50_000_000

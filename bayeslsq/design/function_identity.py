@@ -10,7 +10,7 @@ from typing import Any
 _DEEPEST = 6
 
 
-def essence(value: Any, depth: int = 0) -> Any:
+def identity_of(value: Any, depth: int = 0) -> Any:
     """Return what `value` computes with: for a function, its code and the values that it refers to."""
     if isinstance(value, functools.partial):
         value = value.func, value.args, list(value.keywords.items())
@@ -19,13 +19,15 @@ def essence(value: Any, depth: int = 0) -> Any:
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, list | tuple):
-        return [essence(item, depth) for item in value]
+        return [identity_of(item, depth) for item in value]
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, essence(value.co_consts, depth)
+        return value.co_code, value.co_names, identity_of(value.co_consts, depth)
     if isinstance(value, FunctionType):
         used = [value.__globals__.get(name) for name in _names(value.__code__)]
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
-        return essence([value.__code__, used, captured, value.__defaults__, value.__kwdefaults__], depth + 1)
+        return identity_of(
+            [value.__code__, used, captured, value.__defaults__, value.__kwdefaults__], depth + 1
+        )
     try:
         return pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):

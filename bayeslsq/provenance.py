@@ -7,6 +7,7 @@ import numpy as np
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError
 from bayeslsq.internals import likelihood_of, prior_of, rows_of
+from bayeslsq.kernels.solution import LeastSquares
 from bayeslsq.posterior import Posterior
 
 
@@ -33,10 +34,8 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
     norms = np.sqrt(np.maximum(kept.diagonal(), found.diagonal()))
     # A large offset would hide a change in those products, but not one in the residuals.
     one, other = (digest.least_squares() for digest in digests)
-    moved = abs(one.residual - other.residual) > 1e-6 * one.residual + 1e-12 * one.magnitude
-    if (
-        likelihood_of(posterior).origin is not None
-    ):  # Nor one in the fitted values, which an origin keeps precise.
+    moved = scatters_differ(one, other)
+    if digests[0].origin is not None:  # Nor one in the fitted values, which an origin keeps precise.
         gap = np.linalg.norm(likelihood_of(posterior).triangle[:-1, :-1] @ (one.mean - other.mean))
         moved |= gap > 1e-2 * one.residual + 1e-15 * one.magnitude
     if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
@@ -44,3 +43,8 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
             "These data differ from those that the posterior was fitted to. Pass the same rows, or fit these."
         )
     return rows
+
+
+def scatters_differ(one: LeastSquares, other: LeastSquares) -> bool:
+    """Return whether two fits leave residuals that differ by more than rounding."""
+    return bool(abs(one.residual - other.residual) > 1e-6 * one.residual + 1e-12 * one.magnitude)

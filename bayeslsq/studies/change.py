@@ -1,12 +1,11 @@
 """Tests for a change in the parameters, after Brown, Durbin and Evans (1975)."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayeslsq.arguments import probability
 from bayeslsq.dynamics import Static
@@ -17,9 +16,6 @@ from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 #: Beyond this many points, Durbin's sum gives way to its asymptotic form.
 _EXACT_UP_TO = 10_000

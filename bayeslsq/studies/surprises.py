@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, stdtr
 
 from bayeslsq.dynamics import Static
 from bayeslsq.history import History
@@ -16,7 +17,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat
 from bayeslsq.priors.scalar import NoisePrior
 from bayeslsq.studies.checks import LEVEL
-from bayeslsq.studies.checks.robust import leverages
+from bayeslsq.studies.checks.excerpt import leverages
 
 #: A job that runs for ever tests without end, so no row gets more of the chance than one in so many.
 _FEWEST_TESTS = 100
@@ -27,8 +28,6 @@ def surprises(before: Posterior, after: Posterior, data: Any, history: History |
 
     The table took the fit from `before` to `after`, by way of `history` if that is known.
     """
-    from scipy.special import ndtr, stdtr
-
     scores = np.zeros(len(data))
     if after.n == before.n:
         return scores
@@ -51,7 +50,7 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
 
     The first finds outliers that hide each other, and the second needs no earlier rows.
     """
-    rows, sigma = rows_of(after.model, data)[1].independent(), reader_of(after.model).noise.sigma
+    rows, sigma = rows_of(after.model, data)[1].independent(), reader_of(after.model).noise.known_sigma
     weights = (rows.dense_counts() > 0) / (1.0 if rows.noise is None else rows.noise)
     design, target = rows.design * weights[:, None], rows.target * weights
 
@@ -63,7 +62,7 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         squares = np.maximum(fit.residual**2 - is_inside * errors**2, (1e-7 * is_inside * errors) ** 2)
         rounding = rank_tolerance(digest.count) * fit.magnitude * np.sqrt(1 + leverage)
         scatter = np.maximum(np.sqrt(squares / max(dof, 1)), rounding)
-        if isinstance(sigma, float):  # If all the error bars are too small, that is no fault of one row.
+        if sigma:  # If all the error bars are too small, that is no fault of one row.
             scatter, dof = np.maximum(scatter, sigma), math.inf
         is_tested = leverage < 1 - 1e-6 if is_inside else not len(fit.nulls)
         sizes = np.zeros(len(data))

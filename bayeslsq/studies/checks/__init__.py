@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.errors import DataError
-from bayeslsq.internals import prior_of
+from bayeslsq.internals import likelihood_of
 from bayeslsq.kernels.factor import without_compiler
 from bayeslsq.posterior import Posterior
-from bayeslsq.provenance import own_rows
+from bayeslsq.provenance import own_rows, scatters_differ
 from bayeslsq.studies.checks.excerpt import Excerpt
-from bayeslsq.studies.checks.outcome import LEVEL, TOO_FEW, Check, NotMade
+from bayeslsq.studies.checks.outcome import LEVEL, TOO_FEW, Check, Outcome
 from bayeslsq.studies.checks.residuals import NAMES, check_residuals
-from bayeslsq.studies.checks.stated import check_stated, data_fit
+from bayeslsq.studies.checks.stated import check_stated
 
 __all__ = ["LEVEL", "Check", "Excerpt", "run_checks"]
 
@@ -33,34 +33,31 @@ def run_checks(post: Posterior, data: Any = None) -> tuple[list[Check], dict[str
 
     `data` is the table that was fitted, an iterator of its chunks, or an `Excerpt` of them.
     """
-    sigma = prior_of(post).sigma
-    outcomes: list[Check | NotMade]
+    outcomes: dict[str, Outcome] = dict.fromkeys(NAMES, _NO_ROWS if post.n else TOO_FEW)
     with np.errstate(all="ignore"):
-        if data is None or not post.n:
-            outcomes = [NotMade(name, _NO_ROWS if post.n else TOO_FEW) for name in NAMES]
-        else:
+        if data is not None and post.n:
             excerpt = _excerpt_of(post, data)
             with without_compiler():
-                outcomes = check_residuals(post, excerpt, sigma if isinstance(sigma, float) else 0.0)
-        outcomes += check_stated(post)
-    checks = [outcome for outcome in outcomes if isinstance(outcome, Check)]
+                outcomes = check_residuals(post, excerpt)
+        outcomes |= check_stated(post)
+    checks = [Check(name, *outcome) for name, outcome in outcomes.items() if not isinstance(outcome, str)]
     for at in [at for at, check in enumerate(checks) if not check.passed][1:]:
         checks[at] = checks[at]._replace(message=checks[at].message + _FOLLOWS)
-    return checks, dict(outcome for outcome in outcomes if isinstance(outcome, NotMade))
+    return checks, {name: reason for name, reason in outcomes.items() if isinstance(reason, str)}
 
 
 def _excerpt_of(post: Posterior, data: Any) -> Excerpt:
-    excerpt, is_same = data if isinstance(data, Excerpt) else Excerpt(), True
+    excerpt, again = data if isinstance(data, Excerpt) else Excerpt(), post
     if isinstance(data, Iterator):
         again = post.model.prior
         for chunk in data:
             again = again.update(chunk)
             excerpt.add(post, chunk)
-        one, other = data_fit(post), data_fit(again)
-        is_same = abs(one.residual - other.residual) <= 1e-6 * one.residual + 1e-12 * one.magnitude
     elif excerpt is not data:
         own_rows(post, data)
         excerpt.add(post, data)
-    if excerpt.seen != post.n or not is_same:
+    if excerpt.seen != post.n or scatters_differ(
+        *(likelihood_of(fit).least_squares() for fit in (post, again))
+    ):
         raise DataError("These chunks are not those that the posterior was fitted to. Pass the same rows.")
     return excerpt

@@ -16,9 +16,9 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Static
 from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import pieces
+from bayeslsq.kernels.factor import pieces, triangularise
+from bayeslsq.kernels.solution import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
-from bayeslsq.studies.checks.robust import fit_rows, leverages
 
 #: How many rows of a long table are kept in runs: fewer if they would hold more than `_MOST_CELLS`.
 SAMPLED_ROWS = 32_768
@@ -40,6 +40,8 @@ class Readings(NamedTuple):
         the rows before it, and the design is a column of zeros: nothing is left to fit.
     noise : array
         The sd of each row over sigma.
+    counts : array
+        How many equal readings each row stands for.
     position : array
         Where each row stands among all the rows, dropped ones included.
     numbers, labels, times : dict
@@ -52,6 +54,7 @@ class Readings(NamedTuple):
     target: Array
     observed: Array
     noise: Array
+    counts: Array
     position: Array
     numbers: dict[str, Array]
     labels: dict[str, Array]
@@ -112,15 +115,18 @@ class Excerpt:
         if not len(rows.target):
             return
         at = np.arange(length) if rows.kept is None else np.flatnonzero(rows.kept)
-        design, target, noise = rows.design, rows.target, rows.noise
+        design, target, noise, counts = rows.design, rows.target, rows.noise, rows.dense_counts()
         if self.moves:
             design, target, noise = np.zeros((len(at), 1)), self._innovations(posterior, data)[at], None
+            counts = np.sign(counts)  # A row has one forecast, however often it was seen.
         noise = np.ones(len(at)) if noise is None else noise
         inputs, times = self._inputs(posterior, data), {name: dates[at] for name, dates in _dates(data, rows)}
-        new = Readings(design, target, rows.observed, noise, start + at, *inputs, times, rows.noise_root)
+        new = Readings(
+            design, target, rows.observed, noise, counts, start + at, *inputs, times, rows.noise_root
+        )
         index = pd.RangeIndex(start, self._length) if rows.index is None else rows.index
         index = index if rows.kept is None else index[at]
-        if not (usable := np.isfinite(target) & (rows.dense_counts() > 0)).all():
+        if not (usable := np.isfinite(target) & (counts > 0)).all():
             new, index = new.take(usable), index[usable]
         sampled = max(min(SAMPLED_ROWS, _MOST_CELLS // design.shape[1]), 5 * design.shape[1])
         for piece in pieces(len(index), 4 * sampled if new.root is None else length):
@@ -178,6 +184,17 @@ class Excerpt:
         history = self._tracker.track(data)
         self._tracker = history.posterior
         return history.recursive_residuals.to_numpy()
+
+
+def fit_rows(design: Array, target: Array, multipliers: Array | None = None) -> LeastSquares:
+    """Return the least-squares fit of some rows, whatever their rank."""
+    return least_squares(triangularise(design, target, multipliers), len(target))
+
+
+def leverages(design: Array, fit: LeastSquares) -> Array:
+    """Return the variance of the fit at each row, over ``sigma**2``."""
+    projected = design @ fit.root
+    return np.asarray(np.einsum("ij,ij->i", projected, projected))
 
 
 def _dates(data: Any, rows: Rows) -> Iterator[tuple[str, Array]]:

@@ -1,6 +1,6 @@
 """What a check gives."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 #: The chance that one check fails when the model is right. At most six apply to one fit.
 LEVEL = 0.002
@@ -28,8 +28,5 @@ class Check(NamedTuple):
     rows: tuple[str, ...] = ()
 
 
-class NotMade(NamedTuple):
-    """A check that applies to the model, but could not be made."""
-
-    name: str
-    reason: str
+#: Whether a check passed, its message and any rows at fault. Or, as text, why it could not be made.
+Outcome: TypeAlias = tuple[bool, str] | tuple[bool, str, tuple[str, ...]] | str

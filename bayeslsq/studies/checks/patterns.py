@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betainc, chdtrc, ndtri
 
 from bayeslsq.kernels import Array
-from bayeslsq.studies.checks.excerpt import Readings
-from bayeslsq.studies.checks.robust import fit_rows
+from bayeslsq.studies.checks.excerpt import Readings, fit_rows
 
 FITTED, ROW_ORDER = "the fitted value", "the order of the rows"
 #: In very many rows, a smaller correlation or ratio of sds is real but does the intervals no harm.
@@ -125,8 +125,6 @@ def bends_despite(residuals: Residuals, bend: Bend, order: Array, correlation: f
 
 def correlation(residuals: Residuals, orders: dict[str, Array], moves: bool) -> Memory:
     """Test neighbouring residuals as Durbin and Watson do, by a beta distribution with the exact moments."""
-    from scipy.special import betainc
-
     found, dof = [], residuals.dof
     for along, order in orders.items():
         values, basis = residuals.values[order], residuals.basis[order]
@@ -152,8 +150,6 @@ def correlation(residuals: Residuals, orders: dict[str, Array], moves: bool) -> 
 
 def spread(residuals: Residuals, in_row_order: bool) -> Spread | None:
     """Test the sizes of the residuals by their ranks, as Fligner and Killeen do, so heavy tails pass."""
-    from scipy.special import chdtrc, ndtri
-
     readings, freedom = residuals.readings, 1 - residuals.leverage
     free = freedom > 0.01
     sizes, freedom = np.abs(residuals.values[free]) / np.sqrt(freedom[free]), freedom[free]
@@ -216,8 +212,6 @@ def _missing_terms(residuals: Residuals) -> Iterator[tuple[str, Iterator[Array],
 
 
 def _f_test(terms: Array, values: Array, dof: int) -> float:
-    from scipy.special import betainc
-
     rest, added = _beyond(terms, values), terms.shape[1]
     return float(betainc((dof - added) / 2, added / 2, min(rest @ rest / (values @ values), 1.0)))
 

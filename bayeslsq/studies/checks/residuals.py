@@ -4,14 +4,16 @@ import copy
 import math
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.kernels.solution import LeastSquares
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks import patterns
-from bayeslsq.studies.checks.excerpt import MOST_SUSPECTS, Excerpt, Readings
-from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Check, NotMade
+from bayeslsq.studies.checks.excerpt import MOST_SUSPECTS, Excerpt, Readings, fit_rows
+from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
 from bayeslsq.studies.checks.patterns import ROW_ORDER, Bend, Memory, Residuals, Spread
 from bayeslsq.studies.checks.robust import Split, find_outliers
 
@@ -42,32 +44,35 @@ _REMEDIES = {
 }
 
 
-def check_residuals(post: Posterior, excerpt: Excerpt, sigma: float) -> list[Check | NotMade]:
-    """Make the checks in `NAMES`, with likely causes before their effects. `sigma` is zero if unknown."""
-    if excerpt.readings is None:
-        return [NotMade(name, TOO_FEW if solution_of(post).sigma.median() else NO_SCATTER) for name in NAMES]
-    readings = excerpt.readings
-    outliers: Check | NotMade = NotMade("outliers", TOO_FEW)
-    residuals = whole = Residuals(readings)
+def check_residuals(post: Posterior, excerpt: Excerpt) -> dict[str, Outcome]:
+    """Make the checks in `NAMES`, with likely causes before their effects."""
+    if (readings := excerpt.readings) is None:
+        return dict.fromkeys(NAMES, TOO_FEW if solution_of(post).sigma.median() else NO_SCATTER)
+    sigma, residuals = reader_of(post).noise.known_sigma, Residuals(readings)
+    outliers: Outcome = TOO_FEW
     split = None
-    if whole.dof >= (2 if sigma else 3):
-        if _is_exact(whole):
-            return [NotMade(name, NO_SCATTER) for name in NAMES]
-        design, target = readings.design / readings.noise[:, None], readings.target / readings.noise
+    if residuals.dof + np.maximum(readings.counts - 1, 0).sum() >= (2 if sigma else 3):
+        if _is_exact(residuals):
+            return dict.fromkeys(NAMES, NO_SCATTER)
         grain = _rounding_sd(readings, reader_of(post).design.log_rate) * (not sigma)
-        split = find_outliers(design, target, readings.root, sigma, grain, excerpt.tested)
-        if split is not None:
-            residuals = Residuals(readings.take(np.delete(np.arange(len(target)), split.rows)))
-        outliers = _outliers(split, excerpt, whole, residuals, sigma)
-    found = _patterns(post, residuals, excerpt.moves, sigma)
+        # Equal readings vouch for each other, so a frequency table is also searched with each row taken once.
+        tables = [(readings._replace(counts=np.ones(len(grain))), float(excerpt.tested))]
+        if (readings.counts > 1).any():
+            tables.insert(0, (readings, max(post.effective_n, excerpt.tested)))
+        splits = filter(None, (find_outliers(table, sigma, grain, tested) for table, tested in tables))
+        if split := max(splits, key=lambda split: len(split.rows), default=None):
+            residuals = Residuals(readings.take(np.delete(np.arange(len(grain)), split.rows)))
+        outliers = _outliers(split, excerpt, readings, residuals.readings, sigma)
+    found = dict(zip(NAMES[1:], _patterns(post, residuals, excerpt.moves, sigma), strict=True))
     # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils forecasts.
     spoils = excerpt.moves and split and np.abs(split.errors).max() > 10 * split.scatter
-    return [outliers, *found] if spoils else [*found, outliers]
+    return {"outliers": outliers} | found if spoils else found | {"outliers": outliers}
 
 
-def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) -> list[Check | NotMade]:
+def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) -> list[Outcome]:
+    """Check for curvature, autocorrelation and a spread that changes."""
     if residuals.dof < 3 or _is_exact(residuals):
-        return [NotMade(name, TOO_FEW if residuals.dof < 3 else NO_SCATTER) for name in NAMES[1:]]
+        return [TOO_FEW if residuals.dof < 3 else NO_SCATTER] * 3
     orders, bend, rest = residuals.orders(moves), patterns.curvature(residuals), residuals
     is_long = residuals.dof >= _LEAST_DOF
     if bend and bend.chance < LEVEL:
@@ -81,7 +86,7 @@ def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) 
     first = _curvature(bend, post, residuals, moves, sigma)
     if not is_long or _is_exact(rest):
         reason = "the curvature is all that is left" if is_long else TOO_FEW
-        return [first, NotMade("autocorrelation", reason), NotMade("spread", reason)]
+        return [first, reason, reason]
     memory = patterns.correlation(rest, orders, moves) if orders else None
     return [
         first,
@@ -91,17 +96,17 @@ def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) 
 
 
 def _outliers(
-    split: Split | None, excerpt: Excerpt, whole: Residuals, clean: Residuals, sigma: float
-) -> Check:
+    split: Split | None, excerpt: Excerpt, whole: Readings, clean: Readings, sigma: float
+) -> Outcome:
     if split is None:
-        return Check("outliers", True, "No row lies further from the others than chance allows.")
+        return True, "No row lies further from the others than chance allows."
     order = np.argsort(split.rows)
     rows, scores = split.rows[order], np.abs(split.errors[order]) / max(split.scatter, sigma)
     if excerpt.moves:
-        first = np.searchsorted(at := whole.readings.position[rows], at - _ECHO)
+        first = np.searchsorted(at := whole.position[rows], at - _ECHO)
         own = [score * 1.5 > scores[first[row] : row + 1].max() for row, score in enumerate(scores)]
         rows, scores = rows[own], scores[own]
-    is_partial = len(split.rows) >= MOST_SUSPECTS and excerpt.tested > len(whole.values)
+    is_partial = len(split.rows) >= MOST_SUSPECTS and excerpt.tested > len(whole.target)
     names, others = tuple(map(excerpt.name, rows)), "earlier" if excerpt.moves else "other"
     if len(rows) == 1:
         found = f"There is an outlier in {names[0]}: it lies {_figure(scores[0])} sds"
@@ -121,25 +126,32 @@ def _outliers(
         harm = "Do not trust the estimates or intervals."
     elif not excerpt.moves:
         harm = f"Without {them}, {_influence(whole, clean, excerpt.tested, sigma)}."
-    return Check("outliers", False, f"{found} from what the {others} rows predict. {harm} {remedy}", names)
+    return False, f"{found} from what the {others} rows predict. {harm} {remedy}", names
 
 
-def _influence(whole: Residuals, clean: Residuals, tested: int, sigma: float) -> str:
+def _influence(whole: Readings, clean: Readings, tested: int, sigma: float) -> str:
     """Say what leaving the outliers out does to the fit of all the rows, of which these may be a sample."""
-    share, after = len(whole.values) / tested, _scatter(clean)
-    before = math.sqrt(share * _scatter(whole) ** 2 + (1 - share) * after**2)
-    shifts = np.abs(whole.fit.mean - clean.fit.mean) / whole.fit.spread / (sigma or before) * math.sqrt(share)
+    (fit, scatter), (clean_fit, after) = _counted_fit(whole), _counted_fit(clean)
+    share = len(whole.target) / tested
+    before = math.sqrt(share * scatter**2 + (1 - share) * after**2)
+    shifts = np.abs(fit.mean - clean_fit.mean) / fit.spread / (sigma or before) * math.sqrt(share)
     moved = f"the estimates move by up to {_figure(np.nanmax(shifts, initial=0.0))} times their uncertainty"
     return moved if sigma else f"{moved}, and the scatter falls from {before:.3g} to {after:.3g}"
 
 
+def _counted_fit(readings: Readings) -> tuple[LeastSquares, float]:
+    """Return the fit of every reading that some rows stand for, and the scatter about it."""
+    fit = fit_rows(*map(readings.whitened, (readings.design, readings.target)), np.sqrt(readings.counts))
+    return fit, fit.residual / math.sqrt(max(readings.counts.sum() - len(fit.mean) + len(fit.nulls), 1))
+
+
 def _curvature(
     bend: Bend | None, post: Posterior, residuals: Residuals, moves: bool, sigma: float
-) -> Check | NotMade:
+) -> Outcome:
     if bend is None:
-        return NotMade("curvature", "the model has no input to bend along")
+        return "the model has no input to bend along"
     if bend.chance >= LEVEL:
-        return Check("curvature", True, "No added curve fits the residuals better than chance allows.")
+        return True, "No added curve fits the residuals better than chance allows."
     gaps = np.abs(bend.terms @ (residuals.values @ bend.terms)) / (sigma or _scatter(residuals))
     harm = f"The forecasts are off by up to {_figure(gaps.max())} sds of a reading"
     if not moves:
@@ -149,16 +161,14 @@ def _curvature(
     is_logarithm = reader_of(post).design.log_rate
     remedy = _REMEDIES["moving" if moves else "log curvature" if is_logarithm else "curvature"]
     found = f"The model does not fit: the residuals follow a curve in {bend.along}."
-    return Check("curvature", False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}")
+    return False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}"
 
 
-def _correlation(memory: Memory | None, moves: bool) -> Check | NotMade:
-    from scipy.special import ndtr
-
+def _correlation(memory: Memory | None, moves: bool) -> Outcome:
     if memory is None:
-        return NotMade("autocorrelation", _SORTED)
+        return _SORTED
     if memory.chance >= LEVEL:
-        return Check("autocorrelation", True, "Neighbouring residuals are no more alike than chance allows.")
+        return True, "Neighbouring residuals are no more alike than chance allows."
     # This is what AR(1) noise does to a mean, or to the coefficient of an input that changes slowly.
     factor = math.sqrt((1 + memory.correlation) / (1 - memory.correlation))
     harm = (
@@ -170,19 +180,15 @@ def _correlation(memory: Memory | None, moves: bool) -> Check | NotMade:
         harm = f"The uncertainties may be {_figure(1 / factor)} times too large."
         remedy = _REMEDIES["alternation"]
     found = f"The residuals are correlated: {memory.correlation:.2f} between neighbours in {memory.along}."
-    return Check("autocorrelation", False, f"{found} {harm} {remedy}")
+    return False, f"{found} {harm} {remedy}"
 
 
-def _spread(change: Spread | None, residuals: Residuals) -> Check | NotMade:
+def _spread(change: Spread | None, residuals: Residuals) -> Outcome:
     if change is None:
-        return NotMade("spread", _SORTED)
+        return _SORTED
     if change.chance >= LEVEL:
-        return Check("spread", True, "The spread of the residuals is as even as chance allows.")
-    how = (
-        f"differs between the levels of {change.along}"
-        if change.between_groups
-        else f"changes with {change.along}"
-    )
+        return True, "The spread of the residuals is as even as chance allows."
+    how = "differs between the levels of" if change.between_groups else "changes with"
     harm = "Intervals for new readings are off by those factors"
     if residuals.root.size:  # White's sandwich estimate holds for any spread.
         squares = residuals.values**2 / np.maximum(1 - residuals.leverage, 0.01) / _scatter(residuals) ** 2
@@ -191,12 +197,9 @@ def _spread(change: Spread | None, residuals: Residuals) -> Check | NotMade:
         low, high = (f"{extreme(ratios):.1f}" for extreme in (np.nanmin, np.nanmax))
         factors = low if low == high else f"{low} to {high}"
         harm += f", and the estimates' uncertainties should be {factors} times as large"
-    return Check(
-        "spread",
-        False,
-        f"The spread {how}, from {change.low:.2f} to {change.high:.2f} times its overall size. {harm}. "
-        f"{_REMEDIES['group spread' if change.between_groups else 'spread']}",
-    )
+    remedy = _REMEDIES["group spread" if change.between_groups else "spread"]
+    found = f"The spread {how} {change.along}, from {change.low:.2f} to {change.high:.2f}"
+    return False, f"{found} times its overall size. {harm}. {remedy}"
 
 
 def _rounding_sd(readings: Readings, log_rate: float | None) -> Array:

@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import chdtrc, erfcx, gammaln, log_ndtr, stdtr
 
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import triangularise
 from bayeslsq.kernels.rank import is_determined, rank_tolerance
-from bayeslsq.kernels.solution import LeastSquares, least_squares
+from bayeslsq.kernels.solution import LeastSquares
+from bayeslsq.studies.checks.excerpt import Readings, fit_rows, leverages
 from bayeslsq.studies.checks.outcome import LEVEL
 
 #: Beyond this many coefficients, few subsets of that many rows are free of outliers.
@@ -32,14 +33,14 @@ class Split(NamedTuple):
         Each row less its forecast, scaled to have sd sigma. It is zero if the others cannot forecast it.
     fit : LeastSquares
         Of the others.
-    dof : int
+    dof : float
         Of that fit.
     """
 
     rows: Array
     errors: Array
     fit: LeastSquares
-    dof: int
+    dof: float
 
     @property
     def scatter(self) -> float:
@@ -51,46 +52,35 @@ class Split(NamedTuple):
 Judge: TypeAlias = Callable[[Array], Split]
 
 
-def fit_rows(design: Array, target: Array, multipliers: Array | None = None) -> LeastSquares:
-    """Return the least-squares fit of some rows, whatever their rank."""
-    return least_squares(triangularise(design, target, multipliers), len(target))
-
-
-def leverages(design: Array, fit: LeastSquares) -> Array:
-    """Return the variance of the fit at each row, over ``sigma**2``."""
-    projected = design @ fit.root
-    return np.asarray(np.einsum("ij,ij->i", projected, projected))
-
-
-def find_outliers(
-    design: Array, target: Array, root: Array | None, sigma: float, grain: Array, tested: int
-) -> Split | None:
+def find_outliers(readings: Readings, sigma: float, grain: Array, tested: float) -> Split | None:
     """Return the outliers, or None if there are none. The same rows always give the same answer.
 
     Parameters
     ----------
-    design, target : array
-        Rows whose noise has sd sigma or, if `root` is given, the covariance ``root @ root.T``.
-    root : array or None
+    readings : Readings
+        Of a row that stands for several, one reading is judged at a time.
     sigma : float
         The sd of the noise if it is known, and else zero.
     grain : array
         The least noise that each row can have, however small the scatter happens to be.
-    tested : int
-        The number of rows that these were picked from.
+    tested : float
+        The number of readings that these were picked from.
     """
-    judge = _independent(design, target) if root is None else _correlated(design, target, root)
-    if root is not None:
-        sds = np.linalg.norm(root, axis=1)
-        design, target = design / sds[:, None], target / sds
-    starts = list(_starts(design, target))
-    if root is not None:  # A row can stand out from its neighbours and yet lie close to the curve.
-        starts.append(_against_neighbours(design * sds[:, None], target * sds, root))
+    design, target, root = readings.design, readings.target, readings.root
+    sds = readings.noise if root is None else np.linalg.norm(root, axis=1)
+    scaled = design / sds[:, None], target / sds
+    starts = list(_starts(*scaled, readings.counts))
+    if root is None:
+        judge = _independent(*scaled, readings.counts)
+    else:  # A row can stand out from its neighbours and yet lie close to the curve.
+        whitening = solve_triangular(root, np.eye(len(root)), lower=True)
+        whitened = whitening @ design, whitening @ target, whitening
+        judge, starts = _correlated(*whitened), [*starts, _against_neighbours(*whitened)]
     found = (_search(judge, start, sigma, grain, tested) for start in starts)
     return min(filter(None, found), key=lambda split: split.scatter, default=None)
 
 
-def _search(judge: Judge, rows: Array, sigma: float, grain: Array, tested: int) -> Split | None:
+def _search(judge: Judge, rows: Array, sigma: float, grain: Array, tested: float) -> Split | None:
     """Let rows back into the fit until all that are left out are outliers."""
     while len(rows):
         split = judge(rows)
@@ -105,10 +95,8 @@ def _search(judge: Judge, rows: Array, sigma: float, grain: Array, tested: int) 
     return None
 
 
-def _are_outlying(split: Split, sigma: float, grain: Array, tested: int) -> Array:
+def _are_outlying(split: Split, sigma: float, grain: Array, tested: float) -> Array:
     """Tell which errors chance would not give, in one row or in as many rows as are left out."""
-    from scipy.special import chdtrc, erfcx, gammaln, log_ndtr, stdtr
-
     count, dof = len(split.rows), split.dof
     if dof < (1 if sigma else 2):
         return np.zeros(count, bool)
@@ -132,42 +120,40 @@ def _are_outlying(split: Split, sigma: float, grain: Array, tested: int) -> Arra
     return np.asarray(alone & (every + choices < math.log(0.25 * LEVEL / (count * (count - 1)))))
 
 
-def _independent(design: Array, target: Array) -> Judge:
+def _independent(design: Array, target: Array, counts: Array) -> Judge:
     def judge(rows: Array) -> Split:
-        fit, left_out = fit_rows(np.delete(design, rows, axis=0), np.delete(target, rows)), design[rows]
+        rest = counts.copy()
+        rest[rows] = np.maximum(rest[rows] - 1, 0)
+        fit, left_out = fit_rows(design, target, np.sqrt(rest)), design[rows]
         errors = (target[rows] - left_out @ fit.mean) / np.sqrt(1 + leverages(left_out, fit))
         if len(fit.nulls):
             errors[~is_determined(left_out, fit.nulls, len(target))] = 0.0
-        return Split(rows, errors, fit, len(target) - len(rows) - len(fit.mean) + len(fit.nulls))
+        return Split(rows, errors, fit, rest.sum() - len(fit.mean) + len(fit.nulls))
 
     return judge
 
 
-def _correlated(design: Array, target: Array, root: Array) -> Judge:
+def _correlated(design: Array, target: Array, whitening: Array) -> Judge:
     """Give each row that is left out a shift of its own, so that its neighbours' noise forecasts it too."""
-    whitening = solve_triangular(root, np.eye(len(root)), lower=True)
-    design, target, width = whitening @ design, whitening @ target, design.shape[1]
 
     def judge(rows: Array) -> Split:
         fit = fit_rows(np.column_stack([design, whitening[:, rows]]), target)
-        errors = np.where(fit.nulls.any(axis=0), 0.0, fit.mean / fit.spread)[width:]
+        errors = np.where(fit.nulls.any(axis=0), 0.0, fit.mean / fit.spread)[design.shape[1] :]
         return Split(rows, errors, fit, len(target) - len(fit.mean) + len(fit.nulls))
 
     return judge
 
 
-def _against_neighbours(design: Array, target: Array, root: Array) -> Array:
-    """Return the few rows that the noise of all the others forecasts worst."""
-    whitening = solve_triangular(root, np.eye(len(root)), lower=True)
-    residuals = whitening @ (target - design @ fit_rows(whitening @ design, whitening @ target).mean)
-    return np.argsort(-np.abs(residuals @ whitening) / np.linalg.norm(whitening, axis=0))[
-        : len(root) // 20 + 2
-    ]
+def _against_neighbours(design: Array, target: Array, whitening: Array) -> Array:
+    """Return the few rows that the noise of all the others forecasts worst, given the whitened rows."""
+    residuals = target - design @ fit_rows(design, target).mean
+    sizes = np.abs(residuals @ whitening) / np.linalg.norm(whitening, axis=0)
+    return np.argsort(-sizes)[: len(sizes) // 20 + 2]
 
 
-def _starts(design: Array, target: Array) -> Iterator[Array]:
+def _starts(design: Array, target: Array, counts: Array) -> Iterator[Array]:
     """Yield sets of rows to leave out at first. Each method has its blind spot, so all are tried."""
-    fit = fit_rows(design, target)
+    fit = fit_rows(design, target, np.sqrt(counts))
     length, rank = len(target), len(fit.mean) - len(fit.nulls)
     most, freedom = (length - rank) // 2, 1 - leverages(design, fit)
 
@@ -208,6 +194,5 @@ def _least_trimmed(design: Array, target: Array) -> Array:
     subsets, judges = generator.integers(length, size=(_SUBSETS, width)), generator.permutation(length)[:500]
     fits = (np.linalg.pinv(design[subsets]) @ target[subsets, None])[..., 0]
     squares = np.sort((target[judges] - fits @ design[judges].T) ** 2, axis=1)
-    return np.asarray(
-        target - design @ fits[squares[:, : (len(judges) + width + 1) // 2].sum(axis=1).argmin()]
-    )
+    best = squares[:, : (len(judges) + width + 1) // 2].sum(axis=1).argmin()
+    return np.asarray(target - design @ fits[best])

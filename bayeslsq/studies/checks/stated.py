@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import chdtr, chdtrc, ndtr
 
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift, Forgetting
@@ -14,7 +15,7 @@ from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.solution import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
-from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Check, NotMade
+from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
 
 #: The part of the level that goes to error bars that seem too large. Cautious ones are common.
 _TOO_LARGE = LEVEL / 10
@@ -22,40 +23,33 @@ _TOO_LARGE = LEVEL / 10
 _SCORES = np.linspace(-4.5, 4.5, 37)
 
 
-def data_fit(post: Posterior) -> LeastSquares:
-    """Return the least-squares fit of the data alone."""
-    return likelihood_of(post).least_squares()
-
-
-def check_stated(post: Posterior) -> list[Check | NotMade]:
+def check_stated(post: Posterior) -> dict[str, Outcome]:
     """Check the error bars and the priors, as far as the model has them."""
-    fit = data_fit(post)
+    fit = likelihood_of(post).least_squares()
     dof = post.effective_n - len(fit.mean) + len(fit.nulls)
-    outcomes = (check(post, fit, dof) for check in (_error_bars, _coefficient_priors, _noise_prior))
-    return [outcome for outcome in outcomes if outcome]
+    checks = {"error bars": _error_bars, "priors": _coefficient_priors, "noise prior": _noise_prior}
+    return {name: outcome for name, check in checks.items() if (outcome := check(post, fit, dof))}
 
 
-def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMade | None:
+def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | None:
     """Test the scatter against known noise, on both sides."""
-    from scipy.special import chdtr, chdtrc
-
-    prior, dynamics = prior_of(post), post.model.dynamics
-    if isinstance(dynamics, Drift):  # Its triangle holds the prior's rows too.
-        dof += prior.pseudo_count
-    if not isinstance(prior.sigma, float):
+    if not (sigma := reader_of(post).noise.known_sigma):
         return None
+    dynamics = post.model.dynamics
+    if isinstance(dynamics, Drift):  # Its triangle holds the prior's rows too.
+        dof += prior_of(post).pseudo_count
     if dof < 1:
-        return NotMade("error bars", TOO_FEW)
+        return TOO_FEW
     # Discounted squares vary less than a chi-square does, so under Forgetting this errs towards silence.
-    ratio = fit.residual / prior.sigma / math.sqrt(dof)
+    ratio = fit.residual / sigma / math.sqrt(dof)
     found = f"The scatter is {ratio:.{3 if ratio > 1.1 else 4}g} times what the stated noise explains"
     if chdtr(dof, dof * ratio**2) < _TOO_LARGE:
         harm = f"The error bars are too large. {found}, so the uncertainties are too large too."
-        return Check("error bars", False, f"{harm} {_too_large_remedy(post)}")
+        return False, f"{harm} {_too_large_remedy(post)}"
     if chdtrc(dof, dof * ratio**2) >= LEVEL - _TOO_LARGE:
-        return Check("error bars", True, f"{found}, which is within what chance allows.")
+        return True, f"{found}, which is within what chance allows."
     harm = f"The error bars are too small. {found}, so the uncertainties are too small too."
-    return Check("error bars", False, f"{harm} {_too_small_remedy(post)}")
+    return False, f"{harm} {_too_small_remedy(post)}"
 
 
 def _too_small_remedy(post: Posterior) -> str:
@@ -78,19 +72,17 @@ def _too_large_remedy(post: Posterior) -> str:
     return f"Check the unit of the noise sd, and that it holds only what varies from row to row{steps}."
 
 
-def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMade | None:
+def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | None:
     """Test how far the priors' rows raise the sum of squares: a chi-square at each sigma."""
-    from scipy.special import chdtrc
-
     prior, digest = prior_of(post), likelihood_of(post)
-    known = isinstance(prior.sigma, float)
+    known = reader_of(post).noise.known_sigma
     if len(prior.flat) == prior.width:
         return None
     if isinstance(post.model.dynamics, Drift):
-        return NotMade("priors", "they have drifted with the data")
+        return "they have drifted with the data"
     tested = prior.width - len(prior.flat) - len(fit.nulls) + len(solution_of(post).nulls)
     if tested < 1 or not (known or _has_scatter(fit, dof)):
-        return NotMade("priors", TOO_FEW if tested < 1 or dof < 1 else NO_SCATTER)
+        return TOO_FEW if tested < 1 or dof < 1 else NO_SCATTER
     scaled = prior.triangle_for(digest)
     absolute = 0.0 if known else prior.absolute.triangle(prior.width, digest.origin)
 
@@ -98,14 +90,13 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Check
         both = least_squares(merge(digest.triangle, scaled + sigma * absolute), digest.count)
         return float(chdtrc(tested, max(both.residual**2 - fit.residual**2, 0.0) / sigma**2))
 
-    sigma = prior.sigma if isinstance(prior.sigma, float) else fit.residual / math.sqrt(dof)
+    sigma = known or fit.residual / math.sqrt(dof)
     passed = p_value(sigma) >= LEVEL
     if not passed and not known:  # Allow for all that the scatter leaves open about sigma.
         passed = _averaged(np.vectorize(p_value, otypes=[float]), InverseChi(sigma, dof)) >= LEVEL
     if passed:
-        return Check("priors", True, "The data agree with the priors on the coefficients.")
-    return Check(
-        "priors",
+        return True, "The data agree with the priors on the coefficients."
+    return (
         False,
         f"The prior and the data conflict{_worst_prior(post, fit, sigma)}. The result is a compromise that "
         "neither supports, so do not trust its intervals. Check the prior's units, and "
@@ -130,21 +121,18 @@ def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
     )
 
 
-def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotMade | None:
+def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | None:
     """Test whether the values of sigma that the posterior holds could have left this scatter."""
-    from scipy.special import chdtrc
-
-    prior = prior_of(post).sigma
-    if isinstance(prior, float) or not prior.is_proper:
+    prior = reader_of(post).noise.prior
+    if not prior or not prior.is_proper:
         return None
     if not _has_scatter(fit, dof):
-        return NotMade("noise prior", TOO_FEW if dof < 1 else NO_SCATTER)
+        return TOO_FEW if dof < 1 else NO_SCATTER
     sigma = solution_of(post).sigma
     above = _averaged(lambda values: chdtrc(dof, (fit.residual / values) ** 2), sigma)
     if LEVEL / 2 <= above <= 1 - LEVEL / 2:
-        return Check("noise prior", True, "The scatter agrees with the prior on sigma.")
-    return Check(
-        "noise prior",
+        return True, "The scatter agrees with the prior on sigma."
+    return (
         False,
         f"The priors and the data conflict over sigma: the scatter alone gives "
         f"{fit.residual / dof**0.5:.3g}, but the priors move it to {sigma.median():.3g}. The uncertainties "
@@ -154,8 +142,6 @@ def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Check | NotM
 
 def _averaged(function: Callable[[Array], Array], sigma: Marginal) -> float:
     """Return the expectation of a function of sigma."""
-    from scipy.special import ndtr
-
     return float(np.average(function(sigma.ppf(ndtr(_SCORES))), weights=np.exp(-(_SCORES**2) / 2)))
 
 

@@ -1,12 +1,12 @@
 """Simulation-based calibration: whether posteriors cover the values that made the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtr, chdtrc, ndtri, smirnov
 
 from bayeslsq.arguments import Seed, random_generator
 from bayeslsq.errors import BayesLsqError
@@ -15,9 +15,6 @@ from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
 from bayeslsq.studies.priors.simulation import as_response, draw_targets, planned_rows
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _FALSE_ALARMS = 0.01
 
@@ -100,8 +97,6 @@ def _rank(result: Any, name: str, truth: float, generator: np.random.Generator) 
 
 def _tests(ranks: Array) -> Array:
     """Test for any departure from uniform, and more keenly for posteriors of the wrong width."""
-    from scipy.special import chdtr, chdtrc, ndtri, smirnov
-
     count = len(ranks)
     excess = np.sort(ranks, axis=0) - np.arange(count)[:, None] / count
     p_shape = 2 * smirnov(count, np.maximum(excess, 1 / count - excess).max(axis=0))

@@ -1,10 +1,9 @@
 """Make up data from a model's priors."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.design.rows import Rows
@@ -24,9 +23,6 @@ from bayeslsq.internals import likelihood_of, prior_of, reader_of, rows_of, spec
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Simulation(NamedTuple):

@@ -1,11 +1,9 @@
 """Vary the width of the coefficients' priors: to see how much it matters, or to let the data choose it."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayeslsq.arguments import positive_number
@@ -14,9 +12,6 @@ from bayeslsq.errors import ImproperError, ModelError, NotIdentifiedError, Unsup
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import widened
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 #: The probability within one sd of a normal's mean.
 _ONE_SD = math.erf(math.sqrt(0.5))
@@ -41,8 +36,6 @@ def sensitivity(post: Posterior, weights: ArrayLike | None = None, prob: float =
         The columns of `Posterior.summary`, indexed by parameter and weight, and `shift`: how far the
         median has moved, in half-widths of the original 68 % interval, which are sds for a normal.
     """
-    import pandas as pd
-
     require_kind(post, Posterior, "sensitivity")
     given = np.logspace(-2, 2, 17) if weights is None else np.ravel(weights)
     powers = sorted({positive_number(weight, "A prior's weight") for weight in given.tolist()})

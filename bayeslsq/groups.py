@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.design.keys import group_codes, position_of
-from bayeslsq.distributions.marginal import Exponentiated, StudentT, times
+from bayeslsq.distributions.marginal import StudentT, times
+from bayeslsq.distributions.transformed import Exponentiated
 from bayeslsq.dynamics import Static
 from bayeslsq.errors import (
     BayesLsqError,

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,12 +52,15 @@ class Marginal(ABC):
         Empty for a parameter, and ``(rows,)`` for predictions.
     tail : float or array
         Moments of lower order than this exist, and the others do not.
+    dof : float or array
+        The degrees of freedom, or NaN for a distribution that has none.
     joint : Joint or None
         For predictions, how the rows vary together.
     """
 
     shape: tuple[int, ...] = ()
     tail: Values = math.inf
+    dof: Values = math.nan
     joint: Joint | None = None
 
     @abstractmethod
@@ -79,6 +83,11 @@ class Marginal(ABC):
     def ppf(self, q: ArrayLike) -> Values:
         """Return the quantile `q`."""
 
+    @property
+    def standard_uncertainty(self) -> Values:
+        """The GUM's standard uncertainty: the scale of a Student-t, and otherwise the sd."""
+        return self.std()
+
     def var(self) -> Values:
         """Return the variance, or infinity where there is none."""
         return self.std() ** 2
@@ -89,7 +98,37 @@ class Marginal(ABC):
 
     def pdf(self, x: ArrayLike) -> Values:
         """Return the density at `x`."""
-        return plain(np.exp(self.logpdf(x)))
+        return plain(np.exp(self.bulk_logpdf(x)))
+
+    def bulk_logpdf(self, x: ArrayLike) -> Values:
+        """Return `logpdf`, or less where the density is too small beside its peak to be worth the work."""
+        return self.logpdf(x)
+
+    def moment(self, function: Callable[[Array], Array], order: int) -> float:
+        """Return the mean of ``function(X)**order``, for one quantity and a monotone function that has it.
+
+        This is the trapezoid rule, in ever wider steps from the median out until the terms are negligible.
+        """
+        start, first, lower, centre, upper, last = self.ppf([0, 1e-9, 0.25, 0.5, 0.75, 1 - 1e-9])
+        if lower == upper:
+            return float(function(np.array(centre)) ** order)
+        total = size = 0.0
+        for side in (-1, 1):
+            for steps in side * (np.arange(544).reshape(-1, 32) + 0.5) / 64:
+                with np.errstate(all="ignore"):
+                    stretched = 2 * np.sinh(steps / 2)
+                    gaps = (upper - lower) * np.sinh(stretched)
+                    widths = (upper - lower) * np.cosh(stretched) * np.cosh(steps / 2) / 64
+                    # For a positive quantity, the steps are taken in its logarithm.
+                    points = centre * np.exp(gaps / centre) if start == 0 else centre + gaps
+                    logs = self.logpdf(points) + np.log(widths * points / centre if start == 0 else widths)
+                    values = function(points)
+                    terms = np.sign(values) ** order * np.exp(order * np.log(np.abs(values)) + logs)
+                terms = terms[np.isfinite(terms) | (logs > -700)]  # Overflow counts only where there is mass.
+                total, size = total + terms.sum(), size + np.abs(terms).sum()
+                if not first < points[-1] < last and np.abs(terms[-1:]).sum() < 1e-13 * size:
+                    break
+        return float(total)
 
     def interval(self, prob: float = 0.95) -> tuple[Values, Values]:
         """Return the ends of the equal-tailed interval that holds `prob`."""
@@ -109,7 +148,7 @@ class Marginal(ABC):
             low, high = (outside * np.clip(best + step, 0, 64) / 64 for step in (-1, 1))
             for _ in range(45):  # The shortest interval has the same density at both ends.
                 middle = (low + high) / 2
-                rising = self.logpdf(self.ppf(middle)) < self.logpdf(self.ppf(middle + prob))
+                rising = self.bulk_logpdf(self.ppf(middle)) < self.bulk_logpdf(self.ppf(middle + prob))
                 low, high = np.where(rising, middle, low), np.where(rising, high, middle)
         return self.ppf(low), self.ppf(low + prob)
 
@@ -210,6 +249,10 @@ class StudentT(Linear):
     def std(self) -> Values:
         return plain(times(self.scale, sd_over_scale(self.dof)) if self._sd is None else self._sd.copy())
 
+    @property
+    def standard_uncertainty(self) -> Values:
+        return self.scale
+
     def widened(self, sd: Any) -> "StudentT":
         """Add independent normal noise. The sd stays exact, and the rest is Welch and Satterthwaite's."""
         scale = np.hypot(self.scale, sd)
@@ -268,58 +311,3 @@ class StudentT(Linear):
 
     def _is_improper(self) -> Any:
         return np.isinf(self.scale) | (self.dof == 0)
-
-
-class Exponentiated(Marginal):
-    """The distribution of ``exp(rate * X)``: a quantity that was fitted as its logarithm.
-
-    Attributes
-    ----------
-    logarithm : Linear
-        The distribution of X.
-    rate : float
-        The natural log of the logarithm's base.
-    """
-
-    def __init__(self, logarithm: Linear, rate: float = 1.0) -> None:
-        self.logarithm, self.rate, self.shape = logarithm, rate, logarithm.shape
-
-    @property
-    def tail(self) -> Values:
-        """Moments of lower order than this exist. Orders above four are not examined."""
-        finite = sum(np.isfinite(self.logarithm.log_generating(k * self.rate)) * 1 for k in (1, 2, 3, 4))
-        return plain(np.where(finite == 4, np.inf, finite + 0.5))
-
-    def mean(self) -> Values:
-        with np.errstate(over="ignore"):
-            return plain(np.exp(self.rate * self.logarithm.mean() + self.logarithm.log_generating(self.rate)))
-
-    def std(self) -> Values:
-        first, second = (self.logarithm.log_generating(order * self.rate) for order in (1, 2))
-        with np.errstate(over="ignore", invalid="ignore"):
-            relative = np.sqrt(np.expm1(np.maximum(second - 2 * first, 0.0)))
-            return plain(np.where(np.isinf(second), np.inf, self.mean() * relative))
-
-    def logpdf(self, x: ArrayLike) -> Values:
-        log = self._log(x)
-        with np.errstate(invalid="ignore"):
-            density = self.logarithm.logpdf(log / self.rate) - log - math.log(self.rate)
-        return plain(np.where(np.isinf(log), -np.inf, density))
-
-    def cdf(self, x: ArrayLike) -> Values:
-        return self.logarithm.cdf(self._log(x) / self.rate)
-
-    def ppf(self, q: ArrayLike) -> Values:
-        with np.errstate(over="ignore"):
-            return plain(np.exp(self.rate * self.logarithm.ppf(q)))
-
-    def _log(self, x: ArrayLike) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(x, 0.0))
-
-    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
-        with np.errstate(over="ignore"):
-            return np.exp(self.rate * self.logarithm._draw(shape, generator))
-
-    def _is_improper(self) -> Any:
-        return self.logarithm._is_improper()

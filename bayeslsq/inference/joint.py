@@ -6,8 +6,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from bayeslsq.distributions.marginal import Exponentiated, Joint, Marginal
+from bayeslsq.distributions.marginal import Joint, Marginal
 from bayeslsq.distributions.simulated import Simulated
+from bayeslsq.distributions.transformed import Exponentiated
 from bayeslsq.inference.solution import LinearRows
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces

@@ -1,15 +1,15 @@
 """The marginals of a posterior that is mixed over sigma."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from bayeslsq.distributions.marginal import Linear, Marginal, Values, plain
-from bayeslsq.inference.predictive import NewReadings, log_predictive, log_sum
+from bayeslsq.distributions.mixture import NormalMixture, mixed_log_generating
+from bayeslsq.distributions.tabulated import Tabulated
+from bayeslsq.distributions.transformed import Transformed, exponential
+from bayeslsq.inference.predictive import NewReadings, log_predictive
 from bayeslsq.inference.quadrature import Density, Rule
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
@@ -18,204 +18,76 @@ from bayeslsq.priors.scalar import HalfNormal
 _CELLS_AT_ONCE = 200_000
 
 
-class NormalMixture(Linear):
-    """Linear combinations of the coefficients: normal at each sigma, and mixed over its posterior."""
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """Linear combinations of the coefficients, plus noise. The arrays are those of `NewReadings`."""
 
-    def __init__(
-        self,
-        density: Density,
-        rule: Rule,
-        component_means: Array,
-        mean: Array,
-        sd: Array,
-        loading: Array,
-        exposure: Array,
-        extra: Any,
-    ) -> None:
-        self._density, self._rule, self._component_means = density, rule, component_means
-        self._mean, self._sd, self._loading, self._exposure = mean, sd, loading, exposure
-        self._extra = np.broadcast_to(extra, exposure.shape)
-        self.shape = mean.shape
-        self.tail = plain(np.where(exposure > 0, density.upper_tail[0], np.inf).reshape(self.shape))
+    density: Density
+    rule: Rule
+    centre: Array
+    loading: Array
+    exposure: Array
+    extra: Array
 
-    def mean(self) -> Values:
-        return plain(self._mean.copy())
+    def marginal(self, mean: Array, sd: Array) -> NormalMixture:
+        """Return their distribution, given its mean and sd."""
+        return NormalMixture(
+            self.rule.weights[0],
+            partial(self._components, self.rule.sigma),
+            mean,
+            sd,
+            np.where(self.exposure > 0, self.density.upper_tail[0], np.inf).reshape(mean.shape),
+            log_generating=partial(self._log_generating, mean.shape),
+            far_logpdf=self._logpdf,
+        )
 
-    def std(self) -> Values:
-        return plain(self._sd.copy())
+    def _readings(self, rows: Array, gaps: Array) -> NewReadings:
+        return NewReadings(gaps, self.centre, self.loading[rows], self.exposure[rows], self.extra[rows])
 
-    def logpdf(self, x: ArrayLike) -> Values:
-        gaps, rows = np.broadcast_arrays(x - self._mean, np.arange(len(self._loading)).reshape(self.shape))
-        result, rule = np.empty(gaps.shape), self._rule
-        for piece in pieces(gaps.size, max(1, _CELLS_AT_ONCE // rule.sigma.size)):
-            at = rows.flat[piece]
-            parts = self._loading[at], self._exposure[at], self._extra[at] ** 2
-            readings = NewReadings(gaps.flat[piece], self._component_means[None], *parts)
-            result.flat[piece] = log_predictive(self._density.spectrum, self._density.prior, rule, readings)
-        return plain(result)
+    def _components(self, sigma: Array, rows: Array) -> tuple[Array, Array]:
+        gaps, sds = self._readings(rows, np.zeros(len(rows))).given(self.density.spectrum, sigma)
+        return -gaps, sds
 
-    def cdf(self, x: ArrayLike) -> Values:
-        from scipy.special import ndtr
+    def _logpdf(self, rows: Array, gaps: Array) -> Array:
+        return log_predictive(
+            self.density.spectrum, self.density.prior, self.rule, self._readings(rows, gaps)
+        )
 
-        weights = self._rule.weights[0]
-        return self._each(x - self._mean, lambda gap, means, sds: ndtr((gap - means) / sds) @ weights)
-
-    def ppf(self, q: ArrayLike) -> Values:
-        return plain(self._mean + self._each(q, self._quantile))
-
-    def log_generating(self, rate: float) -> Values:
+    def _log_generating(self, shape: tuple[int, ...], rate: float) -> Array:
         # The exponential lends weight to values of sigma far above the last node.
-        density, rule = self._density, self._rule
+        density, rule = self.density, self.rule
         step = max(rule.step, 1 / 32)
         with np.errstate(divide="ignore", over="ignore"):
-            beyond = np.arange(math.log(rule.sigma[0, -1]), density.span()[1][0] + 1, step)[None, 1:]
-            log_weights = np.log(rule.weights[0])
-            if beyond.size:
-                far = density.log_change(rule.anchor, beyond)[0] - rule.log_total + math.log(step)
-                log_weights = np.append(log_weights, far)
-        sigma = np.append(rule.sigma, np.exp(beyond))
-
-        def log_mean(_: Array, means: Array, sds: Array) -> Array:
-            exponents = rate * means + (rate * sds) ** 2 / 2
-            gentle = np.abs(exponents).max(axis=1) < 500
-            excess = np.expm1(np.where(gentle[:, None], exponents, 0.0)) @ np.exp(log_weights)
-            return np.where(gentle, np.log1p(excess), log_sum(exponents + log_weights))
-
+            beyond = np.arange(math.log(rule.sigma[0, -1]), density.span()[1][0] + 1, step)[1:]
+            log_weights = np.append(
+                np.log(rule.weights), _log_density(density, rule, beyond) + math.log(step)
+            )
+        components = partial(self._components, np.append(rule.sigma, np.exp(beyond))[None])
         # Of the priors on sigma, only a half-normal can outrun exp(constant * sigma**2).
         bearable = density.prior.scale**-2 if isinstance(density.prior, HalfNormal) else 0.0
-        finite = (rate**2 * self._exposure <= bearable).reshape(self.shape)
-        return np.where(finite, self._each(0.0, log_mean, sigma), np.inf)
-
-    def _each(
-        self,
-        arguments: ArrayLike,
-        function: Callable[[Array, Array, Array], Array],
-        sigma: Array | None = None,
-    ) -> Values:
-        """Apply `function` to a column of arguments and the centred means and sds at each node."""
-        sigma = self._rule.sigma[0] if sigma is None else sigma
-        (means,), (variances,) = self._density.spectrum.components(sigma[None])
-        means = means - self._component_means[:, None]
-        rows = np.arange(len(self._loading)).reshape(self.shape)
-        values, rows = np.broadcast_arrays(np.asarray(arguments, dtype=float), rows)
-        result = np.empty(values.shape)
-        for piece in pieces(values.size, max(1, _CELLS_AT_ONCE // len(sigma))):
-            at = rows.flat[piece] if self.shape else np.zeros(1, dtype=int)
-            loading = self._loading[at]
-            variance = (
-                loading**2 @ variances + self._exposure[at, None] * sigma**2 + self._extra[at, None] ** 2
-            )
-            sds = np.sqrt(np.maximum(variance, 1e-300))
-            result.flat[piece] = function(values.flat[piece][:, None], loading @ means, sds)
-        return plain(result)
-
-    def _quantile(self, q: Array, means: Array, sds: Array) -> Array:
-        """Solve by Newton's method inside a bracket, always in the lower tail, where the cdf is exact."""
-        from scipy.special import ndtr, ndtri
-
-        weights, sign = self._rule.weights[0], np.where(q > 0.5, -1.0, 1.0)
-        ends, inside = ndtri(q[:, 0]), (q[:, 0] > 0) & (q[:, 0] < 1)
-        q = np.where(inside, np.minimum(q, 1 - q)[:, 0], 0.5)
-        means, sds = np.broadcast_arrays(sign * means, sds)
-        candidates = means + sds * ndtri(q)[:, None]
-        unit = np.exp(np.log(sds) @ weights)
-        low, high, x = candidates.min(axis=1), candidates.max(axis=1), means @ weights + unit * ndtri(q)
-        x, active = np.clip(x, low, high), np.arange(len(q))
-        for _ in range(200):
-            here, scale, spreads = x[active], unit[active], sds[active]
-            scores = (here[:, None] - means[active]) / spreads
-            excess = ndtr(scores) @ weights - q[active]
-            low[active] = below = np.where(excess < 0, here, low[active])
-            high[active] = above = np.where(excess < 0, high[active], here)
-            with np.errstate(all="ignore"):
-                newton = here - excess * math.sqrt(2 * math.pi) / (
-                    np.exp(-(scores**2) / 2) / spreads @ weights
-                )
-            # A heavy tail makes the bracket span many powers of ten, so halve it on a log-like scale.
-            halfway = scale * np.sinh((np.arcsinh(below / scale) + np.arcsinh(above / scale)) / 2)
-            bracketed = (newton >= below) & (newton <= above)
-            x[active] = np.where(bracketed, newton, halfway)
-            settled = bracketed & (np.abs(excess) <= 1e-7 * q[active])
-            active = active[~settled & (above - below > 1e-15 * (scale + np.abs(here)))]
-            if not len(active):
-                break
-        return np.where(inside, sign[:, 0] * x, ends)
-
-    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
-        nodes = generator.choice(self._rule.weights.size, shape, p=self._rule.weights[0])
-
-        def draw(node: Array, means: Array, sds: Array) -> Array:
-            mean, sd = (np.take_along_axis(part, node.astype(int), axis=1)[:, 0] for part in (means, sds))
-            return mean + sd * generator.standard_normal(len(node))
-
-        return self._mean + self._each(nodes, draw)
+        finite = (rate**2 * self.exposure <= bearable).reshape(shape)
+        return np.where(finite, mixed_log_generating(rate, log_weights, components, shape), np.inf)
 
 
-class NumericalSigma(Marginal):
-    """The posterior of sigma, from its exact density and the nodes that locate its mass."""
+def sigma_marginal(density: Density, rule: Rule) -> Transformed:
+    """Return the posterior of sigma, from its exact density and the nodes that locate its mass."""
+    exact = partial(_log_density, density, rule)
+    points = (np.log(rule.sigma[0])[:, None] + rule.step * np.arange(-16, 16) / 32).ravel()
+    mean, mean_square = float(rule.mean[0]), float(rule.mean_square[0])
+    if mean_square > 1.001 * mean**2:
+        variance = mean_square - mean**2
+    else:  # That difference would cancel.
+        variance = (rule.sigma[0] - mean) ** 2 @ rule.weights[0] if mean < math.inf else math.inf
+    log = Tabulated(points, np.exp(exact(points)), exact=exact)
+    return Transformed(
+        log, *exponential(), mean=mean, sd=math.sqrt(variance), tail=float(density.upper_tail[0])
+    )
 
-    def __init__(self, density: Density, rule: Rule) -> None:
-        self._density, self._rule, self.tail = density, rule, float(density.upper_tail[0])
 
-    def mean(self) -> Values:
-        return float(self._rule.mean[0])
-
-    def std(self) -> Values:
-        mean, mean_square = self.mean(), float(self._rule.mean_square[0])
-        if mean_square == math.inf:
-            return math.inf
-        if mean_square > 1.001 * mean**2:
-            return math.sqrt(mean_square - mean**2)
-        return math.sqrt((self._rule.sigma[0] - mean) ** 2 @ self._rule.weights[0])
-
-    def logpdf(self, x: ArrayLike) -> Values:
-        x = np.asarray(x, dtype=float)
-        outside = (x <= 0) | np.isinf(x)
-        log = np.log(np.where(outside, 1.0, x))
-        return plain(np.where(outside, -np.inf, self._log_density(log) - log))
-
-    def cdf(self, x: ArrayLike) -> Values:
-        starts, width, before = self._panels
-        with np.errstate(divide="ignore"):
-            log = np.log(np.maximum(x, 0.0))
-        panel = np.maximum(np.searchsorted(starts, log) - 1, 0)
-        return plain(
-            np.minimum(before[panel] + self._mass(starts[panel], np.clip(log - starts[panel], 0, width)), 1)
-        )
-
-    def ppf(self, q: ArrayLike) -> Values:
-        q = np.asarray(q, dtype=float)
-        starts, width, before = self._panels
-        panel = np.clip(np.searchsorted(before, q) - 1, 0, len(starts) - 1)
-        start, wanted = starts[panel], q - before[panel]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            length = width * np.clip(np.nan_to_num(wanted / (before[panel + 1] - before[panel])), 0, 1)
-            for _ in range(2):
-                correction = (wanted - self._mass(start, length)) / np.exp(self._log_density(start + length))
-                length = np.clip(length + np.nan_to_num(correction), 0, width)
-        return plain(
-            np.select([(q > 0) & (q < 1), q == 0, q == 1], [np.exp(start + length), 0.0, np.inf], np.nan)
-        )
-
-    @cached_property
-    def _panels(self) -> tuple[Array, float, Array]:
-        """Narrow panels of ``log(sigma)``: their starts, their width, and the mass before each."""
-        step = self._rule.step
-        starts = (np.log(self._rule.sigma[0])[:, None] + step * np.arange(-8, 8) / 16).ravel()
-        masses = self._mass(starts, np.full_like(starts, step / 16))
-        return starts, step / 16, np.append(0.0, masses.cumsum())
-
-    def _mass(self, start: Array, length: Array) -> Array:
-        """Integrate the density over a short stretch, by three-point Gauss-Legendre."""
-        points = start[..., None] + length[..., None] * (0.5 + math.sqrt(0.15) * np.arange(-1, 2))
-        return np.asarray(np.exp(self._log_density(points)) @ np.array([5, 8, 5]) * length / 18)
-
-    def _log_density(self, log_sigma: Array) -> Array:
-        result = np.empty(np.shape(log_sigma))
-        flat = np.ravel(log_sigma)
-        with np.errstate(all="ignore"):
-            for piece in pieces(
-                flat.size, max(1, _CELLS_AT_ONCE // (self._density.spectrum.strength.size + 1))
-            ):
-                result.flat[piece] = self._density.log_change(self._rule.anchor, flat[None, piece])[0]
-        return np.asarray(result - self._rule.log_total[0, 0])
+def _log_density(density: Density, rule: Rule, log_sigma: Array) -> Array:
+    """Return the log of the posterior density of ``log(sigma)``."""
+    result = np.empty(log_sigma.shape)
+    with np.errstate(all="ignore"):
+        for piece in pieces(result.size, _CELLS_AT_ONCE // (density.spectrum.strength.size + 1) + 1):
+            result.flat[piece] = density.log_change(rule.anchor, log_sigma.flat[piece][None])[0]
+    return np.asarray(result - rule.log_total[0, 0])

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.design.rows import Rows
+from bayeslsq.distributions.inverse_chi import InverseChi
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Marginal, StudentT, times
+from bayeslsq.distributions.mixture import mixed_logpdf
 from bayeslsq.errors import ImproperError
-from bayeslsq.inference.closed_form import ClosedForm, InverseChi
+from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.downdating import Conditioned, in_pieces
-from bayeslsq.inference.mixture_marginals import NormalMixture, NumericalSigma
-from bayeslsq.inference.predictive import mixed_logpdf
+from bayeslsq.inference.mixture_marginals import Combinations, sigma_marginal
 from bayeslsq.inference.quadrature import Density, Rule, integrate
 from bayeslsq.inference.solution import Solution
 from bayeslsq.inference.spectrum import Spectrum, decompose
@@ -119,14 +120,13 @@ class OverSigma(Solution):
             return StudentT(mean, sd)
         exposure = ((weights @ self.spectrum.free[0]) ** 2).sum(axis=1) + noise**2
         loading = weights @ self.spectrum.loading[0]
-        return NormalMixture(
-            self.density, self.rule, self._averaged.mean[0], mean, sd, loading, exposure, extra
-        )
+        parts = self._averaged.mean, loading, exposure, np.broadcast_to(extra, exposure.shape) ** 2
+        return Combinations(self.density, self.rule, *parts).marginal(mean, sd)
 
     @cached_property
     def sigma(self) -> Marginal:
         if self.rule.step:
-            return NumericalSigma(self.density, self.rule)
+            return sigma_marginal(self.density, self.rule)
         return StudentT(0.0, 0.0) if self.rule.mean[0] == 0 else InverseChi(math.inf, 0.0)
 
     def draw(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:

@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslsq.distributions.mixture import is_far, mixed_logpdf
 from bayeslsq.inference.quadrature import Density, Rule, integrate
 from bayeslsq.inference.spectrum import Spectrum
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.priors.scalar import NoisePrior
 
-#: The nodes leave out a share exp(-36) of the mass. Where a reading's density is exp(-14) of the usual,
-#: at five sds of a normal, that is still below 1e-9 of it.
-_FAR = -14.0
 _COMPONENTS_AT_ONCE = 2000
 
 
@@ -48,10 +46,7 @@ def log_predictive(spectrum: Spectrum, prior: NoisePrior, rule: Rule, readings: 
     """Return the log density of each reading. There is one state for each, or one for all."""
     gaps, sds = readings.given(spectrum, rule.sigma)
     result = mixed_logpdf(gaps, sds, rule.weights)
-    usual = (np.log(sds) * rule.weights).sum(axis=1)
-    far = np.flatnonzero(
-        (result + usual < _FAR) & (np.abs(gaps[:, 0]) < 1e90 * np.exp(usual)) & (usual > -345)
-    )
+    far = np.flatnonzero(is_far(result, gaps, sds, rule.weights))
     for piece in pieces(len(far), _COMPONENTS_AT_ONCE // (readings.loading.shape[1] + 1) + 1):
         rows = far[piece]
         states = rows if len(rule.sigma) > 1 else np.zeros_like(rows)
@@ -62,20 +57,6 @@ def log_predictive(spectrum: Spectrum, prior: NoisePrior, rule: Rule, readings: 
             moved = before.log_change(rule.anchor[at], found.anchor)[0]
             result[rows[found.states]] = (found.log_total + moved - rule.log_total[at])[:, 0]
     return result
-
-
-def mixed_logpdf(gaps: Array, sds: Array, weights: Array) -> Array:
-    """Return the log density of a mix of normals, whose parts lie along the last axis."""
-    with np.errstate(divide="ignore", over="ignore"):
-        terms = np.log(weights / sds) - (gaps / sds) ** 2 / 2
-    return log_sum(terms) - math.log(2 * math.pi) / 2
-
-
-def log_sum(terms: Array) -> Array:
-    """Return the log of the sum of the exponentials along the last axis."""
-    peak = np.maximum(terms.max(axis=-1), -1e300)
-    with np.errstate(divide="ignore"):
-        return np.asarray(peak + np.log(np.exp(terms - peak[..., None]).sum(axis=-1)))
 
 
 class _WithReading(Density):

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bayeslsq.design.reader import Reader
-from bayeslsq.distributions.marginal import Exponentiated, Marginal
-from bayeslsq.distributions.power_of_sigma import PowerOfSigma
+from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.distributions.transformed import Exponentiated, powered
 from bayeslsq.kernels import Array
 
 
@@ -50,7 +50,7 @@ class NoiseVariable(NamedTuple):
         return np.exp(self.power * values) if self.is_log else values**self.power
 
     def marginal(self, source: Any) -> Marginal:
-        return PowerOfSigma(source, 1.0, 1 / self.power, self.is_log)
+        return powered(source, 1.0, 1 / self.power, self.is_log)
 
 
 SIGMA = NoiseVariable("sigma")

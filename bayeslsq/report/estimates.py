@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.distributions.marginal import Exponentiated, Linear, Marginal, StudentT, Values
+from bayeslsq.distributions.marginal import Linear, Marginal, StudentT, Values
 from bayeslsq.distributions.simulated import Simulated
+from bayeslsq.distributions.transformed import Exponentiated
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import beside, span, with_uncertainty

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslsq.bridges.pymc.forms import NoSuchForm, linear_part, power_of
 from bayeslsq.bridges.pymc.graph import Graph
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.distributions.power_of_sigma import PowerOfSigma
+from bayeslsq.distributions.transformed import powered
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
@@ -61,7 +61,7 @@ class Source(NamedTuple):
         if self.noise and (power := self.noise_power(expression)):
             factor = self.at_origin(expression)
             if factor.size == 1 and factor.item() > 0:
-                return PowerOfSigma(solution.sigma, factor.item(), power / self.noise.power, is_log=False)
+                return powered(solution.sigma, factor.item(), power / self.noise.power, is_log=False)
         try:
             weights, offset = self.linear_form(expression)
         except NoSuchForm as reason:

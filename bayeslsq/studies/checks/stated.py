@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import chdtr, chdtrc, ndtr
 
+from bayeslsq.distributions.inverse_chi import InverseChi
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.dynamics import Drift, Forgetting
-from bayeslsq.inference.closed_form import InverseChi
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge

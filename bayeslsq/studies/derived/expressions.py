@@ -28,10 +28,10 @@ from bayeslsq.distributions.marginal import Linear, Marginal
 from bayeslsq.errors import BayesLsqError, ModelError, listing, suggestion
 from bayeslsq.internals import fit_of, reader_of, solution_of
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import EVERY_SCALE, around
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
 from bayeslsq.prediction import require_determined
-from bayeslsq.studies.crossings import EVERY_SCALE, around
 
 _MOST_DRAWS = 100_000_000
 _LONGEST_TEXT = 10_000

@@ -10,8 +10,8 @@ from bayeslsq.design.functions import COMPARISONS
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.errors import ImproperError, ModelError, require_kind
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import stretches
 from bayeslsq.posterior import Posterior
-from bayeslsq.studies.crossings import stretches
 from bayeslsq.studies.derived.expressions import (
     Reduction,
     at_draws,

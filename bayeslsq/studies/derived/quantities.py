@@ -1,14 +1,18 @@
 """The distribution of an expression of the parameters."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayeslsq.arguments import Seed
 from bayeslsq.design.expression import Call, names_in
-from bayeslsq.distributions.marginal import Exponentiated, Linear, Marginal
+from bayeslsq.distributions.marginal import Linear, Marginal
 from bayeslsq.distributions.simulated import Simulated
+from bayeslsq.distributions.transformed import Exponentiated, Transformed
 from bayeslsq.errors import require_kind
 from bayeslsq.internals import solution_of
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import bisect
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.derived.expressions import (
     at_draws,
@@ -20,7 +24,6 @@ from bayeslsq.studies.derived.expressions import (
     reduce,
     require_defined,
 )
-from bayeslsq.studies.derived.monotone import Monotone
 
 
 def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: Seed = 0) -> Marginal:
@@ -46,8 +49,8 @@ def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: See
         return Exponentiated(log)
     if reduction := reduce(post, node):
         function, grid = function_of(reduction.node), reduction.grid()
-        if is_smooth(reduction.node) and Monotone.suits(function, grid):
-            return Monotone(reduction.inner, function, grid)
+        if is_smooth(reduction.node) and (mapped := _monotone(reduction.inner, function, grid)):
+            return mapped
         values = function(reduction.inner.rvs(draws, rng))
     else:
         values = np.concatenate(list(at_draws(post, node, draws, rng)))
@@ -75,3 +78,26 @@ def linearised(post: Posterior, expression: str) -> Linear | None:
         slopes = (at(above) - at(below)) / np.diag(above - below)
         offset = at(centre) - slopes @ centre
     return solution_of(post).combine(slopes @ picks, offset) if np.isfinite(offset) else None
+
+
+def _monotone(inner: Marginal, function: Callable[[Array], Array], grid: Array) -> Transformed | None:
+    """Return the distribution of a function, if it has a value all over the grid and never turns back."""
+    values = function(grid)
+    sign = 1.0 if values[-1] >= values[0] else -1.0
+    values = sign * values
+    if not (values[1:] >= values[:-1]).all():
+        return None
+    lower, upper = inner.interval(0.5)
+
+    def inverse(x: Array) -> Array:
+        cell = np.searchsorted(values, sign * x, "right" if sign > 0 else "left")
+        end = np.clip(cell, 1, len(grid) - 1)
+        below, above = (end - 1, end) if sign > 0 else (end, end - 1)
+        found = bisect(lambda at: function(at) <= x, grid[below], grid[above])
+        return np.select([cell == 0, cell == len(grid)], [-np.inf, np.inf], found)
+
+    def log_slope(point: Array) -> Array:
+        step = 1e-5 * (upper - lower if isinstance(inner, Linear) else point)
+        return np.asarray(np.log(np.abs((function(point + step) - function(point - step)) / (2 * step))))
+
+    return Transformed(inner, function, inverse, log_slope, rising=sign > 0)

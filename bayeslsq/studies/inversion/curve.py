@@ -13,8 +13,8 @@ from bayeslsq.distributions.marginal import Linear
 from bayeslsq.errors import BayesLsqError, DataError, Remedy, UnsupportedError, listing, option, suggestion
 from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import EVERY_SCALE, around, bisect
 from bayeslsq.posterior import Posterior
-from bayeslsq.studies.crossings import EVERY_SCALE, around, bisect
 
 Range = tuple[float, float]
 

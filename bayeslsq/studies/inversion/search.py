@@ -17,10 +17,10 @@ from bayeslsq.errors import (
 )
 from bayeslsq.internals import likelihood_of, posterior_of, prior_of, solution_of
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import around, stretches
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Normal
 from bayeslsq.studies.checks import LEVEL
-from bayeslsq.studies.crossings import around, stretches
 from bayeslsq.studies.inversion.curve import Curve, Range
 from bayeslsq.studies.inversion.result import Inversion
 from bayeslsq.studies.inversion.tabulation import tabulate

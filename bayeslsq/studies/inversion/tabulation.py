@@ -4,46 +4,20 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from bayeslsq.distributions.marginal import Marginal, Values, plain
+from bayeslsq.distributions.tabulated import Tabulated
 from bayeslsq.errors import (
     ModelError,
     option,
 )
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import around
 from bayeslsq.priors.coefficients import Normal
-from bayeslsq.studies.crossings import around
 from bayeslsq.studies.inversion.curve import Range, checked_range
 
 _POINTS = 20_000
 #: A density below this share of the highest is taken for none.
 _NEGLIGIBLE = 1e-30
-
-
-class Tabulated(Marginal):
-    """A distribution whose density is known, up to a factor, at closely spaced points."""
-
-    def __init__(self, points: Array, density: Array) -> None:
-        masses = np.diff(points) * (density[1:] + density[:-1]) / 2
-        self._points, self._density, self._masses = points, density / masses.sum(), masses / masses.sum()
-        self._below = np.append(0.0, self._masses.cumsum())
-
-    def mean(self) -> Values:
-        return float(self._masses @ (self._points[1:] + self._points[:-1]) / 2)
-
-    def std(self) -> Values:
-        return math.sqrt(self._masses @ ((self._points[1:] + self._points[:-1]) / 2 - self.mean()) ** 2)
-
-    def logpdf(self, x: ArrayLike) -> Values:
-        with np.errstate(divide="ignore"):
-            return plain(np.log(np.interp(np.asarray(x, dtype=float), self._points, self._density, 0, 0)))
-
-    def cdf(self, x: ArrayLike) -> Values:
-        return plain(np.interp(np.asarray(x, dtype=float), self._points, self._below))
-
-    def ppf(self, q: ArrayLike) -> Values:
-        return plain(np.interp(np.asarray(q, dtype=float), self._below, self._points))
 
 
 def tabulate(

@@ -1,0 +1,246 @@
+"""Weighted mixes: of normals at the nodes of an integral, and of any few distributions."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslsq.distributions.marginal import Joint, Linear, Marginal, Values, plain
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.crossings import bisect
+from bayeslsq.kernels.factor import pieces
+
+#: Given an array of row numbers, the means and the sds at every node, both of shape (rows, nodes).
+Components: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+_CELLS_AT_ONCE = 200_000
+#: The nodes leave out a share exp(-36) of the mass. Where a density is exp(-14) of the usual, at five sds
+#: of a normal, that is still below 1e-9 of it.
+_FAR = -14.0
+
+
+class NormalMixture(Linear):
+    """Quantities that are normal at each node of an integral.
+
+    Parameters
+    ----------
+    weights : array, shape (nodes,)
+        They add up to one.
+    components : callable
+        See `Components`. The means are measured from `mean`, and the sds are above zero.
+    mean, sd, tail : float or array
+        Those of the mixture. `mean` sets its shape.
+    log_generating : callable, optional
+        Takes the place of the method, whose sum over the nodes misses what lies beyond them.
+    far_logpdf : callable, optional
+        The log density, given row numbers and gaps from `mean`, at points too far out for the nodes.
+    """
+
+    def __init__(
+        self,
+        weights: Array,
+        components: Components,
+        mean: ArrayLike,
+        sd: ArrayLike,
+        tail: ArrayLike = math.inf,
+        *,
+        log_generating: Callable[[float], Values] | None = None,
+        far_logpdf: Callable[[Array, Array], Array] | None = None,
+    ) -> None:
+        self._weights, self._components = weights, components
+        self._mean, self._sd, self.tail, self.shape = np.asarray(mean), sd, plain(tail), np.shape(mean)
+        self._log_generating, self._far_logpdf = log_generating, far_logpdf
+
+    def mean(self) -> Values:
+        return plain(self._mean.copy())
+
+    def std(self) -> Values:
+        return plain(np.array(self._sd))
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        def exact(gaps: Array, rows: Array, means: Array, sds: Array) -> Array:
+            result = mixed_logpdf(gaps - means, sds, self._weights)
+            if self._far_logpdf and (far := is_far(result, gaps, sds, self._weights)).any():
+                result[far] = self._far_logpdf(rows[far], gaps[far, 0])
+            return result
+
+        return self._each(x - self._mean, exact)
+
+    def bulk_logpdf(self, x: ArrayLike) -> Values:
+        return self._each(
+            x - self._mean, lambda gaps, _, means, sds: mixed_logpdf(gaps - means, sds, self._weights)
+        )
+
+    def cdf(self, x: ArrayLike) -> Values:
+        from scipy.special import ndtr
+
+        return self._each(
+            x - self._mean, lambda gaps, _, means, sds: ndtr((gaps - means) / sds) @ self._weights
+        )
+
+    def ppf(self, q: ArrayLike) -> Values:
+        return plain(self._mean + self._each(q, self._quantile))
+
+    def log_generating(self, rate: float) -> Values:
+        if self._log_generating:
+            return self._log_generating(rate)
+        with np.errstate(divide="ignore"):
+            return mixed_log_generating(rate, np.log(self._weights), self._components, self.shape)
+
+    def _each(self, arguments: ArrayLike, function: Callable[[Array, Array, Array, Array], Array]) -> Values:
+        """Apply `function` to a column of arguments, their row numbers, and those rows' components."""
+        rows = np.arange(self._mean.size).reshape(self.shape)
+        values, rows = np.broadcast_arrays(np.asarray(arguments, dtype=float), rows)
+        result = np.empty(values.shape)
+        for piece in pieces(values.size, _CELLS_AT_ONCE // len(self._weights) + 1):
+            at = rows.flat[piece]
+            means, sds = self._components(at if self._mean.size > 1 else at[:1])
+            result.flat[piece] = function(values.flat[piece][:, None], at, means, sds)
+        return plain(result)
+
+    def _quantile(self, q: Array, _: Array, means: Array, sds: Array) -> Array:
+        """Solve by Halley's method inside a bracket, always in the lower tail, where the cdf is exact.
+
+        The method works on the normal score of the cdf. That is nearly a straight line, so one step is
+        usually enough, and a second confirms it.
+        """
+        from scipy.special import ndtr, ndtri
+
+        weights, sign = self._weights, np.where(q > 0.5, -1.0, 1.0)
+        ends, inside = ndtri(q[:, 0]), (q[:, 0] > 0) & (q[:, 0] < 1)
+        wanted = np.where(inside, -np.abs(ends), 0.0)
+        means, sds = np.broadcast_arrays(sign * means, sds)
+        candidates = means + sds * wanted[:, None]
+        low, high, centre = candidates.min(axis=1), candidates.max(axis=1), means @ weights
+        unit = 1 / ((1 / sds) @ weights)  # A harmonic mean, which heavy tails leave finite.
+        x, active = np.clip(centre + unit * wanted, low, high), np.arange(len(q))
+        for _step in range(200):
+            here, scale = x[active], unit[active]
+            with np.errstate(all="ignore"):
+                scores = (here[:, None] - means) / sds
+                heights, score = np.exp(-(scores**2) / 2) / sds, ndtri(ndtr(scores) @ weights)
+                density, excess = heights @ weights, score - wanted[active]
+                slope = density * np.exp(score**2 / 2)
+                bend = score * slope - (heights * scores / sds) @ weights / density  # Over the slope.
+                halley = here - excess / (slope - excess * bend / 2)
+            low[active] = below = np.where(excess < 0, here, low[active])
+            high[active] = above = np.where(excess < 0, high[active], here)
+            # A heavy tail makes the bracket span many powers of ten, so halve it on a log-like scale.
+            halfway = scale * np.sinh((np.arcsinh(below / scale) + np.arcsinh(above / scale)) / 2)
+            bracketed = (halley >= below) & (halley <= above) & (np.abs(excess * bend) < slope)
+            x[active] = np.where(bracketed, halley, halfway)
+            settled = bracketed & (np.abs(excess) < 1e-5) & (np.abs(excess * bend) < 1e-4 * slope)
+            going = ~settled & (above - below > 1e-15 * (scale + np.abs(here)))
+            if not going.any():
+                break
+            active, means, sds = active[going], means[going], sds[going]
+        return np.where(inside, sign[:, 0] * x, ends)
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        def draw(node: Array, _: Array, means: Array, sds: Array) -> Array:
+            mean, sd = (np.take_along_axis(part, node.astype(int), axis=1)[:, 0] for part in (means, sds))
+            return mean + sd * generator.standard_normal(len(node))
+
+        return self._mean + self._each(generator.choice(len(self._weights), shape, p=self._weights), draw)
+
+
+def mixed_log_generating(
+    rate: float, log_weights: Array, components: Components, shape: tuple[int, ...]
+) -> Array:
+    """Return `Linear.log_generating` for a mix of normals, some of whose weights may be tiny."""
+    result = np.empty(math.prod(shape))
+    for piece in pieces(len(result), _CELLS_AT_ONCE // len(log_weights) + 1):
+        means, sds = components(np.arange(piece.start, piece.stop))
+        exponents = rate * means + (rate * sds) ** 2 / 2
+        gentle = np.abs(exponents).max(axis=1) < 500
+        excess = np.expm1(np.where(gentle[:, None], exponents, 0.0)) @ np.exp(log_weights)
+        result[piece] = np.where(gentle, np.log1p(excess), log_sum(exponents + log_weights))
+    return result.reshape(shape)
+
+
+def is_far(log_density: Array, gaps: Array, sds: Array, weights: Array) -> Array:
+    """Tell which results of `mixed_logpdf` are so low that what lies beyond the nodes may matter."""
+    usual = (np.log(sds) * weights).sum(axis=1)
+    return np.asarray(
+        (log_density + usual < _FAR) & (np.abs(gaps[:, 0]) < 1e90 * np.exp(usual)) & (usual > -345)
+    )
+
+
+def mixed_logpdf(gaps: Array, sds: Array, weights: Array) -> Array:
+    """Return the log density of a mix of normals, whose parts lie along the last axis."""
+    with np.errstate(divide="ignore", over="ignore"):
+        terms = np.log(weights / sds) - (gaps / sds) ** 2 / 2
+    return log_sum(terms) - math.log(2 * math.pi) / 2
+
+
+def log_sum(terms: Array) -> Array:
+    """Return the log of the sum of the exponentials along the last axis."""
+    peak = np.maximum(terms.max(axis=-1), -1e300)
+    with np.errstate(divide="ignore"):
+        return np.asarray(peak + np.log(np.exp(terms - peak[..., None]).sum(axis=-1)))
+
+
+class Mixture(Marginal):
+    """A weighted mix of marginals of one shape."""
+
+    def __init__(self, parts: Sequence[Marginal], weights: Array) -> None:
+        self._parts, self._weights, self.shape = parts, weights, parts[0].shape
+        self.tail = np.min([np.broadcast_to(part.tail, self.shape) for part in parts], axis=0)
+        self.joint = _MixedRows(parts, weights) if self.shape else None
+
+    def mean(self) -> Values:
+        return self._mixed([part.mean() for part in self._parts])
+
+    def std(self) -> Values:
+        mean = self.mean()
+        with np.errstate(invalid="ignore"):
+            variance = self._mixed([part.var() + (part.mean() - mean) ** 2 for part in self._parts])
+        return plain(np.where(np.isinf(mean), np.inf, np.sqrt(variance)))
+
+    def logpdf(self, x: ArrayLike) -> Values:
+        terms = [
+            np.log(weight) + part.logpdf(x) for part, weight in zip(self._parts, self._weights, strict=True)
+        ]
+        return plain(np.logaddexp.reduce(terms))
+
+    def cdf(self, x: ArrayLike) -> Values:
+        return self._mixed([part.cdf(x) for part in self._parts])
+
+    def ppf(self, q: ArrayLike) -> Values:
+        quantiles = np.array([part.ppf(q) for part in self._parts])
+        return plain(bisect(lambda x: self.cdf(x) < q, quantiles.min(axis=0), quantiles.max(axis=0)))
+
+    def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+        count = math.prod(shape[: len(shape) - len(self.shape)])
+        return _MixedRows(self._parts, self._weights).draw(count, generator).reshape(shape)
+
+    def _mixed(self, values: list[Any]) -> Values:
+        return plain(np.tensordot(self._weights, values, axes=1))
+
+
+class _MixedRows(Joint):
+    """One model is the right one for all the rows at once."""
+
+    def __init__(self, parts: Sequence[Marginal], weights: Array) -> None:
+        self._parts, self._weights = parts, weights
+
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        chosen = generator.choice(len(self._parts), count, p=self._weights)
+        draws = np.empty((count, *self._parts[0].shape))
+        for number in np.unique(chosen):
+            draws[chosen == number] = self._parts[number].rvs(int((chosen == number).sum()), generator)
+        return draws
+
+    def cov(self) -> Array:
+        means = np.array([part.mean() for part in self._parts])
+        with np.errstate(invalid="ignore"):
+            gaps = means - self._weights @ means
+            cov = gaps.T * self._weights @ gaps
+            for part, weight in zip(self._parts, self._weights, strict=True):
+                cov += weight * part.cov()
+        return np.where(np.isnan(cov), np.inf, cov)
+
+    def combine(self, weights: Array) -> Marginal:
+        return Mixture([part.combine(weights) for part in self._parts], self._weights)

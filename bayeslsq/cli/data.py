@@ -38,11 +38,6 @@ def is_stream(path: str) -> bool:
     return path == STDIN or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
 
 
-def read_whole(paths: list[str], model: Model, reading: dict[str, Any]) -> pd.DataFrame:
-    """Return the rows of all the files as one table."""
-    return _one_table(read_tables(paths, model, reading), len(paths))
-
-
 def read_tables(paths: list[str], model: Model, reading: dict[str, Any]) -> list[Chunk]:
     """Return each file with all its rows."""
     from bayeslsq.files.tables import read_each
@@ -55,14 +50,15 @@ def new_rows(start: Posterior, tables: list[Chunk], force: bool) -> pd.DataFrame
     from bayeslsq.files.ingestion import Ingestion
 
     if force or (len(tables) == 1 and not start.n):
-        return _one_table(tables, len(tables))
+        return one_table(tables, len(tables))
     ingestion = Ingestion(start, {}, absorb=None)
     chunks = list(ingestion.take(tables))
     tell_skipped(ingestion)
-    return _one_table(chunks or [(source, frame[:0]) for source, frame in tables], len(tables))
+    return one_table(chunks or [(source, frame[:0]) for source, frame in tables], len(tables))
 
 
-def _one_table(chunks: list[Chunk], file_count: int) -> pd.DataFrame:
+def one_table(chunks: list[Chunk], file_count: int) -> pd.DataFrame:
+    """Join the rows of some files."""
     import pandas as pd
 
     if file_count == 1:
@@ -111,5 +107,5 @@ def read_at(
 
 
 def blaming(paths: list[str]) -> AbstractContextManager[None]:
-    """Add a lone file's name to an error about the table of `read_whole`. With several, its index does."""
+    """Add a lone file's name to an error about the table of `one_table`. With several, its index does."""
     return naming(name_of(paths[0])) if len(paths) == 1 else nullcontext()

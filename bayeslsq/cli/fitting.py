@@ -62,9 +62,7 @@ _WHOLE_BYTES = 8_000_000
 @click.option("--report", metavar="REPORT.html", help="Write one page with the results, plots and checks.")
 @click.option("--by", metavar="COLUMN", multiple=True, help="Fit each group of rows apart. Repeatable.")
 @click.option("--scheduler", metavar="ADDRESS", help="Read and fit the files on this Dask cluster.")
-@options.description_formats
-@options.prob
-@options.wording_options
+@options.description_options
 @options.model_options
 @options.read_options
 @without_compiler()
@@ -81,7 +79,6 @@ def fit(
     by: Sequence[str],
     scheduler: str | None,
     form: str,
-    prob: float,
     wording: dict[str, Any],
     changes: dict[str, Any],
     reading: dict[str, Any],
@@ -91,6 +88,10 @@ def fit(
     MODEL is a TOML file, a formula, an equation with --prior options, or one of the curves exponential,
     power_law, logarithmic and 'polynomial(2)'. DATA is any number of files or patterns, or standard input.
     """
+    from bayeslsq.files.chunks import with_sources_of
+    from bayeslsq.files.ingestion import needs_one_table
+
+    prob = wording.pop("prob")
     needs_one_fit = check or save or strict or report or scheduler is not None or any(wording.values())
     if by and (needs_one_fit or form not in ("text", "json", "csv")):
         raise click.UsageError(
@@ -116,12 +117,12 @@ def fit(
 
     if scheduler is not None:
         posterior, table = _fit_on_cluster(model, paths, scheduler, reading, force), None
-    elif check or report or reader_of(model).noise.cov is not None or _are_small(paths):
+    elif check or report or needs_one_table(model) or _are_small(paths):
         tables = read_tables(paths, model, reading)
         table = new_rows(model.prior, tables, force)
         with blaming(paths):
             posterior = model.fit(table)
-        posterior = _knowing_sources(posterior, tables, force) if save else posterior
+        posterior = with_sources_of(posterior, tables, force) if save else posterior
     else:
         posterior, table = _fit_in_chunks(model, paths, reading, force)
     if not save:  # A fit that is saved may be completed by later rows.
@@ -164,17 +165,6 @@ def _spelt_alike(keys: pd.Series) -> pd.Series:
 
 def _are_small(paths: list[str]) -> bool:
     return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
-
-
-def _knowing_sources(posterior: bl.Posterior, tables: list[Any], force: bool) -> bl.Posterior:
-    """Give a fit of some files as one table what it would know of them had it taken them in turn."""
-    from bayeslsq.files.ingestion import Ingestion, with_sources
-
-    is_tied = reader_of(posterior).noise.cov is not None
-    ingestion = Ingestion(posterior.model.prior, {}, force, None if is_tied else bl.Posterior.update)
-    for _ in ingestion.take(tables):
-        pass
-    return with_sources(posterior, **ingestion.sources._asdict())
 
 
 def _fit_in_chunks(

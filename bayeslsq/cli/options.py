@@ -203,9 +203,9 @@ read_options = _bundle(
     ),
 )
 
-#: Gives a command `wording`: options of `describe`.
-wording_options = _bundle(
+_wording_options = _bundle(
     "wording",
+    prob=lambda name: prob,
     derived=_option(
         "--derive",
         "Also state a quantity, such as 1/R or G=1/R. Repeatable.",
@@ -263,5 +263,8 @@ strict = click.option("--strict", is_flag=True, help="If a check fails, exit wit
 new_noise_sd = click.option(
     "--noise-sd", type=float, metavar="SD", help="The sd of a new reading, if not the model's."
 )
-#: The formats of a description, beyond text and JSON.
-description_formats = formats("markdown", "latex", "csv", "html")
+
+
+def description_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command the `form` of its description, and `wording`: options of `describe`."""
+    return formats("markdown", "latex", "csv", "html")(_wording_options(command))

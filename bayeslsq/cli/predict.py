@@ -9,7 +9,7 @@ import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
-from bayeslsq.cli.data import blaming, paths_from, read_at, read_whole
+from bayeslsq.cli.data import blaming, one_table, paths_from, read_at, read_tables
 from bayeslsq.cli.options import pairs, read_call, single, split
 from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.distributions.marginal import Marginal
@@ -71,15 +71,14 @@ def predict(
     if at:
         new = read_at(at, model, reading.get("date_order"))
     else:
-        new = read_whole(paths, model, reading | {"inputs_only": True})
+        new = one_table(read_tables(paths, model, reading | {"inputs_only": True}), len(paths))
     with blaming(paths):
         prediction = posterior.predict(new, noise_sd=noise_sd, weight=weight, x_sd=x_sd or None)
     summary: Any = prediction.summary(prob)
     marginals = {part: getattr(prediction, part) for part in summary.columns.unique(0)}
     if "observation" not in marginals:
-        option = (
-            "--weight" if reader_of(model).noise.weights and not reader_of(model).noise.sds else "--noise-sd"
-        )
+        noise = reader_of(model).noise
+        option = "--weight" if noise.weights and not noise.sds else "--noise-sd"
         tell(f"Each reading has its own noise, so only the curve is predicted. For a reading, add {option}.")
 
     response = reader_of(model).design.response

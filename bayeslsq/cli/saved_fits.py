@@ -35,9 +35,7 @@ from bayeslsq.kernels.factor import without_compiler
 @click.argument("data", nargs=-1)
 @options.strict
 @options.force
-@options.description_formats
-@options.prob
-@options.wording_options
+@options.description_options
 @options.read_options
 @without_compiler()
 def update(
@@ -46,7 +44,6 @@ def update(
     strict: bool,
     force: bool,
     form: str,
-    prob: float,
     wording: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
@@ -75,7 +72,7 @@ def update(
             for _, frame in ingestion.take_log(snapshot(source)):
                 advance(source, len(frame))
         posterior = ingestion.posterior
-        description = bl.describe(posterior, prob=prob, **wording)  # A bad option must fail before the write.
+        description = bl.describe(posterior, **wording)  # A bad option must fail before the write.
         _put_first(alarms, description)
         is_refused = strict and not all(check.passed for check in description.checks)
         if not is_refused:
@@ -106,23 +103,15 @@ def _put_first(alarms: list[Any], description: Any) -> None:
 @options.save
 @options.replace
 @options.force
-@options.description_formats
-@options.prob
-@options.wording_options
+@options.description_options
 def merge(
-    fits: Sequence[str],
-    save: str | None,
-    replace: bool,
-    force: bool,
-    form: str,
-    prob: float,
-    wording: dict[str, Any],
+    fits: Sequence[str], save: str | None, replace: bool, force: bool, form: str, wording: dict[str, Any]
 ) -> None:
     """Combine saved fits of one model and of separate rows. The prior counts once."""
     paths = paths_from(fits)
     check_outputs(paths, save)
     posterior = bl.merge(*map(bl.load, paths), force=force)
-    description = bl.describe(posterior, prob=prob, **wording)
+    description = bl.describe(posterior, **wording)
     save_fit(posterior, save, replace)
     print_description(description, form)
 
@@ -135,9 +124,7 @@ def merge(
         """),
 )
 @click.argument("path", metavar="FIT.json")
-@options.description_formats
-@options.prob
-@options.wording_options
-def show(path: str, form: str, prob: float, wording: dict[str, Any]) -> None:
+@options.description_options
+def show(path: str, form: str, wording: dict[str, Any]) -> None:
     """Print the results of a saved fit."""
-    print_description(bl.describe(bl.load(path), prob=prob, **wording), form)
+    print_description(bl.describe(bl.load(path), **wording), form)

@@ -35,10 +35,7 @@ def check_outputs(inputs: Iterable[str], save: str | None, report: str | None = 
     if save and report and os.path.realpath(save) == os.path.realpath(report):
         raise FileError("--save and --report name the same file. Give each its own.")
     read = list(filter(None, map(_status, inputs)))
-    for option, path, check_kind in (
-        ("--save", save, _require_fit_path),
-        ("--report", report, require_page_path),
-    ):
+    for option, path in ("--save", save), ("--report", report):
         if path is None:
             continue
         if path in ("", STDIN) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
@@ -46,7 +43,10 @@ def check_outputs(inputs: Iterable[str], save: str | None, report: str | None = 
         if (old := _status(path)) and any(os.path.samestat(old, status) for status in read):
             raise FileError(f"{path!r} is an input of this command, so {option} must name another file.")
         try:
-            check_kind(path)
+            if option == "--report":
+                require_page_path(path)
+            else:  # This catches `--save *.csv`, in which the first data file becomes the option's value.
+                require_replaceable(path, f'"{FORMAT}"'.encode(), "a saved fit")
             require_writable(path)
         except FileError as error:
             raise FileError(f"{option}: ", error) from None
@@ -111,11 +111,6 @@ def save_fit(fit: Posterior, path: str | None, replace: bool) -> None:
             if not replace:
                 require_no_loss(path, fit)
             save(fit, path)
-
-
-def _require_fit_path(path: str | os.PathLike[str]) -> None:
-    """Catch `--save *.csv`, in which the first data file becomes the option's value."""
-    require_replaceable(os.fspath(path), f'"{FORMAT}"'.encode(), "a saved fit")
 
 
 def _status(path: str) -> os.stat_result | None:
@@ -186,10 +181,7 @@ class Checkpoints:
 
 def _stamp(path: str | None) -> tuple[int, int] | None:
     """Return what changes whenever a file is written, or None if there is no file."""
-    with suppress(OSError):
-        status = os.stat(path or "")
-        return status.st_ino, status.st_mtime_ns
-    return None
+    return (status.st_ino, status.st_mtime_ns) if path and (status := _status(path)) else None
 
 
 @contextmanager

@@ -20,7 +20,6 @@ from bayeslsq.cli.output import print_table, progress, stop_if_failed, tell, tel
 from bayeslsq.cli.saving import Checkpoints, check_outputs, locked, require_no_loss
 from bayeslsq.files.paths import name_of, snapshot
 from bayeslsq.history import History, Path
-from bayeslsq.internals import reader_of
 from bayeslsq.terminal import one_line
 
 if TYPE_CHECKING:
@@ -115,6 +114,7 @@ def _follow(
     save: str | None,
 ) -> None:
     """Absorb each source, and print the estimates as soon as their rows are in the fit."""
+    from bayeslsq.files.ingestion import needs_one_table
     from bayeslsq.files.live import LivePipe
 
     history: bl.History | None = None
@@ -132,8 +132,7 @@ def _follow(
     ingestion.absorb = absorb
     with progress(paths) as advance:
         for path in paths:
-            # A covariance matrix covers all the rows at once, so it cannot take them as they come.
-            if is_stream(path) and reader_of(ingestion.posterior).noise.cov is None:
+            if is_stream(path) and not needs_one_table(ingestion.posterior.model):
                 frames = LivePipe(ingestion, path).take()
             else:
                 frames = (frame for _, frame in ingestion.take_log(snapshot(path)))

@@ -9,10 +9,10 @@ import pandas as pd
 
 from bayeslsq.design.formula import Formula, Survey, merge_surveys
 from bayeslsq.errors import DataError, UnsupportedError, option, require_kind
-from bayeslsq.files.ingestion import Chunk, Ingestion
+from bayeslsq.files.ingestion import Chunk, Ingestion, needs_one_table, with_sources
 from bayeslsq.files.paths import expand, is_file, name_of, naming, snapshot
 from bayeslsq.files.tables import read_each
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import fit_of, reader_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 
@@ -56,16 +56,23 @@ def start_fit(
 ) -> tuple[Ingestion, Iterator[Chunk]]:
     """Return a fit with no rows yet, and the steps of `fit_files`, each of which absorbs a chunk."""
     sources = list(map(snapshot, sources))
-    is_tied = reader_of(model).noise.cov is not None
-    if is_tied and len(sources) > 1:
+    if needs_one_table(model) and len(sources) > 1:
         raise UnsupportedError(SPLIT_COVARIANCE)
-    chunks = read_each(sources, model, options, whole=is_tied)
+    chunks = read_each(sources, model, options, whole=needs_one_table(model))
     first = deque(itertools.islice(chunks, 2))
     if len(first) > 1 and not model.names:
         glance = _survey(model, first)
         model = settle(model, lambda unsettled: survey_files(unsettled, sources, options, force), glance)
     ingestion = Ingestion(model.prior, options, force)
     return ingestion, ingestion.take(itertools.chain(_drained(first), chunks))
+
+
+def with_sources_of(posterior: Posterior, tables: list[Chunk], force: bool) -> Posterior:
+    """Give a fit of some files as one table what it would know of them had it taken them in turn."""
+    model = posterior.model
+    ingestion = Ingestion(model.prior, {}, force, None if needs_one_table(model) else Posterior.update)
+    deque(ingestion.take(tables), maxlen=0)
+    return with_sources(posterior, **fit_of(ingestion.posterior).sources._asdict())
 
 
 def settle(model: Model, scan: Callable[[Model], Survey], glance: Survey | None = None) -> Model:

@@ -15,10 +15,11 @@ from bayeslsq.files.paths import Snapshot, is_file, name_of, naming, place_of
 from bayeslsq.files.tables import read_each
 from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.kernels import Array
+from bayeslsq.model import Model
 from bayeslsq.overlap.last_lines import after_rows, without_line
 from bayeslsq.overlap.ledger import Ledger, Match, Verdict, joined_spans
 from bayeslsq.posterior import Posterior
-from bayeslsq.sources import LastLine, Source, Sources, row_hashes
+from bayeslsq.sources import LastLine, Source, row_hashes
 
 #: Some rows, after the path or stream that they came from.
 Chunk: TypeAlias = tuple[Any, pd.DataFrame]
@@ -67,13 +68,8 @@ class Ingestion:
         absorb: Callable[[Posterior, pd.DataFrame], Posterior] | None = Posterior.update,
     ) -> None:
         self.posterior, self.options, self.force, self.absorb = posterior, options, force, absorb
-        self.ledger, self.skipped = Ledger(self.sources.tables), 0
+        self.ledger, self.skipped = Ledger(fit_of(self.posterior).sources.tables), 0
         self.left_out: list[DataError] = []
-
-    @property
-    def sources(self) -> Sources:
-        """What the fit so far knows of its sources."""
-        return fit_of(self.posterior).sources
 
     def take(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Absorb finished sources as `read_each` gives them, and yield the new rows after each step."""
@@ -123,15 +119,14 @@ class Ingestion:
 
     def _frames(self, source: Any) -> Iterator[pd.DataFrame]:
         model = self.posterior.model
-        whole = reader_of(model).noise.cov is not None
-        return (frame for _, frame in read_each([source], model, self.options, whole))
+        return (frame for _, frame in read_each([source], model, self.options, needs_one_table(model)))
 
     def _reopened(self, source: Snapshot, table: Source) -> Source | None:
         """If the file goes on from an unfinished line, take that line's row out of the fit.
 
         Return the rows with which the file must then start.
         """
-        undo, same_path = self.sources.undo, self.ledger.last_from(table)
+        undo, same_path = fit_of(self.posterior).sources.undo, self.ledger.last_from(table)
         undoable = [line for line, _ in undo.lines] if undo else []
         for number, earlier in enumerate(self.ledger.tables):
             line = earlier.last_line
@@ -155,7 +150,11 @@ class Ingestion:
         progress: _Progress,
         opening: Source | None = None,
     ) -> Iterator[Chunk]:
-        """Read a source to its end. Rows are absorbed on the way until one might be held already."""
+        """Read a source to its end, adding its rows to the sketch `table`. It must start with `opening`.
+
+        Only the end shows which rows the fit holds. Until some row is suspected of being held, chunks are
+        absorbed on the way. After that they wait or, if the source is a file, are read a second time.
+        """
         compares = bool(self.ledger.tables) and not self.force
         is_suspect = compares and (
             self.ledger.last_from(table) is not None or not all(one.edges for one in self.ledger.tables)
@@ -220,6 +219,11 @@ class Ingestion:
             self.posterior = self.step(source, frame, line)
             progress.done = start + len(is_new)
             yield source.path if isinstance(source, Snapshot) else source, frame
+
+
+def needs_one_table(model: Model) -> bool:
+    """Tell whether a covariance matrix ties all the rows together, so that they cannot come in pieces."""
+    return reader_of(model).noise.cov is not None
 
 
 def rows_outside(spans: Iterable[tuple[int, int]], start: int, length: int) -> Array:

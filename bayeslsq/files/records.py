@@ -128,11 +128,10 @@ def _priors_from(entries: dict[str, Any]) -> dict[PriorKey, Prior]:
     priors: dict[PriorKey, Prior] = {}
     for label, entry in entries.items():
         table = {"kind": "flat"} if entry == "flat" else entry
-        is_gaussian = table.get("kind") not in [kind for kind in schema.PRIORS if kind != "flat"]
-        record: Any = validated(
-            table, GaussianRecord if is_gaussian else schema.PriorRecord, ("priors", label)
-        )
-        key = tuple(record.names) if "names" in table and record.names is not None else label
+        is_gaussian = table.get("kind") == "flat" or str(table.get("kind")) not in schema.PRIORS
+        expected: Any = GaussianRecord if is_gaussian else schema.PriorRecord
+        record = validated(table, expected, ("priors", label))
+        key = label if table.get("names") is None else tuple(record.names)
         try:
             if key in priors or key == ():
                 raise ModelError("Its `names` must list coefficients that have no other prior.")

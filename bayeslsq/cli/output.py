@@ -121,9 +121,10 @@ def warn_of_outliers(
     from bayeslsq.studies.surprises import surprises
 
     scores = surprises(before, after, frame, history)
-    if not (count := np.count_nonzero(scores)):
+    far = np.flatnonzero(scores > 0)
+    if not (count := len(far)):
         return None
-    worst = np.sort(np.argsort(-scores)[: min(count, _MOST_NAMED)])
+    worst = np.sort(far[np.argsort(-scores[far])[:_MOST_NAMED]])
     sizes = (f"{score:.1f}" if score < 1000 else "over 1,000" for score in scores[worst])
     lines = ", ".join(
         f"line {line} ({size} sds)" for line, size in zip(frame.index[worst], sizes, strict=True)

@@ -37,7 +37,8 @@ def surprises(before: Posterior, after: Posterior, data: Any, history: History |
         else:
             tests = [_against_forecasts(before, history or _plainly(before).track(data))]
         for sizes, dof in tests:
-            far = np.flatnonzero((sizes > 3) & (dof >= 1))
+            if not len(far := np.flatnonzero((sizes > 3) & (dof >= 1))):
+                continue
             dof = np.broadcast_to(dof, sizes.shape)[far]
             chance = 2 * np.where(np.isinf(dof), ndtr(-sizes[far]), stdtr(dof, -sizes[far]))
             far = far[chance * len(tests) * max(after.n, _FEWEST_TESTS) < LEVEL]
@@ -51,22 +52,29 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
     The first finds outliers that hide each other, and the second needs no earlier rows.
     """
     rows, sigma = rows_of(after.model, data)[1].independent(), reader_of(after.model).noise.known_sigma
-    weights = (rows.dense_counts() > 0) / (1.0 if rows.noise is None else rows.noise)
-    design, target = rows.design * weights[:, None], rows.target * weights
+    design, target = rows.design, rows.target
+    if rows.noise is not None or rows.counts is not None:
+        weights = (rows.dense_counts() > 0) / (1.0 if rows.noise is None else rows.noise)
+        design, target = design * weights[:, None], target * weights
 
     def test(digest: Digest, is_inside: bool) -> tuple[Array, Any]:
         fit = digest.least_squares()
-        leverage = leverages(design, fit)
-        errors = np.abs(target - design @ fit.mean) / np.sqrt(1 - leverage if is_inside else 1 + leverage)
         dof = digest.count - len(fit.mean) + len(fit.nulls) - is_inside
+        residuals, sizes = target - design @ fit.mean, np.zeros(len(data))
+        # No row with a smaller squared residual can lie 3 sds off, and that rules out nearly all.
+        least = 9 * fit.residual**2 / (max(dof, 1) + 9) * (1 - leverages(design, fit) if is_inside else 1)
+        if not len(far := np.flatnonzero(residuals**2 > least)):
+            return sizes, dof
+        leverage = leverages(design[far], fit)
+        errors = np.abs(residuals[far]) / np.sqrt(1 - leverage if is_inside else 1 + leverage)
         squares = np.maximum(fit.residual**2 - is_inside * errors**2, (1e-7 * is_inside * errors) ** 2)
         rounding = rank_tolerance(digest.count) * fit.magnitude * np.sqrt(1 + leverage)
         scatter = np.maximum(np.sqrt(squares / max(dof, 1)), rounding)
         if sigma:  # If all the error bars are too small, that is no fault of one row.
             scatter, dof = np.maximum(scatter, sigma), math.inf
         is_tested = leverage < 1 - 1e-6 if is_inside else not len(fit.nulls)
-        sizes = np.zeros(len(data))
-        sizes[slice(None) if rows.kept is None else rows.kept] = np.where(is_tested, errors / scatter, 0.0)
+        positions = far if rows.kept is None else np.flatnonzero(rows.kept)[far]
+        sizes[positions] = np.where(is_tested, errors / scatter, 0.0)
         return sizes, dof
 
     return [test(likelihood_of(after), True), *([test(likelihood_of(before), False)] if before.n else [])]

@@ -81,7 +81,7 @@ def read_at(
 
     If it is `partial`, it may leave inputs out.
     """
-    from bayeslsq.files.reading.headings import best_positions
+    from bayeslsq.files.reading.header import best_positions
     from bayeslsq.files.reading.request import request_for
     from bayeslsq.files.tables import read
 

@@ -88,9 +88,9 @@ class Design(ABC):
         """Return the values of `response`."""
 
     @property
+    @abstractmethod
     def signature(self) -> Any:
         """A value that is equal for two designs only if they make the same rows of the same data."""
-        return type(self), self.names
 
     @property
     def intercept(self) -> str | None:

@@ -1,4 +1,8 @@
-"""Check a table and turn it into rows."""
+"""Turn a table into checked rows, in four steps.
+
+`table` finds the columns, `screening` refuses or drops bad values, `unit_checks` compares the units, and
+`evaluation` works out the model's two sides and its noise.
+"""
 
 import dataclasses
 from collections.abc import Callable, Container, Mapping

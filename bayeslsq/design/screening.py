@@ -45,7 +45,7 @@ class Screened:
         }
         if not suspects:
             return
-        gaps = {name: _by_row(_is_missing(column)) for name, column in suspects.items()}
+        gaps = {name: _by_row(np.isnan(column)) for name, column in suspects.items()}
         if any(gap.any() for gap in gaps.values()):
             if not drop:
                 row, name = min((int(gap.argmax()), name) for name, gap in gaps.items() if gap.any())
@@ -91,14 +91,6 @@ def _is_clean(values: Array) -> bool:
         flat = values.ravel("K")
         return bool(np.vdot(flat, flat) <= LARGEST**2)
     return bool(values.min() >= -LARGEST and values.max() <= LARGEST)
-
-
-def _is_missing(column: Array) -> Array:
-    if column.dtype.kind in "fmM":
-        return np.isnan(column)
-    import pandas as pd
-
-    return np.asarray(pd.isna(column))
 
 
 def _by_row(flags: Array) -> Array:

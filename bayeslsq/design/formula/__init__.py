@@ -8,8 +8,9 @@ formula as Python and takes milliseconds a call. The columns have the names and 
 3. Data add an `encoding`: the `levels` of categories, and the constants of `transforms` and `splines`.
 4. The two fix the `matrix`, which `formula` offers to the rest of the package.
 
-A new function of one column, such as a smoother, is a `Transform` listed in `factors.TRANSFORMS`. A new
-operator between terms, such as the bar in ``(1 + x | g)``, is a branch of `terms._Expansion`.
+A new function of one column, such as a smoother, is a `Transform` listed in `factors.TRANSFORMS`. A term that
+is no product of factors is set aside by `Statement._add`, as an offset is. formulaic cannot parse the bar in
+``(1 + x | g)``, so `outline` would lift such a term out whole, as it does a call.
 """
 
 from bayeslsq.design.formula.encoding import Survey, merge_surveys

@@ -25,8 +25,8 @@ class ColumnReader:
         self._level_keys = {
             factors[label].name: set(map(level_key, own)) for label, own in levels.items() if own
         }
-        # The factors without levels whose column is read as numbers whatever its type, by that column.
-        self._mistakable = {
+        # These columns are read as numbers whatever their type, so a categorical one could be misread.
+        self._forced_numbers = {
             factor.column: factor
             for factor in sorted(factors.values(), key=lambda factor: factor.is_bare)
             if factor.column
@@ -43,8 +43,8 @@ class ColumnReader:
         """Return one of the table's columns."""
         values = self._values(table, name)
         # Floats that pandas lends unconverted are no category, and asking for their type is slow.
-        if name in self._mistakable and (table.index is None or values.base is None):
-            _require_type_kept(table.column(name), self._mistakable[name])
+        if name in self._forced_numbers and (table.index is None or values.base is None):
+            _require_type_kept(table.column(name), self._forced_numbers[name])
         for quoted in self._statement.quoted:
             if quoted.name == name and quoted.key not in self._level_keys.get(name, ()):
                 quoted.check(table, values)

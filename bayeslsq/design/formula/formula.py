@@ -141,7 +141,8 @@ class Formula(Design):
     def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
         if type(data) is not dict or not self.names:
             return None
-        statement, scalars = self._statement, {}
+        statement = self._statement
+        scalars: dict[str, Any] = {}
         # Arithmetic takes NumPy's floats, to behave as it does on columns. Python's are quicker.
         number = np.float64 if statement.computed else float
         for name in self._names_read if with_response else self.inputs:

@@ -1,4 +1,7 @@
-"""The columns of a formula whose encoding is complete: their names, their order and their values."""
+"""The columns of a formula whose encoding is complete: their names, their order and their values.
+
+A factor whose columns add up to one can be *reduced*, by the one column that an intercept would repeat.
+"""
 
 import functools
 import itertools
@@ -46,9 +49,13 @@ class ModelMatrix:
         self._factors, self._constants = encoding.statement.factors, encoding.constants
         blocks = _full_rank(encoding)
         self._blocks = list(itertools.chain(*blocks.values()))
-        self._codings = {
-            part: _coding(encoding, part) for part in dict.fromkeys(itertools.chain(*self._blocks))
-        }
+        self._codings: dict[Part, NumberCoding | CategoryCoding] = {}
+        for part in dict.fromkeys(itertools.chain(*self._blocks)):
+            factor, levels = self._factors[part.label], encoding.levels[part.label]
+            coding = (
+                CategoryCoding(factor, part.reduced, levels) if levels else NumberCoding(factor, part.reduced)
+            )
+            self._codings[part] = coding
         self._cells = [[self._codings[part].cells for part in block] for block in self._blocks]
         fields = {part: coding.names for part, coding in self._codings.items()}
         names = {
@@ -194,11 +201,6 @@ class CategoryCoding:
             levels_option(name),
             ", and fit again.",
         )
-
-
-def _coding(encoding: Encoding, part: Part) -> NumberCoding | CategoryCoding:
-    factor, levels = encoding.statement.factors[part.label], encoding.levels[part.label]
-    return CategoryCoding(factor, part.reduced, levels) if levels else NumberCoding(factor, part.reduced)
 
 
 def _crossed(blocks: list[Block], options: Mapping[Part, Any]) -> Iterator[tuple[Any, ...]]:

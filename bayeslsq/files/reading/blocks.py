@@ -21,12 +21,6 @@ class Block(NamedTuple):
     lines: Sequence[int]
     arrays: list[pa.Array]
 
-    def halves(self) -> list["Block"]:
-        """Return the first rows and the last."""
-        middle = len(self.lines) // 2
-        parts = (slice(middle), slice(middle, None))
-        return [Block(self.lines[part], [array[part] for array in self.arrays]) for part in parts]
-
 
 class OpenTable(NamedTuple):
     """A table whose columns have been found, and whose rows are yet to be read."""
@@ -57,9 +51,16 @@ def converted(table: OpenTable, patience: float) -> Iterator[Block]:
 
 
 def converted_at_once(table: OpenTable) -> Iterator[Block]:
-    """Yield converted blocks without waiting. The rows before a bad cell come before its error."""
+    """Yield converted blocks without waiting. Halving finds the rows before a bad cell, which come first."""
     for block in table.blocks:
-        yield from _up_to_fault(block, table.columns)
+        try:
+            yield _convert(block, table.columns)
+        except DataError:
+            if not (middle := len(block.lines) // 2):
+                raise
+            parts = (slice(middle), slice(middle, None))
+            halves = (Block(block.lines[part], [array[part] for array in block.arrays]) for part in parts)
+            yield from converted_at_once(table._replace(blocks=halves))
 
 
 def checked(blocks: Iterator[Block], table: OpenTable, are_readings: bool) -> Iterator[Block]:
@@ -113,16 +114,6 @@ def _convert(block: Block, columns: list[Column]) -> Block:
         if column not in values:
             values[column] = column.convert(array, block.lines)
     return Block(block.lines, [values[column] for column in columns])
-
-
-def _up_to_fault(block: Block, columns: list[Column]) -> Iterator[Block]:
-    try:
-        yield _convert(block, columns)
-    except DataError:
-        if len(block.lines) == 1:
-            raise
-        for half in block.halves():
-            yield from _up_to_fault(half, columns)
 
 
 def _joined(arrays: list[pa.Array]) -> Any:

@@ -1,12 +1,12 @@
 """Some cells of one column, and errors that point to one of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.errors import DataError
+from bayeslsq.errors import DataError, option
 
 #: Taken off both ends of every cell. Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
 PADDING = " \t\r\n\0\x1a\u00a0\u3000\u200b\ufeff"
@@ -28,6 +28,11 @@ class Cells(NamedTuple):
     def holding(self, array: pa.Array) -> "Cells":
         """Return the same places with other contents."""
         return self._replace(array=array)
+
+    def doubt(self, bad: pa.Array, fault: str, question: str, name: str, choices: Iterable[str]) -> NoReturn:
+        """Raise an `AmbiguityError` that offers each value of the option which would settle it."""
+        offers = [part for choice in choices for part in (" or ", option(name, choice))]
+        self.refuse(bad, fault, f"{question}, with ", *offers[1:], ".", error=AmbiguityError)
 
     def refuse(
         self, bad: pa.Array, fault: str, *remedy: object, error: type[DataError] = DataError

@@ -11,8 +11,8 @@ from bayeslsq.design.label_values import plain_level
 from bayeslsq.design.units import DATES, is_unit
 from bayeslsq.errors import DataError, option
 from bayeslsq.files.reading import categories, dates, markers, numerals
-from bayeslsq.files.reading.cells import MISSING, PADDING, AmbiguityError, Cells, matching, quoted, spelt
-from bayeslsq.files.reading.headings import Found
+from bayeslsq.files.reading.cells import MISSING, PADDING, Cells, matching, quoted, spelt
+from bayeslsq.files.reading.header import Found
 from bayeslsq.files.reading.request import Kind, Request
 
 #: The levels of a factorial design or of a test strip, which are labels though they have no letter.
@@ -175,10 +175,8 @@ class Column:
         self._orders = list(by_order)
         for other in others:
             if not values.equals(other):
-                choices = [part for order in by_order for part in (" or ", option("date_order", order))]
-                remedy = "Give the order of day, month and year, with ", *choices[1:], "."
-                doubtful = pc.not_equal(values, other).fill_null(False)
-                cells.refuse(doubtful, "may be more than one date", *remedy, error=AmbiguityError)
+                unclear, question = pc.not_equal(values, other), "Give the order of day, month and year"
+                cells.doubt(unclear, "may be more than one date", question, "date_order", by_order)
         return values
 
     def _durations(self, cells: Cells) -> pa.Array:
@@ -193,15 +191,12 @@ class Column:
         if values.null_count != cells.array.null_count:
             bad = _unread(values, cells)
             cell = cells.array.filter(bad)[0].as_py()
-            remedy: list[object] = [
-                "Correct it or, if it marks a missing value, pass ",
-                option("na", cell),
-                ".",
-            ]
+            remedy: Sequence[object]
+            remedy = "Correct it or, if it marks a missing value, pass ", option("na", cell), "."
             if re.fullmatch(dates.STOPWATCH, cell):
-                remedy = ["Write every time in the column as seconds, or with its hours, as in 0:01:30.5."]
+                remedy = ("Write every time in the column as seconds, or with its hours, as in 0:01:30.5.",)
             elif re.fullmatch(dates.DATE, cell):
-                remedy = ["Correct it. A year from 40 to 49 needs all four digits."]
+                remedy = ("Correct it. A year from 40 to 49 needs all four digits.",)
             cells.refuse(bad, f"is not {what}", *remedy, self._hint)
         return values
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslsq.errors import option
-from bayeslsq.files.reading.cells import AmbiguityError, Cells, matching
+from bayeslsq.files.reading.cells import Cells, matching
 
 OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " \u00a0\u2009\u202f'\u2019"
@@ -52,18 +51,13 @@ class Conventions:
             self._in_columns.add(mark)
             return mark
         seen = [mark for mark in ".," if pc.match_substring(cells.array, mark).true_count]
-        if not seen or not (doubtful := matching(cells.array, TWO_WAY)).true_count:
+        if not seen or not (unclear := matching(cells.array, TWO_WAY)).true_count:
             return None
         if len(seen) == 1 and (mark := self._inferred(seen[0], cells.array)):
             return mark
-        remedy = (
-            "Say which is the decimal mark, with ",
-            option("decimal", ","),
-            " or ",
-            option("decimal", "."),
-            ".",
+        cells.doubt(
+            unclear, "may be in units or in thousands", "Say which is the decimal mark", "decimal", ",."
         )
-        cells.refuse(doubtful, "may be in units or in thousands", *remedy, error=AmbiguityError)
 
     def _inferred(self, seen: str, cells: pa.Array) -> str | None:
         """Return the decimal mark of cells such as 1,234 whose own mark is `seen`, or None if in doubt."""

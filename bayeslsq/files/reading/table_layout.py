@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from bayeslsq.design import units
 from bayeslsq.errors import DataError
-from bayeslsq.files.reading import headings
 from bayeslsq.files.reading.blocks import Block
 from bayeslsq.files.reading.cells import MISSING, quoted
 from bayeslsq.files.reading.columns import Column
 from bayeslsq.files.reading.footers import Ending
-from bayeslsq.files.reading.header import SAMPLE_ROWS, Header
+from bayeslsq.files.reading.header import SAMPLE_ROWS, Header, match_headings
 from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.row import Row, is_rule, is_value
 
@@ -51,14 +50,14 @@ class Layout:
         lengths = [len(row.cells) for row in self.sample] or [len(header.headings)]
         self.row_length = max(min(lengths), min(max(lengths), len(header.headings)), self._last_wanted + 1)
         self._first_cells = [row.cells[0] for row in rows if len(row.cells) >= header.width]
-        counts = Counter(_value_positions(self.sample))
+        counts = Counter(at for row in self.sample for at, cell in enumerate(row.cells) if is_value(cell))
         self.numeric = {position for position, count in counts.items() if 2 * count > len(self.sample)}
 
         unit_row = next(
             (row.headings for row in self._annotations if _holds_units(row, header, self._span)), []
         )
         conventions = Conventions(separator, (cell for row in self.sample for cell in row.cells[:100]))
-        found = headings.match(header.request.wanted, header.headings, unit_row)
+        found = match_headings(header.request.wanted, header.headings, unit_row)
         self.columns = [Column(column, header.request, conventions) for column in found]
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[Block]:
@@ -174,10 +173,6 @@ def _span(header: Header) -> range:
     return range(start, min(gap for gap in gaps if gap > max(header.positions, default=-1)))
 
 
-def _value_positions(rows: Sequence[Row]) -> list[int]:
-    return [position for row in rows for position, cell in enumerate(row.cells) if is_value(cell)]
-
-
 def _banners(header: Header) -> list[Row]:
     """Return the lines above the first row of a file that has no header."""
     if header.row.line:
@@ -213,9 +208,10 @@ def _annotations(header: Header, span: range) -> list[Row]:
 
 
 def _numeric_below(row: Row, header: Header) -> set[int]:
-    later = (other for other in header.below if other.line > row.line)
-    valued = (other for other in later if any(map(is_value, other.cells)))
-    return set(_value_positions(list(itertools.islice(valued, SAMPLE_ROWS))))
+    """Return the positions at which the first rows below this one have a number, date or time."""
+    later = (other.cells for other in header.below if other.line > row.line)
+    places = ({at for at, cell in enumerate(cells) if is_value(cell)} for cells in later)
+    return set().union(*itertools.islice(filter(None, places), SAMPLE_ROWS))
 
 
 def _describes_columns(row: Row, header: Header) -> bool:

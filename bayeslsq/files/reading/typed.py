@@ -17,10 +17,11 @@ from bayeslsq.design.foreign import lists_levels
 from bayeslsq.design.label_values import plain_level
 from bayeslsq.errors import DataError, FileError
 from bayeslsq.files.paths import expand
-from bayeslsq.files.reading import headings, markers, stream
+from bayeslsq.files.reading import markers, stream
 from bayeslsq.files.reading.blocks import Block, OpenTable
 from bayeslsq.files.reading.cells import spelt
 from bayeslsq.files.reading.columns import Column
+from bayeslsq.files.reading.header import match_headings
 from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.request import Kind, Request
 
@@ -100,7 +101,7 @@ def _stored_units(schema: pa.Schema) -> Mapping[str, Any]:
 
 def _columns(names: list[str], request: Request, units: Mapping[str, Any]) -> list[Column]:
     conventions = Conventions(",")  # As between commas, a point in a key is a decimal point.
-    found = headings.match(request.wanted, names, [str(units.get(name) or "") for name in names])
+    found = match_headings(request.wanted, names, [str(units.get(name) or "") for name in names])
     return [Column(column, request, conventions) for column in found]
 
 

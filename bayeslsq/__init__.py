@@ -55,8 +55,7 @@ if TYPE_CHECKING:
     from bayeslsq.studies.derived.quantities import derive
     from bayeslsq.studies.inversion.result import Inversion
     from bayeslsq.studies.inversion.search import invert
-    from bayeslsq.studies.priors.calibration import Calibration, calibrate
-    from bayeslsq.studies.priors.simulation import Simulation, simulate
+    from bayeslsq.studies.priors.simulation import Calibration, Simulation, calibrate, simulate
     from bayeslsq.studies.priors.widths import maximize_evidence, sensitivity
 
 __version__ = "0.1.0"
@@ -159,8 +158,7 @@ _LAZY = {
     "studies.derived.quantities": ["derive"],
     "studies.inversion.result": ["Inversion"],
     "studies.inversion.search": ["invert"],
-    "studies.priors.calibration": ["Calibration", "calibrate"],
-    "studies.priors.simulation": ["Simulation", "simulate"],
+    "studies.priors.simulation": ["Calibration", "Simulation", "calibrate", "simulate"],
     "studies.priors.widths": ["maximize_evidence", "sensitivity"],
 }
 _MODULE_OF = {name: module for module, names in _LAZY.items() for name in names}

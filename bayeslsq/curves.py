@@ -114,15 +114,8 @@ def _log_curve(
             "This curve is linear in log(a), so a prior on 'a' itself has no exact posterior. Key the prior "
             "by 'log(a)': Normal(log(2), sd=0.1) there says that a is 2, give or take 10 %."
         )
-    return _curve(
-        template,
-        ["log(a)", "b"],
-        x,
-        y,
-        priors,
-        {"response_sd": noise_sd, "noise_sd": log_noise_sd, **options},
-        LogCurve,
-    )
+    options = {"response_sd": noise_sd, "noise_sd": log_noise_sd, **options}
+    return _curve(template, ["log(a)", "b"], x, y, priors, options, LogCurve)
 
 
 def _curve(

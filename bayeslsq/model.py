@@ -210,10 +210,8 @@ class Model:
         design = arguments.pop("statement")
         text = list(design.names) if isinstance(design, Matrix) and not design.offset else design.text
         if isinstance(design, Equation):  # Its parameters are the keys of its priors, so name them all.
-            covered = [
-                (tuple(design.names[at] for at in block), prior)
-                for block, prior in self._specification.prior.blocks
-            ]
+            blocks = self._specification.prior.blocks
+            covered = [(tuple(design.names[at] for at in block), prior) for block, prior in blocks]
             arguments["priors"] = {names if names[1:] else names[0]: prior for names, prior in covered}
         arguments["levels"] = self._specification.reader.design.levels
         if arguments["noise_cov"] is not None:

@@ -4,26 +4,28 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslsq.arguments import probability
 from bayeslsq.errors import ModelError, require_kind
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
+from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.scalar import Reciprocal
 from bayeslsq.report import markup, wording
-from bayeslsq.report.estimates import Estimate
-from bayeslsq.report.findings import Findings, Quantity
-from bayeslsq.report.layout import result_blocks
-from bayeslsq.report.markup import Block, Lines
+from bayeslsq.report.digits import beside, correlation, degrees, percent, significant
+from bayeslsq.report.estimates import Estimate, Findings, Quantity
+from bayeslsq.report.markup import Block, Grid, Lines
 from bayeslsq.studies.checks import run_checks
 from bayeslsq.studies.json_data import json_ready
 
 _LARGEST_MATRIX_EXPORTED = 200
 #: The fields of an `Estimate` that CSV and JSON hold.
 _EXPORTED = tuple(field for field in Estimate._fields if field not in ("value", "extra_digits"))
+_LARGEST_MATRIX_SHOWN = 6
 
 
 def describe(
@@ -139,7 +141,16 @@ class Description:
 
     def results(self) -> list[Block]:
         """Return the table of estimates and what explains it, without the title or the warnings."""
-        return result_blocks(self._findings, self._concise)
+        findings = self._findings
+        if not findings.parameters:
+            return []
+        blocks: list[Block] = [_table(findings, self._concise)]
+        if notes := [*_uncertainty_notes(findings, self._concise), *_other_notes(findings)]:
+            blocks.append(Lines(notes))
+        names, matrix = findings.post.model.names, findings.correlations
+        if matrix is not None and len(names) > 1:
+            blocks.append(_correlations(names, matrix.to_numpy()))
+        return blocks
 
     def _blocks(self) -> list[Block]:
         post, model = self._findings.post, self._findings.post.model
@@ -174,3 +185,69 @@ def _csv_cell(value: str | float) -> str | float:
     if value == -math.inf:  # A spreadsheet takes its minus sign for the start of a formula.
         return markup.spreadsheet_safe("-Infinity")
     return "" if math.isnan(value) else value
+
+
+def _table(findings: Findings, concise: bool) -> Grid:
+    names, estimates, units, priors, _ = zip(*findings.quantities, strict=True)
+    interval = f"{percent(findings.prob)} {'HDI' if findings.hdi else 'interval'}"
+    columns: dict[str, Sequence[str]] = {
+        "": names,
+        "estimate": [estimate.stated(concise) for estimate in estimates],
+        "unit": units,
+        interval: [estimate.interval() for estimate in estimates],
+        # The sd is shown only where it is not the standard uncertainty.
+        "posterior sd": [beside(one.sd, one.sd) if 0 < one.dof < math.inf else "" for one in estimates],
+        "prior": priors,
+    }
+    shown = {heading: cells for heading, cells in columns.items() if any(cells)}
+    rows = [list(shown), *zip(*shown.values(), strict=True)]
+    return Grid(rows, [heading not in ("", "unit", "prior") for heading in shown])
+
+
+def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
+    solution, prior = solution_of(findings.post), prior_of(findings.post)
+    opening = f"{'In brackets' if concise else 'After ±'} is the standard uncertainty:"
+    if math.isnan(solution.dof):
+        table = specification_of(findings.post).parameters.values()
+        over = ", ".join(one.source for one in table if one.role == "hyperparameter")
+        yield f"{opening} the posterior sd, averaged over {over}."
+    elif solution.dof > 0:
+        is_normal = solution.dof == math.inf
+        meaning = "the posterior sd" if is_normal else "the Student-t's scale (the standard error)"
+        yield f"{opening} {meaning}."
+        if factor := max(np.nan_to_num([one.estimate.coverage_factor for one in findings.quantities])):
+            yield f"Degrees of freedom: {degrees(solution.dof)}. Coverage factor: k = {factor:.2f}."
+        if isinstance(prior.sigma, Reciprocal) and not prior.pseudo_count and solution.sigma.median():
+            scatter = likelihood_of(findings.post).least_squares().residual / math.sqrt(solution.dof)
+            yield f"The classical residual sd is {significant(scatter, 3)}."
+
+
+def _other_notes(findings: Findings) -> Iterator[str]:
+    if any(one.estimate.extra_digits for one in findings.parameters):
+        yield "Keep all the digits of the estimates: with fewer, their rounding errors would move the curve."
+    for name, estimate, *_ in findings.quantities:
+        if estimate.is_median:
+            is_carried = estimate.standard_uncertainty > 0
+            origin = ", with an uncertainty propagated to first order" if is_carried else ""
+            yield f"The estimate of {name} is its median{origin}."
+    yield from (f"{one.name} = {one.expression}." for one in findings.derived if one.name != one.expression)
+    if (test := findings.chi_square) and math.isfinite(test.statistic):
+        yield (
+            f"Chi-square: {significant(test.statistic, 3 if test.dof < 100 else 7)} on "
+            f"{degrees(test.dof)} degrees of freedom (p = {significant(test.p_value, 2)})."
+        )
+
+
+def _correlations(names: Sequence[str], values: Array) -> Block:
+    """Return the lower triangle of a small matrix, and otherwise the strongest correlation."""
+    width = len(names)
+    if 2 < width <= _LARGEST_MATRIX_SHOWN:
+        rows = [
+            [names[row], *map(correlation, values[row, :row]), *[""] * (width - 1 - row)]
+            for row in range(1, width)
+        ]
+        return Grid([["correlation", *names[:-1]], *rows], [False] + [True] * (width - 1))
+    above_diagonal = np.where(np.tri(width, dtype=bool), -1.0, np.abs(values))
+    first, second = divmod(int(above_diagonal.argmax()), width)
+    opening = "Correlation of" if width == 2 else "The strongest correlation is that of"
+    return Lines([f"{opening} {names[first]} and {names[second]}: {correlation(values[first, second])}."])

@@ -1,18 +1,34 @@
-"""A report as one HTML page that needs no other file."""
+"""A report as one HTML page that needs no other file: results, figures, and how to repeat the fit."""
 
-from collections.abc import Mapping, Sequence
-from importlib import resources
+import base64
+import datetime
+import hashlib
+import io
+import os
+import platform
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib import metadata, resources
+from pathlib import Path
 from typing import Any
 
-from bayeslsq.errors import BayesLsqError, require_kind
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayeslsq import __version__
+from bayeslsq.design.rows import Rows
+from bayeslsq.dynamics import Static
+from bayeslsq.errors import BayesLsqError, FileError, require_kind
 from bayeslsq.files.atomic import write_atomically
-from bayeslsq.internals import reader_of
+from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.posterior import Posterior
-from bayeslsq.report import figures, wording
+from bayeslsq.report import plots, wording
 from bayeslsq.report.description import Description, describe
 from bayeslsq.report.destination import require_page_path
 from bayeslsq.report.markup import Grid, Lines, as_html, html_text, warning
-from bayeslsq.report.reproduction import File, reproduction
+from bayeslsq.report.plots.style import tidy
 from bayeslsq.studies.crosscheck import CrossCheck
 from bayeslsq.terminal import table_cells
 
@@ -40,6 +56,13 @@ _PAGE = """<!DOCTYPE html>
 </body>
 </html>
 """
+_MOST_PARAMETERS = 9
+_LARGE, _SMALL = (4.6, 3.8), (3.1, 2.1)
+# Text stays text, so the browser's fonts can show any script. The salt makes the bytes repeatable.
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "bayeslsq", "font.size": 9.5}
+File = str | os.PathLike[str]
+
+_PACKAGES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 
 
 def write_report(
@@ -85,7 +108,7 @@ def write_report(
     assumptions = wording.assumptions_of(model) if model.names else []
     sections = {
         "Results": as_html(description.results()),
-        "Plots": figures.fit_figures(post, data, prob),
+        "Plots": _fit_figures(post, data, prob),
         "Checks": _checks(description),
         "Cross-check": "" if check is None else _crosscheck(check),
         "Assumptions": f"<ul>{''.join(f'<li>{html_text(line)}</li>' for line in assumptions)}</ul>",
@@ -129,9 +152,100 @@ def _crosscheck(check: CrossCheck) -> str:
         )
         table = table.sort_values("z", key=abs, ascending=False).head(_MOST_COMPARISONS)
     verdict = f"<p><b>Verdict: {check.verdict}.</b> {html_text(check.reason)}</p>"
-    return verdict + as_html([Grid(*table_cells(table, 4)), Lines(notes)]) + figures.crosscheck_figures(check)
+    panels = _panels(partial(plots.crosscheck, check), tuple(check.draws), "Exact density over the draws")
+    return verdict + as_html([Grid(*table_cells(table, 4)), Lines(notes)]) + panels
 
 
 def _definitions(entries: Mapping[str, str]) -> str:
     """Return a list of terms, whose definitions are HTML already."""
     return f"<dl>{''.join(f'<dt>{term}</dt><dd>{text}</dd>' for term, text in entries.items())}</dl>"
+
+
+def _fit_figures(post: Posterior, data: Any, prob: float) -> str:
+    """Return the fit, the joint region, each prior and posterior and, under dynamics, each history."""
+    names, large = post.model.names, []
+    if data is not None:
+        caption = "The readings, the fit and the residuals."
+        large.append(_figure(partial(plots.fit, post, data, prob=prob), caption, _LARGE))
+    if len(names) > 1:
+        caption = f"The joint posterior of {names[0]} and {names[1]}."
+        large.append(_figure(partial(plots.ellipse, post), caption, _LARGE))
+    parts = [f'<div class="figures">{"".join(large)}</div>']
+    draw = partial(plots.prior_posterior, post, prob=prob)
+    parts.append(_panels(draw, post.parameters, "Prior and posterior"))
+    if data is not None and names and not isinstance(post.model.dynamics, Static):
+        draw = partial(plots.history, post.model.prior.track(data))
+        parts.append(_panels(draw, names, "After every row"))
+    return "\n".join(parts)
+
+
+def _panels(draw: Callable[..., Any], names: tuple[str, ...], caption: str) -> str:
+    if not names:
+        return ""
+    if len(names) > _MOST_PARAMETERS:
+        caption += f" (the first {_MOST_PARAMETERS} of {len(names):,})"
+    figures = (_figure(partial(draw, name), name, _SMALL) for name in names[:_MOST_PARAMETERS])
+    return f'<h3>{html_text(caption)}</h3><div class="figures small">{"".join(figures)}</div>'
+
+
+def _figure(draw: Callable[..., Any], caption: str, size: tuple[float, float]) -> str:
+    """Draw without pyplot, so that no window opens and the user's own figures and settings play no part."""
+    output = io.BytesIO()
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(size, layout="constrained")
+        try:
+            draw(ax=tidy(figure.add_subplot()))
+        except BayesLsqError as error:
+            return f'<p class="note">Not drawn: {html_text(caption.rstrip("."))}. {html_text(error)}</p>'
+        figure.savefig(output, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    picture, text = base64.b64encode(output.getvalue()).decode(), html_text(caption)
+    below = f"<figcaption>{text}</figcaption>" if size == _LARGE else ""
+    return f'<figure><img alt="{text}" src="data:image/svg+xml;base64,{picture}">{below}</figure>'
+
+
+def reproduction(
+    post: Posterior,
+    data: Any,
+    source: File | Sequence[File] | None,
+    seed: int | None,
+    *,
+    sampled: bool,
+    derives: bool,
+) -> dict[str, str]:
+    """Return the model, the hashes of the data, the seeds, the versions and the time, by heading.
+
+    `sampled` says whether there was a cross-check, and `derives` whether there are derived quantities.
+    """
+    facts = {"Model": repr(post.model)}
+    files = [source] if isinstance(source, str | os.PathLike) else list(source or ())
+    for number, file in enumerate((file for file in files if os.fspath(file) != "-"), start=1):
+        facts[f"File {number}" if len(files) > 1 else "File"] = _file_hash(Path(file))
+    if data is not None:
+        facts["Rows"] = _rows_hash(rows_of(post.model, data)[1])
+    seeds = [str(seed)] if seed is not None else ["not recorded"] if sampled else []
+    if derives:
+        seeds.append("0 for derived quantities that need draws")
+    facts["Seed"] = "; ".join(seeds) or "none: the results use no random numbers"
+    packages = (*_PACKAGES, "pymc", "arviz") if sampled else _PACKAGES
+    versions = [f"bayeslsq {__version__}", f"Python {platform.python_version()}"]
+    facts["Versions"] = ", ".join(versions + [f"{name} {metadata.version(name)}" for name in packages])
+    facts["Written"] = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M} UTC"
+    return facts
+
+
+def _rows_hash(rows: Rows) -> str:
+    rows, digest = rows.independent(), hashlib.sha256()  # So that noise_cov counts too.
+    for values in (rows.design, rows.target, rows.dense_multipliers()):
+        digest.update(np.ascontiguousarray(values, "<f8").data)
+    return f"{len(rows.target):,} as fitted, SHA-256 {digest.hexdigest()}"
+
+
+def _file_hash(file: Path) -> str:
+    if file.exists() and not file.is_file():  # A pipe cannot be read a second time.
+        return file.name
+    try:
+        with file.open("rb") as stream:
+            return f"{file.name}, SHA-256 {hashlib.file_digest(stream, 'sha256').hexdigest()}"
+    except OSError as error:
+        raise FileError(f"Cannot read the source {str(file)!r} to hash it: {error.strerror}.") from None

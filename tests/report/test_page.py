@@ -10,7 +10,7 @@ from known import LINE, OHM, RESISTOR, ROOT, line
 from matplotlib import pyplot
 
 import bayeslsq as bl
-from bayeslsq.report.reproduction import reproduction
+from bayeslsq.report.page import reproduction
 
 
 class Page(HTMLParser):

@@ -1,19 +1,21 @@
-"""Hand exact, independent draws to ArviZ."""
+"""Hand exact, independent draws to ArviZ, with a log density and a replica of each reading."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.bridges.arviz.library import assemble, dataset
 from bayeslsq.bridges.arviz.names import ROW, variable_names
-from bayeslsq.bridges.arviz.pointwise import log_densities, replicas
 from bayeslsq.bridges.pymc.problem import discounts
 from bayeslsq.design.rows import Rows
 from bayeslsq.dynamics import Drift
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.internals import imported_of, reader_of, rows_of, solution_of, specification_of
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
 
@@ -23,6 +25,7 @@ _CHAINS = 4
 _USUAL_DRAWS, _FEWEST_DRAWS = 1_000, 100
 # A group with a value for each row and draw takes 400 MB at the first limit, and 2 GB at the second.
 _USUAL_CELLS, _MOST_CELLS = 50_000_000, 250_000_000
+_CELLS_AT_ONCE = 1_000_000
 
 
 def to_arviz(post: Posterior, data: Any = None, *, draws: int | None = None, rng: Seed = 0) -> Any:
@@ -130,8 +133,8 @@ def _pointwise(posterior: Posterior, rows: Rows, sampled: Draws, generator: np.r
     reader, sigma = reader_of(posterior), sampled["sigma"]
     coefficients = np.column_stack([sampled[name] for name in posterior.model.names])
     return {
-        "log_likelihood": log_densities(rows, coefficients, sigma),
-        "posterior_predictive": replicas(rows, coefficients, sigma, reader.design.log_rate, generator),
+        "log_likelihood": _log_densities(rows, coefficients, sigma),
+        "posterior_predictive": _replicas(rows, coefficients, sigma, reader.design.log_rate, generator),
     }
 
 
@@ -175,3 +178,46 @@ def _deterministics(source: Any, variables: Draws, total: int) -> Draws:
         for array, value in zip(arrays, evaluate(point), strict=True):
             array[draw] = value
     return dict(zip(source.deterministics, arrays, strict=True))
+
+
+def _log_densities(rows: Rows, coefficients: Array, sigma: Array) -> Array:
+    """Return the log density of each response in its own units, with shape (draws, rows).
+
+    That of a correlated reading is given all the others, as leaving it out needs.
+    """
+    precision, relative_sd = None, 1.0 if rows.noise is None else rows.noise
+    if rows.noise_root is not None:
+        precision = cho_solve((rows.noise_root, True), np.eye(len(rows.target)))
+        relative_sd = precision.diagonal() ** -0.5
+    constant = (0.0 if rows.log_slope is None else rows.log_slope) - math.log(2 * math.pi) / 2
+    result = np.empty((len(sigma), len(rows.target)))
+    for piece in _pieces(result):
+        gap, sd = rows.target - coefficients[piece] @ rows.design.T, sigma[piece, None] * relative_sd
+        if precision is not None:
+            gap = gap @ precision * relative_sd**2
+        result[piece] = constant - np.log(sd) - (gap / sd) ** 2 / 2
+    return result
+
+
+def _replicas(
+    rows: Rows, coefficients: Array, sigma: Array, log_rate: float | None, generator: np.random.Generator
+) -> Array:
+    """Return new responses in their own units, with shape (draws, rows)."""
+    result = generator.standard_normal((len(sigma), len(rows.target)))
+    for piece in _pieces(result):
+        noise = result[piece] if rows.noise is None else result[piece] * rows.noise
+        if rows.noise_root is not None:
+            noise = result[piece] @ rows.noise_root.T
+        result[piece] = coefficients[piece] @ rows.design.T + sigma[piece, None] * noise
+    if rows.offset is not None:
+        result += rows.offset
+    if log_rate:
+        result *= log_rate
+        with np.errstate(over="ignore"):
+            np.exp(result, out=result)
+    return result
+
+
+def _pieces(result: Array) -> list[slice]:
+    """Split the draws, so that no working array is nearly as large as the result."""
+    return pieces(len(result), max(1, _CELLS_AT_ONCE // max(result.shape[1], 1)))

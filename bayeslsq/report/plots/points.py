@@ -1,19 +1,136 @@
-"""Draw the rows themselves: as readings, or as residuals."""
+"""The rows of some data as a plot needs them, and how they are drawn: as readings, or as residuals."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.dates import ConciseDateFormatter
 
-from bayeslsq.internals import reader_of
+from bayeslsq.design.foreign import as_array
+from bayeslsq.design.units import DATES
+from bayeslsq.dynamics import Static
+from bayeslsq.errors import DataError
+from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels import Array
+from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
-from bayeslsq.report.plots import style
-from bayeslsq.report.plots.readings import Abscissa, Readings
-from bayeslsq.report.plots.thinning import MOST_POINTS, distinct
+from bayeslsq.report.plots.style import GREY, INK, MOST_POINTS, PALETTE, distinct, label, legend, literal
 
+_GRID_POINTS = 200
+_ONE_GROUP = {None: slice(None)}
 MOST_ERROR_BARS = 200
 _MARKERS = "os^DvPX"
+
+
+class Abscissa(NamedTuple):
+    """Where each row lies across a plot. Dates are in Unix seconds."""
+
+    values: Array
+    label: str
+    is_dated: bool = False
+
+    def grid(self) -> Array:
+        """Return evenly spaced values across the rows."""
+        low, high = self.values.min(), self.values.max()
+        margin = (abs(low) or 1.0) / 20 if low == high else 0.0
+        return np.linspace(low - margin, high + margin, _GRID_POINTS)
+
+    def shown(self, values: Array) -> Array:
+        """Return values as the axis takes them: dates as dates."""
+        return (values * 1e6).astype("datetime64[us]") if self.is_dated else values
+
+
+class Readings:
+    """The rows of some data.
+
+    Attributes
+    ----------
+    model : Model
+    design : Design
+    rows : Rows
+    input : Abscissa or None
+        The one numeric input along which a curve can be drawn, if there is one.
+    groups : dict
+        With such an input and one category, which rows have each level. Otherwise ``{None: all}``.
+    """
+
+    def __init__(self, model: Model, data: Any) -> None:
+        self.model, self.rows = rows_of(model, data)
+        if not len(self.rows.target):
+            raise DataError("The data have no rows to plot.")
+        self.design, screened = reader_of(self.model).design, reader_of(self.model).screened(data)
+        self._columns = screened.values
+        self._categories = self.design.categories
+        self.input: Abscissa | None = None
+        self.groups: dict[Any, Any] = _ONE_GROUP
+        inputs, groups = self._numeric_inputs(), self._levels()
+        if len(inputs) != 1 or groups is None:
+            return
+        ((self._name, x),) = inputs.items()
+        if self.design.is_verbatim:
+            self.input = Abscissa(x, f"column that multiplies {literal(self._name)}")
+        elif x.ndim == 1:
+            is_dated = as_array(screened.table.column(self._name), self._name).dtype.kind == "M"
+            text = label(self.model, self._name, is_column=True, with_unit=not is_dated)
+            self.input = Abscissa(x, text, is_dated)
+            self.groups = groups
+
+    @property
+    def moves(self) -> bool:
+        """Whether the parameters change, so that no one curve suits all the rows."""
+        return not isinstance(self.model.dynamics, Static)
+
+    @property
+    def response_label(self) -> str:
+        """The axis label of the response."""
+        return label(self.model, self.design.response, is_column=True)
+
+    def table_at(self, x: Array, level: Any = None) -> dict[str, Any]:
+        """Return the table that asks for predictions at these values of the input, for one group."""
+        design = self.design
+        if not design.is_verbatim:
+            is_dated = self.model.units.get(self._name) == DATES
+            values = (np.asarray(x) * 1e6).astype("datetime64[us]") if is_dated else x
+            return {self._name: values} | dict.fromkeys(self._categories, level)
+        table = {name: np.repeat(self._columns[name][:1], len(x), axis=0) for name in design.inputs}
+        table["x"][:, design.names.index(self._name)] = x
+        return table
+
+    def in_response_units(self, left: Array) -> Array:
+        """Return values of the left side as written, with any logarithm undone."""
+        rate = self.design.log_rate
+        with np.errstate(over="ignore"):
+            return np.exp(rate * left) if rate else left
+
+    def left_side(self, coefficients: Array | None = None) -> Array:
+        """Return the left side of each row, as read or as `coefficients` fit it."""
+        rows = self.rows
+        values = rows.target if coefficients is None else rows.design @ coefficients
+        return values if rows.offset is None else values + rows.offset
+
+    def stated_sds(self) -> Array | None:
+        """Return each row's sd on the scale of the left side, if the data state one."""
+        rows, noise = self.rows, reader_of(self.model).noise
+        if rows.noise_root is not None:
+            return np.asarray(np.linalg.norm(rows.noise_root, axis=1))
+        return rows.noise if noise.sds else None
+
+    def _numeric_inputs(self) -> dict[str, Array]:
+        design, rows = self.design, self.rows
+        if not design.is_verbatim:
+            return {name: self._columns[name] for name in design.inputs if name not in self._categories}
+        if rows.offset is not None and np.ptp(rows.offset):
+            return {}
+        # A matrix is a curve if just one of its columns varies.
+        return {name: x for name, x in zip(design.names, rows.design.T, strict=True) if np.ptp(x)}
+
+    def _levels(self) -> dict[Any, Any] | None:
+        """Return the rows of each level, or None if there are too many to give each a colour."""
+        if len(self._categories) != 1:
+            return None if self._categories else _ONE_GROUP
+        column: Any = self._columns[self._categories[0]]
+        codes = column.positions()
+        seen = np.flatnonzero(np.bincount(codes))
+        return {column.labels[code]: codes == code for code in seen} if len(seen) <= len(PALETTE) else None
 
 
 class Misses(NamedTuple):
@@ -36,7 +153,7 @@ def misses_of(post: Posterior, readings: Readings, data: Any) -> Misses:
     fitted = readings.left_side(post.mean.to_numpy())
     if readings.input:
         x = readings.input
-    elif reader_of(readings.model).design.inputs and np.ptp(fitted):
+    elif readings.design.inputs and np.ptp(fitted):
         x = Abscissa(readings.in_response_units(fitted), f"fitted {readings.response_label}")
     return Misses(x, readings.left_side() - fitted)
 
@@ -47,24 +164,24 @@ def draw_readings(ax: Any, readings: Readings, x: Abscissa) -> None:
     _markers(ax, readings, x, y, in_legend=True)
     if sds is not None and len(y) <= MOST_ERROR_BARS:
         ends = (readings.in_response_units(readings.left_side() + reach) for reach in (-sds, sds))
-        ax.vlines(x.shown(x.values), *ends, style.INK, linewidth=0.8, label="± stated sd")
+        ax.vlines(x.shown(x.values), *ends, INK, linewidth=0.8, label="± stated sd")
     ax.set_ylabel(readings.response_label)
-    style.legend(ax, loc=_free_corner(x.values, y))
+    legend(ax, loc=_free_corner(x.values, y))
 
 
 def draw_misses(ax: Any, readings: Readings, misses: Misses) -> Any:
     """Draw the residuals about a line at zero, and return the axes."""
     x, y, sds = misses.x, misses.values, readings.stated_sds()
-    ax.axhline(0, color=style.GREY, linewidth=0.8)
+    ax.axhline(0, color=GREY, linewidth=0.8)
     _markers(ax, readings, x, y, in_legend=False)
     if sds is not None and len(y) <= MOST_ERROR_BARS:
-        ax.vlines(x.shown(x.values), y - sds, y + sds, style.INK, linewidth=0.8)
-    design, y_label = reader_of(readings.model).design, "innovation" if readings.moves else "residual"
+        ax.vlines(x.shown(x.values), y - sds, y + sds, INK, linewidth=0.8)
+    design, y_label = readings.design, "innovation" if readings.moves else "residual"
     if design.log_rate:
         y_label = f"log {y_label}"
     elif unit := readings.model.units.get(design.response):
         y_label = f"{y_label} ({unit})"
-    ax.set(xlabel=x.label, ylabel=style.literal(y_label))
+    ax.set(xlabel=x.label, ylabel=literal(y_label))
     ax.margins(y=0.15)
     return ax
 
@@ -76,9 +193,9 @@ def _markers(ax: Any, readings: Readings, x: Abscissa, y: Array, in_legend: bool
         look = {"markersize": 2.0, "zorder": 0.5, "rasterized": True}
     for at, (level, members) in enumerate(readings.groups.items()):
         if level is None:
-            colour, name = "#999999" if is_crowd else style.INK, "readings"
+            colour, name = "#999999" if is_crowd else INK, "readings"
         else:
-            colour, name = style.PALETTE[at], style.literal(level)
+            colour, name = PALETTE[at], literal(level)
         across, up = x.values[members], y[members]
         shown = distinct(across, up)
         (line,) = ax.plot(

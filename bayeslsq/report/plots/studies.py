@@ -7,12 +7,11 @@ import pandas as pd
 
 from bayeslsq.errors import BayesLsqError, require_kind
 from bayeslsq.report.plots import style
-from bayeslsq.report.plots.panels import Names, each, given_or_new
-from bayeslsq.report.plots.parameters import density_axes, reach
-from bayeslsq.report.plots.thinning import envelope
+from bayeslsq.report.plots.posteriors import density_axes, reach
+from bayeslsq.report.plots.style import Names, each, envelope, given_or_new
 from bayeslsq.studies.change import ChangeTest
 from bayeslsq.studies.crosscheck import CrossCheck
-from bayeslsq.studies.priors.calibration import Calibration
+from bayeslsq.studies.priors.simulation import Calibration
 
 _BINS = 20
 
@@ -35,7 +34,7 @@ def crosscheck(check: CrossCheck, names: Names = None, *, ax: Any = None) -> Any
         ax.plot(x, marginal.pdf(x), color=style.BLUE, label="exact")
         density_axes(ax, post, name)
 
-    return each(draw, names, [name for name in post.parameters if name in check.draws], ax)
+    return each(draw, names, check.draws, ax)
 
 
 def sensitivity(table: pd.DataFrame, ax: Any = None) -> Any:

@@ -23,7 +23,7 @@ _QUANTILES = {"5%": 0.05, "median": 0.5, "95%": 0.95}
 _LARGEST_CORRELATION = 1 - 1e-10
 
 
-class Comparison(NamedTuple):
+class _Gap(NamedTuple):
     """One statistic. `z` is the gap in standard errors, on a scale where that is close to normal."""
 
     parameter: str
@@ -50,19 +50,19 @@ def comparison_table(posterior: Posterior, draws: Mapping[str, Array]) -> pd.Dat
     return table.loc[list(draws)]
 
 
-def _comparisons(posterior: Posterior, draws: Mapping[str, Array]) -> Iterator[Comparison]:
+def _comparisons(posterior: Posterior, draws: Mapping[str, Array]) -> Iterator[_Gap]:
     standardized = {}
     for name, values in draws.items():
         exact, mean_size = posterior[name], _size(values)
         if exact.tail > 2 and np.isfinite(exact.std()):
             mcse = max(exact.std(), values.std()) / np.sqrt(mean_size)
             gap = values.mean() - exact.mean()
-            yield Comparison(name, "mean", exact.mean(), values.mean(), mcse, gap / mcse)
+            yield _Gap(name, "mean", exact.mean(), values.mean(), mcse, gap / mcse)
         if exact.tail > 4 and np.isfinite(exact.std()):
             unit = (values - values.mean()) / values.std()
             kurtosis, size = max(_kurtosis(exact), (unit**4).mean()), _size(unit**2)
             relative, gap = np.sqrt((kurtosis - 1) / size) / 2, np.log(values.std() / exact.std())
-            yield Comparison(name, "sd", exact.std(), values.std(), relative * exact.std(), gap / relative)
+            yield _Gap(name, "sd", exact.std(), values.std(), relative * exact.std(), gap / relative)
             if name in posterior.model.names:
                 standardized[name] = _Standardized(unit.ravel(), kurtosis, min(size, mean_size))
         yield from _quantiles(name, exact, values)
@@ -91,7 +91,7 @@ def _kurtosis(exact: Marginal) -> float:
     return float(((exact.ppf(ndtr(scores)) - exact.mean()) / exact.std()) ** 4 @ weights / weights.sum())
 
 
-def _quantiles(name: str, exact: Marginal, values: Array) -> Iterator[Comparison]:
+def _quantiles(name: str, exact: Marginal, values: Array) -> Iterator[_Gap]:
     """Ask how many draws fall below each exact quantile, which needs no moment and no density estimate."""
     for statistic, q in _QUANTILES.items():
         quantile, sampled = exact.ppf(q), np.quantile(values, q, method="inverted_cdf")
@@ -101,10 +101,10 @@ def _quantiles(name: str, exact: Marginal, values: Array) -> Iterator[Comparison
         # The signed root of the binomial deviance stays close to normal when few draws are expected.
         deviance = 2 * size * max(rel_entr(below, q) + rel_entr(1 - below, 1 - q), 0.0)
         mcse = np.sqrt(q * (1 - q) / size) / exact.pdf(quantile)
-        yield Comparison(name, statistic, quantile, sampled, mcse, np.sign(q - below) * np.sqrt(deviance))
+        yield _Gap(name, statistic, quantile, sampled, mcse, np.sign(q - below) * np.sqrt(deviance))
 
 
-def _correlations(posterior: Posterior, draws: Mapping[str, _Standardized]) -> Iterator[Comparison]:
+def _correlations(posterior: Posterior, draws: Mapping[str, _Standardized]) -> Iterator[_Gap]:
     matrix = posterior.corr.loc[list(draws), list(draws)].to_numpy()
     for (row, name), (column, other) in itertools.combinations(enumerate(draws), 2):
         first, second, exact = draws[name], draws[other], matrix[row, column]
@@ -116,4 +116,4 @@ def _correlations(posterior: Posterior, draws: Mapping[str, _Standardized]) -> I
         variance = max(influence.var() / (1 - clipped**2) ** 2, first.kurtosis / 3, second.kurtosis / 3)
         error = np.sqrt(variance / min(first.size, second.size))
         z = (np.arctanh(clipped) - np.arctanh(clipped_exact)) / error
-        yield Comparison(name, f"corr with {other}", exact, sampled, error * (1 - clipped_exact**2), z)
+        yield _Gap(name, f"corr with {other}", exact, sampled, error * (1 - clipped_exact**2), z)

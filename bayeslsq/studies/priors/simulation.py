@@ -1,9 +1,12 @@
-"""Make up data from a model's priors."""
+"""Make up data from a model's priors, and test whether posteriors cover the values that made them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtr, chdtrc, ndtri, smirnov
 
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.design.rows import Rows
@@ -11,6 +14,7 @@ from bayeslsq.design.table import Table
 from bayeslsq.dynamics import Drift, Static
 from bayeslsq.dynamics.base import digest_of
 from bayeslsq.errors import (
+    BayesLsqError,
     DataError,
     ImproperError,
     NotIdentifiedError,
@@ -19,10 +23,12 @@ from bayeslsq.errors import (
     require_kind,
 )
 from bayeslsq.inference.over_sigma import solve
-from bayeslsq.internals import likelihood_of, prior_of, reader_of, rows_of, specification_of
+from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.model import Model
+
+_FALSE_ALARMS = 0.01
 
 
 class Simulation(NamedTuple):
@@ -52,12 +58,12 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
     draws : int
     rng : int or numpy.random.Generator, optional
     """
-    model, rows = planned_rows(model, data)
-    parameters, targets = draw_targets(model, rows, draws, random_generator(rng))
-    return Simulation(parameters, as_response(model, rows, targets))
+    model, rows = _planned_rows(model, data)
+    parameters, targets = _draw_targets(model, rows, draws, random_generator(rng))
+    return Simulation(parameters, _as_response(model, rows, targets))
 
 
-def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
+def _planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
     """Return the settled model, and rows that lack only their response."""
     require_kind(model, Model, "A simulation")
     if not model.names:
@@ -89,7 +95,7 @@ def planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
     return model, rows._replace(noise=blank + sds)
 
 
-def draw_targets(
+def _draw_targets(
     model: Model, rows: Rows, draws: int, generator: np.random.Generator
 ) -> tuple[pd.DataFrame, Array]:
     """Return draws of the parameters, and of the rows' targets."""
@@ -117,7 +123,7 @@ def draw_targets(
     return labelled(np.column_stack([coefficients, *others.values()]), None, (*names, *others)), targets
 
 
-def as_response(model: Model, rows: Rows, targets: Array) -> Array:
+def _as_response(model: Model, rows: Rows, targets: Array) -> Array:
     """Return targets in the response's own units."""
     rate, left = reader_of(model).design.log_rate, targets + rows.offset
     with np.errstate(over="ignore"):
@@ -132,3 +138,91 @@ def _settled(model: Model, data: Any) -> Model:
         name: table.column(name) for name in (*reader.names, *reader.noise.possible_headings) if name in table
     }
     return rows_of(model, columns | stand_ins)[0]
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """Where the true values fell in their posteriors.
+
+    Attributes
+    ----------
+    ranks : pandas.DataFrame
+        For each simulation and parameter, the posterior probability below the true value. These are
+        uniform if the inference is right.
+    table : pandas.DataFrame
+        For each parameter: `coverage` of the 95 % interval; `spread`, the errors' size over what the
+        posteriors claim, which is above one if they are too narrow; and a `p_value` for uniform ranks.
+    passed : bool
+        False for about one right inference in a hundred.
+    """
+
+    ranks: pd.DataFrame
+    table: pd.DataFrame
+    passed: bool
+
+    def __repr__(self) -> str:
+        verdict = "calibrated" if self.passed else "NOT calibrated"
+        return f"{self.table.round(3)}\n\n{len(self.ranks)} simulations: {verdict}."
+
+
+def calibrate(
+    model: Model,
+    data: Any,
+    simulations: int = 1000,
+    rng: Seed = None,
+    *,
+    fit: Callable[[Array], Any] | None = None,
+) -> Calibration:
+    """Draw parameters from the prior, simulate data, fit them, and test the ranks of the true values.
+
+    Parameters
+    ----------
+    model, data, rng
+        As for `simulate`.
+    simulations : int
+    fit : callable, optional
+        Another inference to test in place of the exact one. It takes a simulated response, and returns
+        for each parameter's name either independent draws or a distribution with a `cdf`.
+    """
+    generator = random_generator(rng)
+    model, rows = _planned_rows(model, data)
+    truths, targets = _draw_targets(model, rows, simulations, generator)
+    names, ranks = tuple(truths.columns), np.empty(truths.shape)
+    for target, truth, rank in zip(targets, truths.to_numpy(), ranks, strict=True):
+        if fit is None:
+            simulated = rows._replace(target=target).independent()
+            result = posterior_of(
+                model, model.dynamics.absorb(likelihood_of(model.prior), simulated, prior_of(model))
+            )
+        else:
+            result = fit(_as_response(model, rows, target))
+        rank[:] = [_rank(result, name, value, generator) for name, value in zip(names, truth, strict=True)]
+    table = labelled(_tests(ranks), names, ("coverage", "spread", "p_value"))
+    passed = bool(table["p_value"].min() * len(names) > _FALSE_ALARMS)
+    return Calibration(labelled(ranks, None, names), table, passed)
+
+
+def _rank(result: Any, name: str, truth: float, generator: np.random.Generator) -> float:
+    """Return the probability below the truth. Among draws, a random fraction makes it exactly uniform."""
+    try:
+        marginal = result[name]
+    except (LookupError, TypeError):
+        raise BayesLsqError(
+            f"What `fit` returned has no {name!r}. Return draws or a distribution for each parameter by name."
+        ) from None
+    if hasattr(marginal, "cdf"):
+        return float(marginal.cdf(truth))
+    draws = np.ravel(marginal)
+    return float((np.count_nonzero(draws < truth) + generator.random()) / (len(draws) + 1))
+
+
+def _tests(ranks: Array) -> Array:
+    """Test for any departure from uniform, and more keenly for posteriors of the wrong width."""
+    count = len(ranks)
+    excess = np.sort(ranks, axis=0) - np.arange(count)[:, None] / count
+    p_shape = 2 * smirnov(count, np.maximum(excess, 1 / count - excess).max(axis=0))
+    squares = (ndtri(np.clip(ranks, 1e-16, 1 - 1e-16)) ** 2).sum(axis=0)
+    p_width = 2 * np.minimum(chdtr(count, squares), chdtrc(count, squares))
+    coverage = (np.abs(ranks - 0.5) <= 0.475).mean(axis=0)
+    p_either = np.minimum(2 * np.minimum(p_shape, p_width), 1)
+    return np.column_stack([coverage, np.sqrt(squares / count), p_either])

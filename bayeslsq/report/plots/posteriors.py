@@ -16,8 +16,7 @@ from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import correlation, percent
 from bayeslsq.report.plots import style
-from bayeslsq.report.plots.panels import Names, chosen, each, given_or_new
-from bayeslsq.report.plots.thinning import envelope
+from bayeslsq.report.plots.style import Names, chosen, each, envelope, given_or_new
 from bayeslsq.report.wording import priors_of
 
 

@@ -14,10 +14,16 @@ from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.digits import percent
 from bayeslsq.report.plots import style
-from bayeslsq.report.plots.panels import given_or_new, tidy
-from bayeslsq.report.plots.points import MOST_ERROR_BARS, Misses, draw_misses, draw_readings, misses_of
-from bayeslsq.report.plots.readings import Abscissa, Readings
-from bayeslsq.report.plots.thinning import envelope
+from bayeslsq.report.plots.points import (
+    MOST_ERROR_BARS,
+    Abscissa,
+    Misses,
+    Readings,
+    draw_misses,
+    draw_readings,
+    misses_of,
+)
+from bayeslsq.report.plots.style import envelope, given_or_new, tidy
 
 _MOST_CURVES = 8
 

@@ -17,8 +17,7 @@ from bayeslsq.design.expression import Call, Name, descendants, names_in, to_tex
 from bayeslsq.design.functions import LOG_RATES
 from bayeslsq.design.parser import parse_equation
 from bayeslsq.errors import BayesLsqError, DataError, FileError, ModelError, listing, suggestion
-from bayeslsq.files.model_file import read_recipe
-from bayeslsq.files.records import CURVES, Recipe, model_from_recipe
+from bayeslsq.files.model_file import CURVES, Recipe, model_from_recipe, read_recipe
 from bayeslsq.files.saved import load
 from bayeslsq.internals import reader_of
 from bayeslsq.model import Model

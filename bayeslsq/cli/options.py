@@ -16,7 +16,7 @@ import click
 import bayeslsq as bl
 from bayeslsq.design.functions import FUNCTIONS
 from bayeslsq.errors import ModelError, suggestion
-from bayeslsq.files.records import CLASSES
+from bayeslsq.files.model_file import CLASSES
 
 _LONGEST_CALL = 10_000
 #: All that a model file can name, and the priors on coefficients.

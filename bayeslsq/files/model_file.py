@@ -1,21 +1,47 @@
-"""Models stated in TOML files. Nothing in them is run as code."""
+"""Make a `Model` from a TOML file or a saved record, and a record from a model. Nothing is run as code."""
 
+import functools
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from bayeslsq.errors import FileError, ModelError, UnsupportedError
+import numpy as np
+from msgspec.structs import asdict
+
+from bayeslsq import curves
+from bayeslsq.design.arrays import Basis, Matrix
+from bayeslsq.design.equation import Equation
+from bayeslsq.errors import FileError, ModelError, Remedy, UnsupportedError, listing, option
+from bayeslsq.files import schema
 from bayeslsq.files.paths import checked_path
-from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from
-from bayeslsq.files.schema import MOVE_UP, ModelRecord, validated
+from bayeslsq.files.schema import MOVE_UP, GaussianRecord, ModelRecord, validated
+from bayeslsq.internals import specification_of
 from bayeslsq.model import Model
+from bayeslsq.priors import scalar
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
+from bayeslsq.priors.joint import PriorKey
 
 #: The most bytes that a model file may have: room for a covariance matrix of 200 rows, written in full.
 LARGEST_FILE = 1_000_000
 # The time and memory that tomllib takes grow as the square of a key's length.
 _DEEP_KEY = re.compile(rb"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){20}""")
+_RECORDS: dict[Any, Any] = schema.PRIOR_RECORDS | schema.DYNAMICS_RECORDS
+#: What each tagged record stands for. Its keys are the arguments of that class.
+CLASSES = {record: made for made, record in _RECORDS.items()}
+CURVES: dict[str, Callable[..., Model]] = {
+    "exponential": curves.exponential,
+    "power_law": curves.power_law,
+    "logarithmic": curves.logarithmic,
+    "polynomial": curves.polynomial,
+}
+_FORMS = ("equation", "formula", "curve", "names")
+_CURVE_KEYS = ("degree", "x", "y")
+
+#: A call that makes a model, whose keywords can still be changed.
+Recipe = functools.partial[Model]
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
@@ -61,3 +87,146 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
     except (ModelError, UnsupportedError) as error:
         # A model file's keys are spelt as Python's arguments are, so that wording suits everywhere.
         raise type(error)(f"{os.fspath(path)}: {error}") from None
+
+
+def recipe_from(record: ModelRecord) -> Recipe:
+    """Return the call that makes the model."""
+    options = {key: _value_from(value) for key, value in asdict(record).items() if value not in (None, {})}
+    forms = [form for form in _FORMS if form in options]
+    if len(forms) != 1:
+        found = f"has {listing(forms)}" if forms else "has none"
+        raise ModelError(f"A model needs exactly one of the keys {listing(_FORMS)}, and this one {found}.")
+    statement = options.pop(forms[0])
+    options["priors"] = _priors_from(record.priors)
+    if record.offset is not None and not (record.offset and record.names):
+        raise ModelError(
+            "`offset` names a column, and goes with `names`. Elsewhere, write the term in the model."
+        )
+    if record.curve:
+        return Recipe(CURVES[record.curve], **options)
+    if record.formula is not None and "~" not in record.formula:
+        raise ModelError("A formula has a '~', as in 'y ~ x'. For 'y = a + b*x' use the key `equation`.")
+    if options.pop("offset", None):
+        statement = Matrix(statement, record.offset)
+    return Recipe(Model, statement, **options)
+
+
+def model_from_recipe(recipe: Recipe) -> Model:
+    """Make the model, once sure that its form takes the keywords that it has."""
+    make, given = recipe.func, recipe.keywords
+    is_log_curve = make in (curves.exponential, curves.power_law)
+    if make is Model and (misplaced := [key for key in _CURVE_KEYS if key in given]):
+        raise ModelError(
+            f"Only a ready-made curve takes {listing(misplaced)}. To name a column, use ",
+            Remedy("`columns`", "--column"),
+            ".",
+        )
+    if (make is curves.polynomial) != ("degree" in given):
+        raise ModelError("A polynomial needs a `degree`, and no other curve takes one.")
+    if "log_noise_sd" in given and not is_log_curve:
+        raise ModelError(
+            option("log_noise_sd"),
+            " is for the exponential and power_law curves. Use ",
+            option("noise_sd"),
+            ".",
+        )
+    if "response_sd" in given and is_log_curve:
+        raise ModelError(
+            "For this curve, ",
+            option("noise_sd"),
+            " is the sd of y itself. Use that, not ",
+            option("response_sd"),
+            ".",
+        )
+    return recipe()
+
+
+def record_of(model: Model) -> ModelRecord:
+    """Return the record of a model. A curve becomes its equation, and a basis function its names."""
+    options = specification_of(model).arguments()
+    design = options.pop("statement")
+    if isinstance(design, Matrix | Basis):
+        options |= {"names": list(design.names), "offset": design.offset}
+    elif isinstance(design, Equation):
+        options["equation"] = design.text
+    elif hasattr(design, "encoding"):
+        levels = {name: np.array(values, object).tolist() for name, values in (design.levels or {}).items()}
+        options |= {"formula": design.text, "levels": levels}
+    else:
+        raise UnsupportedError(f"The model {design.text!r} has no written form. Use pickle to keep it.")
+    options["priors"] = dict(_prior_entry(key, prior) for key, prior in model.priors.items())
+    return ModelRecord(**{key: _record_of(value) for key, value in options.items()})
+
+
+def _value_from(value: Any) -> Any:
+    return CLASSES[type(value)](**asdict(value)) if type(value) in CLASSES else value
+
+
+def _record_of(value: Any) -> Any:
+    if record := _RECORDS.get(type(value)):
+        return record(**{key: _record_of(getattr(value, key)) for key in record.__struct_fields__})
+    if isinstance(value, scalar.Reciprocal):
+        return None
+    if isinstance(value, scalar.FlatSigma):
+        return _record_of(Flat())
+    if isinstance(value, np.timedelta64):
+        import pandas as pd
+
+        return pd.Timedelta(value).isoformat()
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value.tolist()
+    return float(value) if hasattr(value, "__float__") and not isinstance(value, str) else value
+
+
+def _priors_from(entries: dict[str, Any]) -> dict[PriorKey, Prior]:
+    priors: dict[PriorKey, Prior] = {}
+    for label, entry in entries.items():
+        table = {"kind": "flat"} if entry == "flat" else entry
+        is_gaussian = table.get("kind") == "flat" or str(table.get("kind")) not in schema.PRIORS
+        expected: Any = GaussianRecord if is_gaussian else schema.PriorRecord
+        record = validated(table, expected, ("priors", label))
+        key = label if table.get("names") is None else tuple(record.names)
+        try:
+            if key in priors or key == ():
+                raise ModelError("Its `names` must list coefficients that have no other prior.")
+            priors[key] = _gaussian_from(record) if is_gaussian else _value_from(record)
+        except ModelError as error:
+            raise ModelError(f"The prior {label!r} is not valid. ", error) from None
+    return priors
+
+
+def _gaussian_from(record: GaussianRecord) -> Prior:
+    keys = {key for key in ("mean", "sd", "var", "cov", "g") if getattr(record, key) is not None}
+    mean: Any = record.mean
+    normal: Normal | JointNormal
+    if record.kind == "flat" and not keys and not record.noise_scaled:
+        return Flat()
+    if record.kind == "g" and keys <= {"g"}:
+        return GPrior(record.g)
+    if record.kind == "normal" and keys in ({"mean", "sd"}, {"mean", "var"}):
+        normal = Normal(mean, sd=_value_from(record.sd), var=record.var)
+    elif record.kind == "normal" and record.cov is not None and keys == {"mean", "cov"}:
+        normal = JointNormal(mean, record.cov)
+    else:
+        raise ModelError(
+            "Write { mean = ..., sd = ... }, { mean = ..., var = ... }, { mean = [...], cov = [...] }, "
+            '"flat" or { kind = "g" }.'
+        )
+    return NoiseScaled(normal) if record.noise_scaled else normal
+
+
+def _prior_entry(key: PriorKey, prior: Prior) -> tuple[str, Any]:
+    label, names = (key, None) if isinstance(key, str) else (repr(key), list(key))
+    match prior.prior if isinstance(prior, NoiseScaled) else prior:
+        case Normal(mean, sd):
+            record = GaussianRecord(mean=mean, sd=_record_of(sd))
+        case JointNormal(means, cov):
+            record = GaussianRecord(mean=list(means), cov=[list(row) for row in cov])
+        case GPrior(g):
+            record = GaussianRecord("g", g=g)
+        case Flat():
+            record = GaussianRecord("flat")
+        case _:
+            return label, _record_of(prior)
+    record.names, record.noise_scaled = names, isinstance(prior, NoiseScaled)
+    return label, record

@@ -25,8 +25,8 @@ from bayeslsq.errors import (
     require_kind,
 )
 from bayeslsq.files.atomic import write_atomically
+from bayeslsq.files.model_file import Recipe, model_from_recipe, recipe_from, record_of
 from bayeslsq.files.paths import checked_path
-from bayeslsq.files.records import Recipe, model_from_recipe, recipe_from, record_of
 from bayeslsq.files.saved_sources import (
     SourceRecord,
     UndoRecord,

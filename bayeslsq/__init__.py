@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from bayeslsq.curves import exponential, logarithmic, polynomial, power_law
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.errors import (
     BayesLsqError,
     DataError,
@@ -17,6 +16,7 @@ from bayeslsq.errors import (
 )
 from bayeslsq.history import History, Path
 from bayeslsq.inference.goodness import ChiSquare
+from bayeslsq.likelihood import Drift, Forgetting, Window
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior

@@ -3,18 +3,14 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
-from bayeslsq.design.rows import Rows
+from bayeslsq.design.reader import Reader
+from bayeslsq.design.rows import Rows, check_size
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, listing, suggestion
-from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.digest import Digest
-from bayeslsq.inference.over_sigma import solve
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.refinement import needs_refinement, refine
+from bayeslsq.likelihood import Likelihood, starting_likelihood
 from bayeslsq.sources import NO_SOURCES, Sources
 from bayeslsq.specification import Specification
 
@@ -25,34 +21,24 @@ class Fit:
     Attributes
     ----------
     specification : Specification
-    likelihood : Digest
+    likelihood : Likelihood
     sources : Sources
         What is known of the files whose rows it holds, so that none is counted twice.
     """
 
-    __slots__ = ("_solution", "likelihood", "sources", "specification", "stack")
+    __slots__ = ("_solution", "likelihood", "sources", "specification")
 
     def __init__(
-        self,
-        specification: Specification,
-        likelihood: Digest,
-        sources: Sources = NO_SOURCES,
-        stack: Array | None = None,
+        self, specification: Specification, likelihood: Likelihood, sources: Sources = NO_SOURCES
     ) -> None:
-        self.specification, self.likelihood, self.sources, self.stack = (
-            specification,
-            likelihood,
-            sources,
-            stack,
-        )
+        self.specification, self.likelihood, self.sources = specification, likelihood, sources
         self._solution: Solution | None = None
 
     @classmethod
     def before_data(cls, specification: Specification) -> "Fit":
         """Return the fit of no rows."""
-        if not specification.names:
-            return cls(specification, Digest.empty(0))
-        return cls(specification, specification.dynamics.start(specification.prior))
+        prior = specification.prior if specification.names else None
+        return cls(specification, starting_likelihood(specification.reader, specification.dynamics, prior))
 
     @property
     def solution(self) -> Solution:
@@ -63,9 +49,7 @@ class Fit:
                     "This formula learns its columns from the first data, and has had none. Fit some rows, "
                     "or declare its categories with `levels`."
                 )
-            dynamics, prior = self.specification.dynamics, self.specification.prior
-            digest = dynamics.readable(self.likelihood, prior)
-            self._solution = solve(prior, digest, dynamics.combined(digest, prior))
+            self._solution = self.likelihood.solve(self.specification.prior)
         return self._solution
 
     @property
@@ -99,43 +83,52 @@ class Fit:
         return {name: parameter.values(found) for name, parameter in self.specification.parameters.items()}
 
     def updated(self, data: Any, y: Any, noise_cov: Any) -> "Fit":
-        """Return the fit after a table that is in memory."""
-        # Dynamics may discount a bad value away, but otherwise it is sure to show in the triangle.
-        static = type(self.specification.dynamics) is Static
-        start, rows = self.meeting(data, y, noise_cov, trusting=static)
-        specification, digest = start.specification, start.likelihood
-        if specification.names:
-            digest = specification.dynamics.absorb(digest, rows, specification.prior)
-        else:
-            digest = digest._replace(dropped=digest.dropped + rows.dropped)
-        self.specification.reader.check_trusted(lapack.dlange("M", digest.triangle.T), data, y, noise_cov)
-        fit = Fit(specification, digest, self.sources)
-        return fit._refined(rows) if static and digest.rows and not self.likelihood.rows else fit
+        """Return the fit after a table in memory: read its rows, and let the likelihood absorb them."""
 
-    def meeting(self, data: Any, y: Any, noise_cov: Any = None, trusting: bool = False) -> tuple["Fit", Rows]:
-        """Return this fit under the model as the data settle it, and their uncorrelated rows."""
-        specification, rows = self.specification.rows(data, y, noise_cov, trusting)
-        digest = self.likelihood
-        if digest.rows and specification is not self.specification:
-            self.specification.reader.check_later(specification.reader.units)
-        if specification.names and not self.specification.names:
+        def absorb(settled: Reader, rows: Rows) -> tuple[tuple[Fit, Rows], Array]:
+            start, rows = self._meeting(settled, rows)
+            fit = start.absorbing(rows)
+            return (fit, rows), fit.likelihood.pooled.triangle
+
+        reader = self.specification.reader
+        if self.likelihood.shows_bad_values:
+            fit, rows = reader.reduce(data, y, noise_cov, absorb)
+        else:
+            (fit, rows), triangle = absorb(*reader.read(data, y, noise_cov))
+            check_size(triangle)
+        if not fit.likelihood.rows:
+            return fit
+        refined = fit.likelihood.refined(rows, fit.specification.prior, lambda: fit.solution)
+        return fit if refined is fit.likelihood else fit.holding(refined)
+
+    def absorbing(self, rows: Rows) -> "Fit":
+        """Return the fit after uncorrelated rows that this model has read."""
+        if not self.specification.names:
+            return self.holding(self.likelihood.skip(rows.dropped))
+        return self.holding(self.likelihood.update(rows, self.specification.prior))
+
+    def holding(self, likelihood: Likelihood) -> "Fit":
+        """Return this with another likelihood."""
+        return Fit(self.specification, likelihood, self.sources)
+
+    def under(self, specification: Specification) -> "Fit":
+        """Return this under its model as data have settled it, by when a formula may have its columns."""
+        likelihood = self.likelihood
+        if len(likelihood.pooled.triangle) <= len(specification.names):
             blank = Fit.before_data(specification).likelihood
-            digest = specification.dynamics.skip(blank, digest.dropped, specification.prior)
-        return Fit(specification, digest, self.sources), rows.independent()
+            likelihood = blank.skip(likelihood.dropped, specification.prior)
+        return Fit(specification, likelihood, self.sources)
+
+    def meeting(self, data: Any, y: Any) -> tuple["Fit", Rows]:
+        """Return this fit under the model as the data settle it, and their uncorrelated rows."""
+        return self._meeting(*self.specification.reader.read(data, y))
+
+    def _meeting(self, settled: Reader, rows: Rows) -> tuple["Fit", Rows]:
+        if settled is self.specification.reader:
+            return self, rows.independent()
+        if self.likelihood.rows:
+            self.specification.reader.check_later(settled.units)
+        return self.under(self.specification.with_reader(settled)), rows.independent()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (self.specification, self.likelihood, self.sources)
-
-    def _refined(self, rows: Rows) -> "Fit":
-        """Correct a plain least-squares fit for rounding, while all its rows are still at hand."""
-        prior, digest = self.specification.prior, self.likelihood
-        if prior.pseudo_count or not prior.is_closed_form or digest.rows < prior.width:
-            return self
-        if digest.origin is not None:  # Its rows were already measured from a first fit.
-            return self
-        solution = self.solution
-        assert isinstance(solution, ClosedForm)
-        if len(solution.nulls) or not needs_refinement(solution.fit, digest.rows):
-            return self
-        refined = refine(solution.fit, rows.design, rows.target, rows.multipliers())
-        return Fit(self.specification, digest._replace(refined=refined), self.sources)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.design.keys import group_codes, position_of
+from bayeslsq.design.reader import Reader
+from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.marginal import StudentT, times
 from bayeslsq.distributions.transformed import Exponentiated
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import (
     BayesLsqError,
     DataError,
@@ -21,18 +22,15 @@ from bayeslsq.errors import (
     require_kind,
 )
 from bayeslsq.inference.closed_form import noise_estimate
-from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.states import Estimates, read_states
-from bayeslsq.internals import posterior_of, prior_of, reader_of, rows_of
+from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, with_reader
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import reorder
-from bayeslsq.kernels.grouping import group_triangles
-from bayeslsq.kernels.origin import FEW_ROWS, better_origin, is_far, residuals
-from bayeslsq.kernels.stacks import merge_stacks, solve_stack
+from bayeslsq.kernels.stacks import solve_stack
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood.by_group import ByGroup
+from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
-from bayeslsq.priors.coefficients import GPrior
 from bayeslsq.summary import COLUMNS, describe
 
 _LARGEST_STACK_BYTES = 4 * 10**9
@@ -58,7 +56,19 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
         The column or columns that hold each row's key, or the keys themselves.
     """
     _check(model, data)
-    model, rows = rows_of(model, data, trusting=True)
+
+    def reduce(reader: Reader, rows: Rows) -> tuple[Any, Array]:
+        settled = with_reader(model, reader)
+        kept, codes, keys, dropped = _keyed(settled, data, rows, by)
+        groups = ByGroup.of(kept, codes, dropped)
+        return (settled, keys, groups, kept, codes, len(rows.target) + rows.dropped), groups.stack
+
+    settled, keys, groups, rows, codes, length = reader_of(model).reduce(data, None, None, reduce)
+    return Groups(settled, keys, groups.centred(rows, codes, prior_of(settled)), length - len(codes))
+
+
+def _keyed(model: Model, data: Any, rows: Rows, by: Any) -> tuple[Rows, Array, pd.Index, Array]:
+    """Return the rows that have a key, the number of each one's group, the keys, and what each dropped."""
     if not model.names:
         raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
     reader, length = reader_of(model), len(rows.target) + rows.dropped
@@ -74,30 +84,7 @@ def fit_groups(model: Model, data: Any, by: Any) -> "Groups":
         codes = codes[rows.kept]
     if reader.drops_missing and not (keyed := codes >= 0).all():
         rows, codes = rows.take(keyed), codes[keyed]
-
-    sizes, log_scales = np.bincount(codes, minlength=len(keys)), rows.log_scales()
-    stack = group_triangles(rows.design, rows.target, rows.multipliers(), codes, sizes)
-    reader.check_trusted(max(stack.max(initial=0.0), -stack.min(initial=0.0)), data)
-    counts = sizes if rows.counts is None else np.bincount(codes, rows.counts, len(keys))
-    log_scale = np.zeros(len(keys)) if log_scales is None else np.bincount(codes, log_scales, len(keys))
-    counts = counts.astype(float)
-    origins = prior_of(model).origin_for(stack, _origins(stack, sizes, counts))
-    if origins is not None:
-        target = residuals(rows.design, rows.target, origins[codes])
-        stack = group_triangles(rows.design, target, rows.multipliers(), codes, sizes)
-    return Groups(model, keys, (stack, sizes, counts, log_scale, dropped), origins, length - len(codes))
-
-
-def _origins(stack: Array, sizes: Array, counts: Array) -> Array | None:
-    """Return a pilot fit for each group whose offset calls for one and zeros for the rest, or else None."""
-    origins, long = np.zeros((len(stack), stack.shape[1] - 1)), np.flatnonzero(sizes >= FEW_ROWS)
-    solved = solve_stack(stack[long], counts[long], origins[long])
-    far = is_far(solved.magnitude, solved.residual, counts[long])
-    origins[long[far]] = solved.mean[far]
-    for group in np.flatnonzero(np.isnan(origins).any(axis=1)):  # Its rows leave some coefficient open.
-        pilot = better_origin(stack[group], counts[group], None)
-        origins[group] = 0.0 if pilot is None else pilot
-    return origins if far.any() else None
+    return rows, codes, keys, dropped
 
 
 class Groups(Mapping[Any, Posterior]):
@@ -110,11 +97,8 @@ class Groups(Mapping[Any, Posterior]):
         The number of rows skipped for a missing value or key.
     """
 
-    def __init__(
-        self, model: Model, keys: pd.Index, digests: tuple[Array, ...], origins: Array | None, dropped: int
-    ) -> None:
-        self._origins = origins
-        self.model, self.dropped, self._keys, self._digests = model, dropped, keys, digests
+    def __init__(self, model: Model, keys: pd.Index, groups: ByGroup, dropped: int) -> None:
+        self.model, self.dropped, self._keys, self._groups = model, dropped, keys, groups
 
     @property
     def mean(self) -> pd.DataFrame:
@@ -129,7 +113,7 @@ class Groups(Mapping[Any, Posterior]):
     @property
     def n(self) -> pd.Series:
         """The number of rows in each group."""
-        return pd.Series(self._digests[1], self._keys.view(), name="n", copy=True)
+        return pd.Series(self._groups.rows, self._keys.view(), name="n", copy=True)
 
     @property
     def identified(self) -> pd.Series:
@@ -152,9 +136,9 @@ class Groups(Mapping[Any, Posterior]):
         sources = [*((name, None) for name in names), *antilogs.values()]
         prior, known = prior_of(self.model), ~np.isnan(self._estimates.mean)
         if prior.is_closed_form:
-            counts = self._digests[2]
+            counts = self._groups.counts
             probes = np.zeros((len(self), prior.width))
-            solved = solve_stack(self._with_priors(), counts, probes, origin=self._origins)
+            solved = solve_stack(self._groups.with_prior(prior), counts, probes, origin=self._groups.origins)
             noise = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
             scale, dof = (np.broadcast_to(part, len(self)) for part in noise)
             for column, (name, rate) in enumerate(sources):
@@ -187,37 +171,12 @@ class Groups(Mapping[Any, Posterior]):
         return f"<Posteriors of {reader_of(self.model).design.text!r} for {len(self):,} groups>"
 
     def _posterior(self, position: int) -> Posterior:
-        triangle, *sums = (field[position] for field in self._digests)
-        origin = None if self._origins is None else self._origins[position].copy()
-        digest = Digest(triangle.copy(), *(value.item() for value in sums))
-        return posterior_of(self.model, digest._replace(origin=origin))
+        return posterior_of(self.model, self._groups.likelihood(position))
 
     @cached_property
     def _estimates(self) -> Estimates:
-        return read_states(self._with_priors(), self._digests[2], prior_of(self.model), origin=self._origins)[
-            0
-        ]
-
-    def _with_priors(self) -> Array:
-        """Return each group's triangle merged with the priors that can be written as rows."""
-        prior, (stack, _, counts, *_) = prior_of(self.model), self._digests
-        if not prior.pseudo_count:
-            return stack
-        rows = prior.triangle[None]
-        if prior.zellner:  # As `JointPrior.triangle_for`, for every group at once.
-            covered, zellner = prior.zellner
-            assert isinstance(zellner, GPrior)
-            flat, rows = len(prior.flat), np.zeros_like(stack)
-            rows[:, : len(covered), covered] = reorder(stack, np.array([*prior.flat, *covered]))[
-                :, flat:-1, flat:-1
-            ]
-            g = np.asarray(zellner.g or np.where(counts > 0, counts, 1.0))
-            rows = np.linalg.qr(rows / np.sqrt(g)[..., None, None], mode="r")
-        if self._origins is not None:
-            rows = np.broadcast_to(rows, stack.shape).copy()
-            rows[..., -1] = (rows[..., :-1] @ (prior.means - self._origins)[..., None])[..., 0]
-        merge_stacks(merged := stack.copy(), rows)
-        return merged
+        groups, prior = self._groups, prior_of(self.model)
+        return read_states(groups.with_prior(prior), groups.counts, prior, origin=groups.origins)[0]
 
     def _tidy(self, parameters: tuple[str, ...], values: dict[str, Array]) -> pd.DataFrame:
         columns = {
@@ -232,11 +191,13 @@ class Groups(Mapping[Any, Posterior]):
 
 def _check(model: Model, data: Any) -> None:
     require_kind(model, Model, "fit_groups")
-    if not isinstance(model.dynamics, Static):
+    if (blank := likelihood_of(model.prior)).is_ordered:
         raise UnsupportedError(
             f"With {type(model.dynamics).__name__} each group is a stream with a state of its own. Keep a "
             "posterior for each group, and update it."
         )
+    if not isinstance(blank, StaticLikelihood):
+        raise UnsupportedError("fit_groups cannot fit this kind of model. Split the data, and fit each part.")
     if reader_of(model).noise.cov is not None:
         raise UnsupportedError(
             "noise_cov ties rows together, so they cannot be split into groups. Fit each group with its own."

@@ -11,12 +11,11 @@ import numpy as np
 import bayeslsq
 from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.marginal import StudentT
-from bayeslsq.dynamics import Drift
-from bayeslsq.dynamics.base import counting_dropped
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.inference.states import Estimates, read_states
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood.filter import Filter
 from bayeslsq.tracking import Record, Tracker, split
 
 if TYPE_CHECKING:
@@ -156,31 +155,29 @@ _NEEDS_CLOSED_FORM = (
 
 def track(start: Fit, rows: Rows, gain: bool, cov: bool) -> History:
     """Return what `Posterior.track` documents."""
-    model = start.specification
+    model, likelihood = start.specification, start.likelihood
+    if not isinstance(likelihood, Filter):
+        raise UnsupportedError("This model has no row-by-row history. Use `update`, and read each posterior.")
     if model.prior.zellner:
         raise UnsupportedError(
             "A GPrior changes with every row, so it has no history. Use NoiseScaled priors."
         )
     if gain and not model.prior.is_closed_form:
         raise UnsupportedError(_NEEDS_CLOSED_FORM.format("Gains"))
-    steps = model.dynamics.steps(rows)
-    tracker = Tracker(model.dynamics, model.prior, steps, gain, cov)
-    last = type(start)(model, counting_dropped(tracker.run(start.likelihood), rows, steps), start.sources)
+    steps = likelihood.steps(rows)
+    tracker = Tracker(likelihood, model.prior, steps, gain, cov)
+    last = start.holding(tracker.run().counting_dropped(rows, steps))
     return History(last, steps, tracker.record, _initial(start, steps, cov))
 
 
 def smooth(start: Fit, rows: Rows, cov: bool) -> Path:
     """Return what `Posterior.smooth` documents."""
-    rows = start.specification.dynamics.steps(rows)
-    drift, prior, length = start.specification.dynamics, start.specification.prior, len(rows.target)
-    if not isinstance(drift, Drift):
-        raise UnsupportedError("Only Drift gives the parameters a path to smooth. Use `track` or `update`.")
+    rows = start.likelihood.steps(rows)
+    prior, length = start.specification.prior, len(rows.target)
     mean, sd = np.empty((2, length, prior.width))
     covs: Any = np.empty((length, prior.width, prior.width)) if cov else None
     parts = list(split(slice(0, length), prior.width))
-    stacks = (
-        drift.smoothed(start.likelihood, [rows.take(part) for part in parts], prior) if parts else iter(())
-    )
+    stacks = start.likelihood.smoothed([rows.take(part) for part in parts], prior)
     for part, (stack, origin) in zip(parts[::-1], stacks, strict=True):
         counts = np.full(len(stack), start.likelihood.count + length)
         estimates, _ = read_states(stack, counts, prior, None, cov, origin)
@@ -197,7 +194,6 @@ def _initial(start: Fit, rows: Rows, cov: bool) -> Estimates | None:
     """Return the estimate before the first row, which dropped rows at the top of a table repeat."""
     if rows.kept is None:
         return None
-    dynamics, prior = start.specification.dynamics, start.specification.prior
-    digest = dynamics.readable(start.likelihood, prior)
-    stack = dynamics.combined(digest, prior)[None].copy()
-    return read_states(stack, np.array([digest.count]), prior, None, cov, digest.origin)[0]
+    likelihood = start.likelihood.centred_for(prior := start.specification.prior)
+    stack = likelihood.with_prior(prior)[None].copy()
+    return read_states(stack, np.array([likelihood.count]), prior, None, cov, likelihood.pooled.origin)[0]

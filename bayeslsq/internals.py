@@ -5,8 +5,8 @@ from typing import Any
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.fit import Fit
-from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.solution import Solution
+from bayeslsq.likelihood import Likelihood
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.joint import JointPrior
@@ -50,7 +50,7 @@ def imported_of(post: Posterior) -> Any:
     return post._imported
 
 
-def likelihood_of(post: Posterior) -> Digest:
+def likelihood_of(post: Posterior) -> Likelihood:
     """Return all that is kept of the data."""
     return post._fit.likelihood
 
@@ -60,6 +60,6 @@ def solution_of(post: Posterior) -> Solution:
     return post._fit.solution
 
 
-def posterior_of(model: Model, likelihood: Digest, sources: Sources = NO_SOURCES) -> Posterior:
+def posterior_of(model: Model, likelihood: Likelihood, sources: Sources = NO_SOURCES) -> Posterior:
     """Return the posterior that a model and a likelihood make."""
     return Posterior(Fit(model._specification, likelihood, sources))

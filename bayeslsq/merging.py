@@ -7,10 +7,16 @@ from typing import Any
 
 from bayeslsq.design.arrays import ArrayDesign
 from bayeslsq.design.units import DATES, differ
-from bayeslsq.dynamics.base import Static, joined
 from bayeslsq.errors import BayesLsqError, DataError, ModelError, UnsupportedError, option
-from bayeslsq.inference.digest import Digest
-from bayeslsq.internals import fit_of, likelihood_of, posterior_of, prior_of, reader_of, with_reader
+from bayeslsq.internals import (
+    fit_of,
+    likelihood_of,
+    posterior_of,
+    prior_of,
+    reader_of,
+    specification_of,
+    with_reader,
+)
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
 from bayeslsq.posterior import Posterior
@@ -26,24 +32,21 @@ def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
     if not posteriors or not all(isinstance(posterior, Posterior) for posterior in posteriors):
         raise BayesLsqError("merge takes one or more posteriors, as in merge(first, second) or merge(*fits).")
     for posterior in posteriors:
-        if not isinstance(posterior.model.dynamics, Static):
+        if likelihood_of(posterior).is_ordered:
             raise UnsupportedError(
                 f"A fit with {type(posterior.model.dynamics).__name__} depends on the order of its rows, "
                 "so it cannot be merged. Pass the later rows to `update` instead."
             )
-    # A formula that has met no data has no encoding yet, and nothing to add.
-    settled = [posterior for posterior in posteriors if posterior.model.names]
-    dropped = sum(posterior.dropped for posterior in posteriors)
-    tables = [fit_of(posterior).sources.tables for posterior in posteriors]
-    sources = Sources(tuple(table for part in tables for table in part))
-    if not settled:
-        return posterior_of(posteriors[0].model, Digest.empty(0)._replace(dropped=dropped), sources)
-    model = functools.reduce(_common_model, (posterior.model for posterior in settled))
+    # A formula that has met no data has no encoding yet, so its model is that of the others.
+    settled = [posterior.model for posterior in posteriors if posterior.model.names]
+    model = functools.reduce(_common_model, settled or [posteriors[0].model])
     _refuse_relabelling(model, posteriors)
-    digest = functools.reduce(joined, (likelihood_of(posterior) for posterior in settled))
+    fits = [fit_of(posterior).under(specification_of(model)) for posterior in posteriors]
+    likelihood = functools.reduce(lambda first, second: first.merge(second), (fit.likelihood for fit in fits))
+    tables = [fit.sources.tables for fit in fits]
     if not force:
         refuse_shared_rows(tables)
-    return posterior_of(model, digest._replace(dropped=dropped), sources)
+    return posterior_of(model, likelihood, Sources(tuple(table for part in tables for table in part)))
 
 
 def _common_model(first: Model, second: Model) -> Model:

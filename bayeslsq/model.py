@@ -17,10 +17,10 @@ from bayeslsq.design.base import Design
 from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.reader import Reader
-from bayeslsq.dynamics.base import Dynamics, Static
 from bayeslsq.errors import ModelError, option, suggestion
 from bayeslsq.fit import Fit
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood import Dynamics, Static
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat, Prior
 from bayeslsq.priors.joint import OTHERS, PriorKey, Priors, checked_priors

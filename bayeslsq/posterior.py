@@ -14,11 +14,10 @@ from bayeslsq import streaming
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.dynamics import Drift, Forgetting
 from bayeslsq.errors import ImproperError, UnsupportedError, listing
 from bayeslsq.fit import Fit
 from bayeslsq.history import History, Path, smooth, track
-from bayeslsq.inference.goodness import ChiSquare, chi_square
+from bayeslsq.inference.goodness import ChiSquare
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
@@ -146,7 +145,7 @@ class Posterior:
             number, a prior, or None for 1/sigma.
         """
         old = self.model
-        if isinstance(old.dynamics, Drift):
+        if self._fit.likelihood.holds_prior:
             raise UnsupportedError("Under Drift the prior has drifted with the data. Fit the rows again.")
         if unknown := noise.keys() - {"noise_sd", "log_noise_sd", "response_sd"}:
             raise UnsupportedError(
@@ -227,8 +226,7 @@ class Posterior:
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood of the response, in its own units."""
-        if isinstance(self._fit.specification.dynamics, Forgetting):
-            raise UnsupportedError("Discounted rows have no evidence. Compare the sums of history.log_score.")
+        self._fit.likelihood.require_evidence()
         solution = self._fit.solution
         if improper := self._fit.specification.prior.improper:
             raise ImproperError(
@@ -240,10 +238,7 @@ class Posterior:
     @property
     def chi_square(self) -> ChiSquare:
         """How well the known noise explains the scatter about the least-squares fit."""
-        sigma = self._fit.specification.reader.noise.sigma
-        if not isinstance(sigma, float) or isinstance(self._fit.specification.dynamics, Drift | Forgetting):
-            raise UnsupportedError("Chi-square needs known noise, and neither Drift nor Forgetting.")
-        return chi_square(self._fit.likelihood, sigma)
+        return self._fit.likelihood.chi_square(self._fit.specification.reader.noise.sigma)
 
     @property
     def numerical_error(self) -> float:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +11,9 @@ import numpy as np
 from bayeslsq.design.foreign import index_of, require_aligned, row_name
 from bayeslsq.design.rows import NewRows
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.dynamics import Drift
-from bayeslsq.dynamics.wander import WanderingRows
-from bayeslsq.errors import DataError, NotIdentifiedError, Remedy, listing, option
+from bayeslsq.errors import DataError, Remedy, listing, option
 from bayeslsq.inference.joint import ExponentialRows
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
 from bayeslsq.summary import COLUMNS, describe
 
@@ -24,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayeslsq.fit import Fit
+    from bayeslsq.inference.solution import LinearRows
 
 
 class Prediction:
@@ -40,7 +38,7 @@ class Prediction:
         self._weight = None if weight is None else _checked_sd(weight, rows, "weight")
         fit.specification.reader.noise.check_weight(weight, noise_sd)
         self._blur = 0.0 if x_sd is None else _blur(fit, rows, x_sd)
-        if self._drift:
+        if fit.likelihood.needs_times:
             self._times = _copied(fit.specification.reader.new_times(new, len(rows.design)))
         # The distributions are made on first use, by when the caller may have refilled its arrays.
         kept = rows.columns.keys() & fit.specification.reader.noise.size_columns
@@ -50,22 +48,17 @@ class Prediction:
     @cached_property
     def curve(self) -> Marginal:
         """The distribution of the fitted curve: the response without noise."""
-        return self._marginal(self._fit, 0.0, 0.0)
+        return self._marginal(partial(self._fit.solution.linear, self._rows), 0.0, 0.0)
 
     @cached_property
     def observation(self) -> Marginal:
         """The distribution of one new reading. Under dynamics it is the next row."""
-        fit, model = self._fit, self._fit.specification
-        elapsed = self._drift and self._drift.time_until(fit.likelihood, self._times)
-        digest = fit.likelihood if self._drift else model.dynamics.ahead(fit.likelihood, model.prior)
-        if digest is not fit.likelihood:
-            fit = type(fit)(model, digest)
-            require_determined(fit, self._rows.design)
+        forecast, model = self._forecast, self._fit.specification
         noise, carry = model.reader.noise, 1.0
         if noise.on_response:
             carry = 1 / (model.reader.design.log_rate * self.curve.median())
         if self._noise_sd is not None:
-            return self._marginal(fit, 0.0, self._noise_sd * carry, elapsed)
+            return self._marginal(forecast, 0.0, self._noise_sd * carry)
         if self._noise is None:
             raise DataError(f"{noise.lacking('in the new rows')} The curve needs neither.")
         if np.isnan(self._noise).any():
@@ -78,23 +71,22 @@ class Prediction:
                 option("weight"),
                 ".",
             )
-        return self._marginal(fit, self._noise * carry, 0.0, elapsed)
+        return self._marginal(forecast, self._noise * carry, 0.0)
 
     @property
     def knows_noise(self) -> bool:
         """Whether the new readings' noise and any drift until them are known, as `observation` needs."""
         try:
-            if self._drift:
-                self._drift.time_until(self._fit.likelihood, self._times)
+            if self._fit.likelihood.needs_times:
+                _ = self._forecast
         except DataError:
             return False
         return self._noise_sd is not None or self._noise is not None
 
-    @property
-    def _drift(self) -> Drift | None:
-        """The model's dynamics, if they are a drift that follows time."""
-        dynamics = self._fit.specification.dynamics
-        return dynamics if isinstance(dynamics, Drift) and dynamics.time else None
+    @cached_property
+    def _forecast(self) -> Callable[..., LinearRows]:
+        fit = self._fit
+        return fit.likelihood.forecast(fit.specification.prior, fit.solution, self._rows, self._times)
 
     @cached_property
     def _noise(self) -> Any:
@@ -120,13 +112,11 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
 
-    def _marginal(self, fit: Fit, noise: Any, extra: Any, elapsed: Any = None) -> Marginal:
-        design, offset = self._rows[:2]
-        parts = fit.solution, design, offset, noise, np.hypot(extra, self._blur)
-        rows = fit.solution.linear(self._rows, *parts[3:])
-        if self._drift and elapsed is not None:
-            rows = WanderingRows(*parts, self._drift.step_sds(fit.specification.names), elapsed)
-        rate = fit.specification.reader.design.log_rate
+    def _marginal(self, linear: Callable[..., LinearRows], noise: Any, extra: Any) -> Marginal:
+        rows, rate = (
+            linear(noise, np.hypot(extra, self._blur)),
+            self._fit.specification.reader.design.log_rate,
+        )
         return (ExponentialRows(rows, rate) if rate else rows).marginal()
 
 
@@ -184,6 +174,4 @@ def _checked_sd(values: Any, rows: NewRows, argument: str) -> Array:
 
 def require_determined(fit: Fit, design: Array) -> None:
     """Refuse rows of a design whose fitted values the data and priors leave open."""
-    nulls, prior = fit.solution.nulls, fit.specification.prior
-    if len(nulls) and not is_determined(design, nulls, prior.wear(fit.likelihood.count)).all():
-        raise NotIdentifiedError(np.array(fit.specification.names, dtype=object)[nulls.any(axis=0)])
+    fit.likelihood.require_determined(fit.specification.prior, fit.solution, design)

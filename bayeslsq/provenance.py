@@ -26,17 +26,17 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
             f"The posterior has absorbed {posterior.n} rows, but these data have {len(rows.target)}. "
             "Pass exactly the rows that it was fitted to."
         )
-    digests = (
-        likelihood_of(posterior),
-        model.dynamics.absorb(likelihood_of(model.prior), rows.independent(), prior_of(model)),
+    both = (
+        likelihood_of(posterior).pooled,
+        likelihood_of(model.prior).update(rows.independent(), prior_of(model)).pooled,
     )
-    kept, found = (triangle.T @ triangle for triangle in (digest.about(None).triangle for digest in digests))
+    kept, found = (triangle.T @ triangle for triangle in (pooled.about(None).triangle for pooled in both))
     norms = np.sqrt(np.maximum(kept.diagonal(), found.diagonal()))
     # A large offset would hide a change in those products, but not one in the residuals.
-    one, other = (digest.least_squares() for digest in digests)
+    one, other = (pooled.least_squares() for pooled in both)
     moved = scatters_differ(one, other)
-    if digests[0].origin is not None:  # Nor one in the fitted values, which an origin keeps precise.
-        gap = np.linalg.norm(likelihood_of(posterior).triangle[:-1, :-1] @ (one.mean - other.mean))
+    if both[0].origin is not None:  # Nor one in the fitted values, which an origin keeps precise.
+        gap = np.linalg.norm(both[0].triangle[:-1, :-1] @ (one.mean - other.mean))
         moved |= gap > 1e-2 * one.residual + 1e-15 * one.magnitude
     if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
         raise DataError(

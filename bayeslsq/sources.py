@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.inference.digest import Digest
 from bayeslsq.kernels import Array
+from bayeslsq.likelihood import Likelihood
 
 #: A run is this many consecutive rows. Even coarse readings seldom repeat for so long by chance.
 RUN = 32
@@ -86,13 +86,15 @@ class Undo(NamedTuple):
     """How to take the rows of last lines out of a fit again, should they prove half written."""
 
     #: The fit without any of them.
-    without: Digest
-    #: Each line, and the digest of its row alone. Under dynamics there is one, and it needs no digest.
-    lines: tuple[tuple[LastLine, Digest | None], ...]
+    without: Likelihood
+    #: Each line, and the likelihood of its row alone. Under dynamics there is one, and it needs none.
+    lines: tuple[tuple[LastLine, Likelihood | None], ...]
 
-    def suits(self, digest: Digest) -> bool:
+    def suits(self, likelihood: Likelihood) -> bool:
         """Tell whether the fit has had no other rows since."""
-        return self.without.rows + self.without.dropped + len(self.lines) == digest.rows + digest.dropped
+        return (
+            self.without.rows + self.without.dropped + len(self.lines) == likelihood.rows + likelihood.dropped
+        )
 
 
 class Sources(NamedTuple):

@@ -10,8 +10,8 @@ import bayeslsq
 from bayeslsq.design.base import MOST_COEFFICIENTS
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Static
 from bayeslsq.errors import ModelError, UnsupportedError, option
+from bayeslsq.likelihood import Dynamics, Static
 from bayeslsq.parameters import SIGMA, NoiseVariable, Parameter, parameter_table
 from bayeslsq.parameters.dimensions import units_of
 from bayeslsq.priors.coefficients import Prior
@@ -67,11 +67,9 @@ class Specification:
         """The model that users see."""
         return bayeslsq.Model._of(self)
 
-    def rows(
-        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
-    ) -> tuple["Specification", Rows]:
+    def rows(self, data: Any, y: Any = None, noise_cov: Any = None) -> tuple["Specification", Rows]:
         """Return this as `data` settle it (a formula's encoding, a file's units), and their rows."""
-        reader, rows = self.reader.read(data, y, noise_cov, trusting)
+        reader, rows = self.reader.read(data, y, noise_cov)
         return self.with_reader(reader), rows
 
     def with_reader(self, reader: Reader) -> "Specification":

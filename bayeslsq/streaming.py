@@ -4,111 +4,103 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayeslsq.design.rows import NewRows
 from bayeslsq.design.units import DATES
 from bayeslsq.distributions.marginal import Marginal, StudentT
-from bayeslsq.dynamics import Static
+from bayeslsq.fit import Fit
 from bayeslsq.inference.closed_form import noise_estimate
-from bayeslsq.inference.digest import Digest, new_tuple
 from bayeslsq.inference.solution import LinearRows
 from bayeslsq.kernels import Array, single_row
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.origin import origin_magnitude, residual
 from bayeslsq.kernels.rank import EPSILON, is_rounding
 from bayeslsq.prediction import Prediction
-
-if TYPE_CHECKING:
-    from bayeslsq.fit import Fit
-    from bayeslsq.specification import Specification
+from bayeslsq.specification import Specification
 
 # After these numbers of rows the general code takes the next, so that it can move the origin if need be.
 _EARLY_REVIEWS, _ROWS_BETWEEN_REVIEWS = frozenset({4, 16, 64, 256}), 1024
 
 
+class _Streamed(Fit):
+    """A fit that came from `step`.
+
+    The first triangle of its `stack` is the likelihood's. Once a stream has predicted, the last
+    holds the prior too, because a rotation at each row is cheaper than a merge.
+    """
+
+    __slots__ = ("stack", "stream")
+    stack: Array
+    stream: _Stream
+
+
+class _Stream:
+    """What the short cuts need to know of a model, looked up once."""
+
+    def __init__(self, model: Specification) -> None:
+        reader, prior = model.reader, model.prior
+        self.prior, self.design, self.aliases = prior, reader.design, reader.aliases
+        has_dates = DATES in reader.units.values()  # A plain number in place of a date needs a closer look.
+        self.can_step = reader.noise.is_uniform and not has_dates
+        self.can_forecast = prior.is_closed_form and not (prior.zellner or reader.design.log_rate)
+        self.known_noise: Any = (reader.noise.sigma, math.inf) if reader.noise.is_known else None
+
+
+_STREAMS: WeakKeyDictionary[Specification, _Stream] = WeakKeyDictionary()
+
+
 def step(fit: Fit, data: Any, y: Any) -> Fit | None:
     """Return the fit after one plain row, or None to leave the data to the general code."""
-    # The very first row goes the long way, so that a fit of one row never waits for the compiler.
-    if fit.likelihood.rows and (
-        stepped := _stream_of(fit.specification).step(fit.likelihood, fit.stack, data, y)
-    ):
-        return type(fit)(fit.specification, stepped[0], fit.sources, stepped[1])
-    return None
+    model, likelihood = fit.specification, fit.likelihood
+    # The very first row goes the long way too, so that a fit of one row never waits for the compiler.
+    if (rows := likelihood.rows) in _EARLY_REVIEWS or not rows % _ROWS_BETWEEN_REVIEWS:
+        return None
+    if type(fit) is _Streamed:
+        stream, stack = fit.stream, fit.stack
+    else:
+        stream, stack = _STREAMS.get(model) or _STREAMS.setdefault(model, _Stream(model)), None
+    if not (stream.can_step and (row := stream.design.single_row(data, y, stream.aliases))):
+        return None
+    if (origin := likelihood.pooled.origin) is not None:
+        left = residual(row[0].tolist(), row[1], origin.tolist())
+        # A reading far from the origin may call for another, which also takes the general code.
+        scatter = abs(likelihood.pooled.triangle.item(-1)) / math.sqrt(rows)
+        if not abs(left) <= 1e6 * (scatter + EPSILON * abs(row[1])):
+            return None
+        row = row[0], left, row[2]
+    if not (stepped := likelihood.step(stack, row, stream.prior)):
+        return None
+    after = _Streamed(model, stepped[0], fit.sources)
+    after.stream, after.stack = stream, stepped[1]
+    return after
 
 
 def forecast(fit: Fit, new: Any) -> Prediction | None:
-    """Return the prediction at one plain row of a stream, or None to leave it to the general code."""
-    return None if fit.stack is None else _stream_of(fit.specification).forecast(fit, fit.stack, new)
-
-
-def _stream_of(specification: Specification) -> Stream:
-    cache = vars(specification)
-    return cache.get("stream") or cache.setdefault("stream", Stream(specification))  # type: ignore[no-any-return]
-
-
-class Stream:
-    """A model's short cuts. Each returns None to leave a case to the general code.
-
-    A posterior that came from `step` carries a stack, whose first triangle is the digest's. Once a
-    stream has predicted, the last triangle holds the prior too, because a rotation at each row is
-    cheaper than a merge.
-    """
-
-    def __init__(self, model: Specification) -> None:
-        reader, self._prior, self._dynamics = model.reader, model.prior, model.dynamics
-        self._design, self._aliases, self._is_plain = reader.design, reader.aliases, reader.noise.is_uniform
-        self._is_static = isinstance(self._dynamics, Static)
-        self._can_forecast = self._prior.is_closed_form and not (self._prior.zellner or self._design.log_rate)
-        if DATES in reader.units.values():  # A plain number in place of a date needs a closer look.
-            self._is_plain = self._can_forecast = False
-        self._known_noise: Any = (reader.noise.sigma, math.inf) if reader.noise.is_known else None
-
-    def step(self, digest: Digest, stack: Array | None, data: Any, y: Any) -> tuple[Digest, Array] | None:
-        """Return the digest and the stack after one row."""
-        triangle, rows, count, log_scale, dropped, _, _, origin = digest
-        if not self._is_plain or rows in _EARLY_REVIEWS or not rows % _ROWS_BETWEEN_REVIEWS:
-            return None
-        if not (row := self._design.single_row(data, y, self._aliases)):
-            return None
-        if origin is not None:
-            left = residual(row[0].tolist(), row[1], origin.tolist())
-            # A reading far from the origin may call for another, which also takes the general code.
-            if not abs(left) <= 1e6 * (abs(triangle.item(-1)) / math.sqrt(rows) + EPSILON * abs(row[1])):
-                return None
-            row = row[0], left, row[2]
-        if not self._is_static:
-            stepped = self._dynamics.step(digest, row, self._prior)
-            return stepped and (stepped, stepped.triangle[None])
-        stack = (triangle[None] if stack is None else stack).copy()
-        if not compiled(single_row.step)(stack, row[0], row[1]):
-            return None
-        fields = stack[0], rows + 1, count + 1.0, log_scale + row[2], dropped, None, None, origin
-        return new_tuple(Digest, fields), stack
-
-    def forecast(self, posterior: Fit, stack: Array, new: Any) -> Prediction | None:
-        """Return the prediction at one row in O(p**2), without solving for the coefficients."""
-        if not (self._can_forecast and (inputs := self._design.single_input(new, self._aliases))):
-            return None
-        prior, digest, (predictors, offset) = self._prior, posterior.likelihood, inputs
-        if prior.pseudo_count and len(stack) == 1:
-            stack = posterior.stack = np.array([digest.triangle, self._dynamics.combined(digest, prior)])
-        fitted, leverage, scatter, magnitude = compiled(single_row.forecast)(
-            stack, digest.count if self._is_static else prior.wear(digest.count), predictors
-        )
-        if digest.origin is not None:
-            fitted = -residual(predictors.tolist(), -fitted, digest.origin.tolist())
-            magnitude += origin_magnitude(stack[-1], digest.origin)
-        scale, dof = self._known_noise or noise_estimate(prior, scatter, 0.0, digest.count, prior.width)
-        if dof < math.inf and (scale == math.inf or is_rounding(scatter, magnitude)):
-            return None
-        if not math.isfinite(leverage + offset):
-            return None
-        curve = OneRowStudentT(fitted + offset, scale * math.sqrt(leverage), dof)
-        curve.source = source = posterior, predictors.tobytes(), offset
-        return _Forecast(*source, curve)
+    """Return the prediction at one plain row in O(p**2), or None to leave it to the general code."""
+    if type(fit) is not _Streamed or not (stream := fit.stream).can_forecast:
+        return None
+    if not (inputs := stream.design.single_input(new, stream.aliases)):
+        return None
+    prior, stack, (predictors, offset) = stream.prior, fit.stack, inputs
+    triangle, count, _, origin, _ = fit.likelihood.pooled
+    if prior.pseudo_count and len(stack) == 1:
+        stack = fit.stack = np.array([triangle, fit.likelihood.with_prior(prior)])
+    fitted, leverage, scatter, magnitude = compiled(single_row.forecast)(stack, prior.wear(count), predictors)
+    if origin is not None:
+        fitted = -residual(predictors.tolist(), -fitted, origin.tolist())
+        magnitude += origin_magnitude(stack[-1], origin)
+    scale, dof = stream.known_noise or noise_estimate(prior, scatter, 0.0, count, prior.width)
+    if dof < math.inf and (scale == math.inf or is_rounding(scatter, magnitude)):
+        return None
+    if not math.isfinite(leverage + offset):
+        return None
+    curve = OneRowStudentT(fitted + offset, scale * math.sqrt(leverage), dof)
+    curve.source = source = fit, predictors.tobytes(), offset
+    return _Forecast(*source, curve)
 
 
 class OneRowStudentT(StudentT):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import bayeslsq
 from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.labels import labelled
@@ -40,6 +39,10 @@ def summarise(fit: Fit, prob: float) -> pd.DataFrame:
     table = labelled(values, parameters, columns)
     with contextlib.suppress(UnsupportedError):
         table.attrs.update(
-            zip(("chi_square", "chi_square_dof", "p_value"), bayeslsq.Posterior(fit).chi_square, strict=True)
+            zip(
+                ("chi_square", "chi_square_dof", "p_value"),
+                fit.likelihood.chi_square(fit.specification.reader.noise.sigma),
+                strict=True,
+            )
         )
     return table

@@ -1,16 +1,14 @@
 """Run rows through a posterior in chunks, and gather what each row did to it."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics.base import Dynamics, Recursion, Walk, origin_through
 from bayeslsq.inference.closed_form import noise_estimate
-from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.states import (
     Estimates,
     Forecasts,
@@ -23,8 +21,12 @@ from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import COMPILED_FROM_ROWS, pieces
 from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
 from bayeslsq.kernels.rank import is_rounding
+from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.kernels.threads import parallel_map
+from bayeslsq.likelihood.filter import Filter, Recursion, States, origin_through
 from bayeslsq.priors.joint import JointPrior
+
+Job: TypeAlias = Callable[[], None]
 
 _CHUNK_ROWS = COMPILED_FROM_ROWS
 _STACK_BYTES = 2**22
@@ -47,8 +49,8 @@ class Record(NamedTuple):
 class Tracker:
     """Fills a `Record`. The state at the start of each chunk is cheap to find, so chunks run in threads."""
 
-    def __init__(self, dynamics: Dynamics, prior: JointPrior, rows: Rows, gain: bool, cov: bool) -> None:
-        self._dynamics, self._prior, self._rows, self._roots = dynamics, prior, rows, gain or cov
+    def __init__(self, start: Filter, prior: JointPrior, rows: Rows, gain: bool, cov: bool) -> None:
+        self._state, self._prior, self._rows, self._roots = start, prior, rows, gain or cov
         length, width, closed = len(rows.target), prior.width, prior.is_closed_form
         unknown = closed and not isinstance(prior.sigma, float)
 
@@ -68,87 +70,86 @@ class Tracker:
             room(gain, width),
         )
 
-    def run(self, digest: Digest) -> Digest:
-        """Fill the record, and return the digest after the last row."""
-        self._digest = digest
-        sequential, length = self._dynamics.is_sequential, len(self._rows.target)
-        jobs = self._reading_jobs() if sequential else self._chunk_jobs()
+    def run(self) -> Filter:
+        """Fill the record, and return the likelihood after the last row."""
+        length, is_serial = len(self._rows.target), self._state.is_serial
+        jobs = self._serial_jobs() if is_serial else self._independent_jobs()
         fills_stacks = 8 * length * (self._prior.width + 1) ** 2 > 2 * _STACK_BYTES
-        if not (fills_stacks if sequential else length > _CHUNK_ROWS):
+        if fills_stacks if is_serial else length > _CHUNK_ROWS:
+            parallel_map(operator.call, jobs)
+        else:
             for job in jobs:
                 job()
-        else:
-            parallel_map(operator.call, jobs)
-        return self._digest
+        return self._state
 
     def _chunks(self) -> Iterator[slice]:
-        """Cut the rows up. The caller moves the digest to the end of each chunk before it takes the next."""
+        """Cut the rows up. The caller moves the state to the end of each chunk before it takes the next."""
         start, length, opening = 0, len(self._rows.target), 4 * self._prior.width
         while start < length:
             # The first rows seldom determine the fit, so keep them from slowing a whole chunk.
-            size = opening + 64 if start == 0 and self._digest.rows < opening else _CHUNK_ROWS
-            stop = min(start + max(size, self._dynamics.rows_remembered(self._digest)), length)
+            size = opening + 64 if start == 0 and self._state.rows < opening else _CHUNK_ROWS
+            stop = min(start + max(size, self._state.rows_held), length)
             yield slice(start, stop)
             start = stop
 
-    def _chunk_jobs(self) -> Iterator[Callable[[], None]]:
+    def _independent_jobs(self) -> Iterator[Job]:
+        """Jump to the end of each chunk with one `update`, and leave all that lies between to a job."""
         for chunk in self._chunks():
-            start, self._digest = self._digest, self._absorb(self._digest, chunk)
-            yield partial(self._fill, start, self._digest, chunk)
+            start, self._state = self._state, self._absorb(self._state, chunk)
+            yield partial(self._fill, start, self._state, chunk)
 
-    def _reading_jobs(self) -> Iterator[Callable[[], None]]:
-        """Walk here, because the rows cannot be skipped over, and leave only the reading to the jobs."""
+    def _serial_jobs(self) -> Iterator[Job]:
+        """Filter here, because the rows cannot be jumped over, and leave only the storing to the jobs."""
         for chunk in self._chunks():
-            start, origin = self._digest, None
+            start, origin = self._state.pooled, None
             opening = start.count < 4 * self._prior.width
             # Finding a chunk's origin takes a pass of its own, which data with no offset are spared.
             if opening or better_origin(start.triangle, start.count, start.origin) is not None:
-                origin = origin_through(self._rows.take(chunk), self._absorb(start, chunk))
-            self._digest = self._dynamics.about(start, origin)
-            if recursion := self._recurse(self._digest, chunk):
-                yield partial(self._store_recursion, recursion, chunk, origin)
-                self._digest = cast(Digest, recursion.end)
-                continue
-            for part in split(chunk, self._prior.width):
-                walk = self._dynamics.walk(self._digest, self._rows.take(part), self._prior)
-                yield partial(self._store_walk, walk, part, origin)
-                self._digest = cast(Digest, walk.end)
+                origin = origin_through(self._rows.take(chunk), self._absorb(self._state, chunk).pooled)
+            self._state = yield from self._filter(self._state, chunk, origin)
 
-    def _absorb(self, digest: Digest, chunk: slice) -> Digest:
-        return self._dynamics.absorb(digest, self._rows.take(chunk), self._prior)
-
-    def _fill(self, digest: Digest, end: Digest, chunk: slice) -> None:
-        """Fill in a chunk, given the digests at its two ends."""
-        dynamics, rows = self._dynamics, self._rows.take(chunk)
-        origin = origin_through(rows, digest if end.origin is None else end)
-        worthwhile = (len(rows.target) - 1) * min(digest.count, end.count) > _WORTH_HALVING
-        if worthwhile and not all(_suits(origin, state) for state in (digest, end)):
+    def _fill(self, start: Filter, end: Filter, chunk: slice) -> None:
+        """Fill in a chunk, given the likelihoods at its two ends."""
+        rows, first, last = self._rows.take(chunk), start.pooled, end.pooled
+        origin = origin_through(rows, first if last.origin is None else last)
+        worthwhile = (len(rows.target) - 1) * min(first.count, last.count) > _WORTH_HALVING
+        if worthwhile and not (_suits(origin, first) and _suits(origin, last)):
             # Precise readings have changed their level, so each part needs an origin of its own.
             middle = (chunk.start + chunk.stop) // 2
-            halfway = self._absorb(digest, slice(chunk.start, middle))
-            self._fill(digest, halfway, slice(chunk.start, middle))
+            halfway = self._absorb(start, slice(chunk.start, middle))
+            self._fill(start, halfway, slice(chunk.start, middle))
             self._fill(halfway, end, slice(middle, chunk.stop))
             return
-        origin = self._prior.origin_for(end.triangle, origin)
-        if recursion := self._recurse(dynamics.about(digest, origin), chunk):
-            self._store_recursion(recursion, chunk, origin)
-            return
-        for part in split(chunk, self._prior.width, dynamics.rows_remembered(digest)):
-            walk = dynamics.walk(dynamics.about(digest, origin), self._rows.take(part), self._prior)
-            self._store_walk(walk, part, origin)
-            if part.stop < chunk.stop:
-                digest = self._absorb(digest, part)
+        for job in self._filter(start, chunk, self._prior.origin_for(last.triangle, origin)):
+            job()
 
-    def _recurse(self, digest: Digest, chunk: slice) -> Recursion | None:
-        rows, (mean, sd, *_) = self._rows.take(chunk), self.record.estimates
+    def _filter(self, state: Filter, chunk: slice, origin: Array | None) -> Generator[Job, None, Filter]:
+        """Go through a chunk by the quickest safe route, and yield jobs that store what is found.
+
+        A serial likelihood is returned as it stands after the chunk.
+        """
+        if recursion := self._recurse(state.about(origin), chunk):
+            yield partial(self._store_recursion, recursion, chunk, origin)
+            return recursion.end or state
+        for part in split(chunk, self._prior.width, state.rows_held):
+            states = state.about(origin).states(self._rows.take(part), self._prior)
+            yield partial(self._store_states, states, part, origin)
+            state = states.end or (self._absorb(state, part) if part.stop < chunk.stop else state)
+        return state
+
+    def _absorb(self, state: Filter, chunk: slice) -> Filter:
+        return state.update(self._rows.take(chunk), self._prior)
+
+    def _recurse(self, state: Filter, chunk: slice) -> Recursion | None:
+        rows, (mean, sd, *_), pooled = self._rows.take(chunk), self.record.estimates, state.pooled
         if self._roots or not self._prior.is_closed_form or len(rows.target) < _RECURSION_FROM_ROWS:
             return None
-        recursion = self._dynamics.recurse(digest, rows, self._prior, (mean[chunk], sd[chunk]))
-        if recursion and digest.origin is not None and not isinstance(self._prior.sigma, float):
+        recursion = state.recurse(rows, self._prior, (mean[chunk], sd[chunk]))
+        if recursion and pooled.origin is not None and not isinstance(self._prior.sigma, float):
             # A recursion does not see the origin, so it cannot tell an exact fit from a close one.
-            every_row = np.vstack([digest.triangle, np.column_stack([rows.design, rows.target])])
-            every_row[len(digest.triangle) :] *= rows.dense_multipliers()[:, None]
-            if is_rounding(recursion.solved.residual.min(), origin_magnitude(every_row, digest.origin)):
+            every_row = np.vstack([pooled.triangle, np.column_stack([rows.design, rows.target])])
+            every_row[len(pooled.triangle) :] *= rows.dense_multipliers()[:, None]
+            if is_rounding(recursion.solved.residual.min(), origin_magnitude(every_row, pooled.origin)):
                 return None
         return recursion
 
@@ -167,13 +168,13 @@ class Tracker:
         forecasts = student_forecasts(error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length)))
         self._store(chunk, estimates, forecasts)
 
-    def _store_walk(self, walk: Walk, part: slice, origin: Array | None) -> None:
-        stack, rows, length = walk.stack, self._rows.take(part), part.stop - part.start
+    def _store_states(self, states: States, part: slice, origin: Array | None) -> None:
+        stack, rows, length = states.stack, self._rows.take(part), part.stop - part.start
         probes = Probes(np.zeros((len(stack), self._prior.width)), np.zeros(len(stack)), np.ones(len(stack)))
         probes.design[:length] = rows.design
         probes.target[:length] = residuals(rows.design, rows.target, origin)
-        probes.noise[:length] = np.sqrt(_noise(rows) ** 2 + walk.added_leverage)
-        estimates, forecasts = read_states(stack, walk.counts, self._prior, probes, self._roots, origin)
+        probes.noise[:length] = np.sqrt(_noise(rows) ** 2 + states.added_leverage)
+        estimates, forecasts = read_states(stack, states.counts, self._prior, probes, self._roots, origin)
         after, before = _take(estimates, slice(-length, None)), _take(forecasts, slice(length))
         self._store(part, Estimates(*after), Forecasts(*before))
 
@@ -201,11 +202,11 @@ def split(chunk: slice, width: int, remembered: int = 0) -> Iterator[slice]:
         yield slice(chunk.start + part.start, chunk.start + part.stop)
 
 
-def _suits(origin: Array | None, digest: Digest) -> bool:
-    """Tell whether a digest can be measured from `origin` without losing what its own origin has kept."""
-    if digest.origin is None or origin is digest.origin:
+def _suits(origin: Array | None, pooled: Statistics) -> bool:
+    """Tell whether statistics can be measured from `origin` without losing what their own origin has kept."""
+    if pooled.origin is None or origin is pooled.origin:
         return True
-    return origin is not None and better_origin(digest.about(origin).triangle, digest.count, origin) is origin
+    return origin is not None and better_origin(pooled.about(origin).triangle, pooled.count, origin) is origin
 
 
 def _noise(rows: Rows) -> Array | float:

@@ -9,13 +9,13 @@ from known import ROOT
 PACKAGE = ROOT / "bayeslsq"
 #: Every package and top-level module. Each may import only those before it.
 LAYERS = """
-    errors kernels arguments labels terminal distributions priors design integration inference dynamics
+    errors kernels arguments labels terminal distributions priors design integration inference
     multilevel likelihood sources parameters specification fit summary prediction tracking history streaming
     posterior model internals curves provenance overlap merging groups files bridges studies report cli
 """.split()  # noqa: SIM905
 ENTRY_POINTS = {"__init__.py", "__main__.py", "sklearn.py"}
 #: The one way upward: these say `import bayeslsq`, and use one of its names when a method is called.
-REACH_UPWARD = {"specification", "summary", "history", "posterior", "model", "studies", "cli"}
+REACH_UPWARD = {"specification", "history", "posterior", "model", "studies", "cli"}
 ONLY_IN = {
     **dict.fromkeys(
         ["pymc", "pytensor", "arviz", "dask", "distributed", "sklearn", "uncertainties"], "bridges"

@@ -10,7 +10,6 @@ import numpy as np
 
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.formula import Survey, merge_surveys
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, FileError, UnsupportedError, import_extra
 from bayeslsq.files.chunks import (
     SPLIT_COVARIANCE,
@@ -21,7 +20,7 @@ from bayeslsq.files.chunks import (
     survey_files,
 )
 from bayeslsq.files.paths import expand, is_file, naming
-from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
+from bayeslsq.internals import fit_of, likelihood_of, reader_of, specification_of
 from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
@@ -43,9 +42,8 @@ def update_from_dask(posterior: Posterior, data: Any, y: Any = None, noise_cov: 
     parts = _partitions(model, data, y)
     if not model.names:
         model = _settled(model, parts)
-        digest = likelihood_of(model.prior)._replace(dropped=posterior.dropped)
-        posterior = posterior_of(model, digest, fit_of(posterior).sources)
-    if not isinstance(model.dynamics, Static):  # The order matters, so each partition waits for the last.
+        posterior = Posterior(fit_of(posterior).under(specification_of(model)))
+    if likelihood_of(posterior).is_ordered:  # Each partition waits for the last.
         state = delayed(posterior, traverse=False)
         for part in parts:
             state = delayed(_absorb)(state, *part)
@@ -69,7 +67,7 @@ def fit_files_on_cluster(
     The workers need bayeslsq, and must see the files at the same paths. `progress` is called as
     ``progress(path, rows)`` for each file. Files that share rows are refused, unless `force` is set.
     """
-    if not isinstance(model.dynamics, Static):
+    if likelihood_of(model.prior).is_ordered:
         raise UnsupportedError(
             f"{type(model.dynamics).__name__} takes its rows in order, so a cluster cannot help. Fit the "
             "files without a scheduler."

@@ -8,12 +8,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayeslsq.dynamics.base import digest_of, joined
 from bayeslsq.errors import DataError, ModelError
-from bayeslsq.inference.digest import Digest
-from bayeslsq.internals import likelihood_of, posterior_of, rows_of, solution_of
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
+from bayeslsq.likelihood import Likelihood
 from bayeslsq.model import Model, NoiseSd
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Normal
@@ -83,11 +82,11 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
             data["sample_weight"] = check_array(counts, ensure_2d=False, input_name="sample_weight")
         positions = [f"x{position}" for position in range(len(names))]
         reader = Model(positions, counts=None if sample_weight is None else "sample_weight")
-        digest = digest_of(rows_of(reader, data)[1])
-        digest = digest if is_first else joined(likelihood_of(self.posterior_), digest)
-        if not digest.count:
+        likelihood = fit_of(reader.prior).absorbing(rows_of(reader, data)[1]).likelihood
+        likelihood = likelihood if is_first else likelihood_of(self.posterior_).merge(likelihood)
+        if not likelihood.count:
             raise DataError("Every sample weight is zero. Give at least one row a weight above zero.")
-        posterior = posterior_of(self._model(names, digest), digest)
+        posterior = posterior_of(self._model(names, likelihood), likelihood)
         mean = posterior.mean.to_numpy(copy=True)
         self.coef_, self.intercept_ = (mean[1:], float(mean[0])) if self.fit_intercept else (mean, 0.0)
         self.posterior_ = posterior
@@ -114,8 +113,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
     def _design(self, X: Array) -> Array:
         return np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
 
-    def _model(self, names: tuple[str, ...], digest: Digest) -> Model:
-        means, spreads = _moments(digest, self.fit_intercept)
+    def _model(self, names: tuple[str, ...], likelihood: Likelihood) -> Model:
+        means, spreads = _moments(likelihood, self.fit_intercept)
         sds = _SLOPE_SDS * spreads[-1] / spreads[:-1]
         defaults = {name: Normal(0, sd=sd) for name, sd in zip(names, sds, strict=True)}
         if self.fit_intercept:
@@ -129,11 +128,11 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         return Model(names, priors, noise_sd=noise_sd)
 
 
-def _moments(digest: Digest, centred: bool) -> tuple[Array, Array]:
+def _moments(likelihood: Likelihood, centred: bool) -> tuple[Array, Array]:
     """Return the mean and a positive spread of each column and of y, from their triangle."""
-    triangle = digest.about(None).triangle / np.sqrt(digest.count)
+    triangle = likelihood.pooled.about(None).triangle / np.sqrt(likelihood.count)
     sizes = np.hypot.reduce(triangle, axis=0)
     # After a first column of ones, the top row holds the means and the others the deviations from them.
     spreads: Array = np.hypot.reduce(triangle[1:], axis=0, initial=0.0) if centred else sizes
-    spreads = np.where(spreads > rank_tolerance(digest.rows) * sizes, spreads, sizes)
+    spreads = np.where(spreads > rank_tolerance(likelihood.rows) * sizes, spreads, sizes)
     return triangle[0] * np.sign(triangle[0, 0]), np.where(spreads > 0, spreads, 1.0)

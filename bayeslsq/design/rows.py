@@ -73,7 +73,7 @@ class Rows(NamedTuple):
         return np.ones(len(self.target)) if self.counts is None else self.counts
 
     def log_scales(self) -> Array | None:
-        """Return each row's share of `Digest.log_scale`, or None for zeros."""
+        """Return each row's share of `Statistics.log_scale`, or None for zeros."""
         shares = self.log_slope
         if self.noise is not None:
             shares = (0.0 if shares is None else shares) - np.log(self.noise)

@@ -35,9 +35,9 @@ from bayeslsq.files.saved_sources import (
     source_from,
     undo_from,
 )
-from bayeslsq.files.saved_state import State, digest_from, state_of
+from bayeslsq.files.saved_state import State, likelihood_from, state_of
 from bayeslsq.files.schema import ModelRecord, Record, validated
-from bayeslsq.internals import fit_of, posterior_of, reader_of, specification_of, with_reader
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of, specification_of, with_reader
 from bayeslsq.model import Model
 from bayeslsq.parameters import SIGMA, NoiseVariable
 from bayeslsq.posterior import Posterior
@@ -105,7 +105,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         written_by=f"bayeslsq {__version__}",
         model=record_of(model),
         coefficients=list(model.names),
-        state=state_of(post),
+        state=state_of(likelihood_of(post)),
         encoding=design.encoding,
         sources=tuple(map(record_of_source, fit_of(post).sources.tables)),
         undo=record_of_undo(post),
@@ -154,14 +154,14 @@ def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = N
             model = specification_of(model).reporting(NoiseVariable(*msgspec.structs.astuple(noise))).model
         if list(model.names) != document.coefficients:
             raise FileError("Its coefficients are not those of its model.")
-        digest = digest_from(document.state, model)
+        likelihood = likelihood_from(document.state, model)
         undo = undo_from(document.undo, model) if document.undo else None
         sources = Sources(tuple(map(source_from, document.sources)), undo)
     except BayesLsqError as error:
         raise _damaged(name, error) from None
     if document.basis and document.basis.x:
         _require_same_basis(reader_of(model).design, document.basis, name)
-    return posterior_of(model, digest, sources)
+    return posterior_of(model, likelihood, sources)
 
 
 def contents(path: str) -> tuple[int, list[Source]]:

@@ -4,12 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import FileError
-from bayeslsq.files.saved_state import State, digest_from, state_of
+from bayeslsq.files.saved_state import State, likelihood_from, state_of
 from bayeslsq.files.schema import Count, Record
-from bayeslsq.inference.digest import Digest
-from bayeslsq.internals import posterior_of
+from bayeslsq.internals import likelihood_of
 from bayeslsq.model import Model
 from bayeslsq.overlap.last_lines import undo_of
 from bayeslsq.posterior import Posterior
@@ -74,24 +72,20 @@ def source_from(record: SourceRecord) -> Source:
 
 def record_of_undo(posterior: Posterior) -> UndoRecord | None:
     """Return the record of how to take a fit's last lines out, if it can."""
-
-    def state(digest: Digest) -> State:
-        return state_of(posterior_of(posterior.model, digest))
-
     if not (undo := undo_of(posterior)):
         return None
-    lines = [_record_of_line(line, state(row) if row else None) for line, row in undo.lines]
-    return UndoRecord(state(undo.without), lines)
+    lines = [_record_of_line(line, state_of(row) if row else None) for line, row in undo.lines]
+    return UndoRecord(state_of(undo.without), lines)
 
 
 def undo_from(record: UndoRecord, model: Model) -> Undo:
     """Return the `Undo` of a record."""
-    is_static = isinstance(model.dynamics, Static)
+    is_static = not likelihood_of(model.prior).is_ordered
     if not all(line.state for line in record.lines) if is_static else len(record.lines) != 1:
         raise FileError("Its 'undo' does not suit its model.")
-    rows = [digest_from(line.state, model) if line.state else None for line in record.lines]
+    rows = [likelihood_from(line.state, model) if line.state else None for line in record.lines]
     lines = zip(map(_line_from, record.lines), rows, strict=True)
-    return Undo(digest_from(record.without, model), tuple(lines))
+    return Undo(likelihood_from(record.without, model), tuple(lines))
 
 
 def _record_of_line(line: LastLine, state: State | None = None) -> LastLineRecord:

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
-from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.errors import ModelError, listing, suggestion
+from bayeslsq.likelihood import Drift, Forgetting, Window
 from bayeslsq.priors import scalar
 from bayeslsq.priors.coefficients import Flat
 

@@ -16,13 +16,13 @@ from bayeslsq.distributions.marginal import (
     times,
 )
 from bayeslsq.errors import ImproperError
-from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.downdating import Conditioned, in_pieces
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import is_rounding, without_rounding
 from bayeslsq.kernels.solution import least_squares
+from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.priors.joint import JointPrior
 
 #: A subtraction that leaves less than this share has lost too many digits.
@@ -59,7 +59,7 @@ class ClosedForm(Solution):
     Parameters
     ----------
     prior : JointPrior
-    digest : Digest
+    pooled : Statistics
     combined : array, shape (p + 1, p + 1)
         The triangle of the data's rows and the prior's together.
 
@@ -74,14 +74,14 @@ class ClosedForm(Solution):
         The directions that nothing determines.
     """
 
-    def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
+    def __init__(self, prior: JointPrior, pooled: Statistics, combined: Array) -> None:
         self.names = prior.names
-        self._prior, self._digest, self._combined = prior, digest, combined
-        self.fit = fit = least_squares(combined, prior.wear(digest.count), digest.origin)
-        self.mean = fit.mean if digest.refined is None or prior.pseudo_count else digest.refined
+        self._prior, self._pooled, self._combined = prior, pooled, combined
+        self.fit = fit = least_squares(combined, prior.wear(pooled.count), pooled.origin)
+        self.mean = fit.mean if pooled.refined is None or prior.pseudo_count else pooled.refined
         self.root, self.nulls = fit.root, fit.nulls
         rank = prior.width - len(self.nulls)
-        self.scale, self.dof = noise_estimate(prior, fit.residual, fit.magnitude, digest.count, rank)
+        self.scale, self.dof = noise_estimate(prior, fit.residual, fit.magnitude, pooled.count, rank)
         if self.scale == 0:
             self.mean = without_rounding(self.mean, fit.spread, fit.magnitude)
 
@@ -105,10 +105,10 @@ class ClosedForm(Solution):
 
     def _fitted(self, weights: Array) -> Any:
         """Return ``weights @ mean``, whose terms may be so large that their rounding exceeds its sd."""
-        if self._digest.origin is None or self.scale == 0:
+        if self._pooled.origin is None or self.scale == 0:
             return weights @ self.mean
         rows = np.atleast_2d(weights)
-        return residuals(rows, rows @ self.fit.shift, -self._digest.origin).reshape(weights.shape[:-1])[()]
+        return residuals(rows, rows @ self.fit.shift, -self._pooled.origin).reshape(weights.shape[:-1])[()]
 
     @cached_property
     def sigma(self) -> Marginal:
@@ -124,10 +124,10 @@ class ClosedForm(Solution):
         return self.mean + sigma[:, None] * unit, sigma
 
     def log_evidence(self) -> float:
-        prior, digest, diagonal = self._prior, self._digest, np.abs(self._combined.diagonal())
-        occam = prior.log_volume(digest) - np.log(diagonal[:-1]).sum()
-        shared, squares = digest.log_scale + occam, diagonal[-1] ** 2
-        count = digest.count - len(prior.flat)
+        prior, pooled, diagonal = self._prior, self._pooled, np.abs(self._combined.diagonal())
+        occam = prior.log_volume(pooled) - np.log(diagonal[:-1]).sum()
+        shared, squares = pooled.log_scale + occam, diagonal[-1] ** 2
+        count = pooled.count - len(prior.flat)
         if isinstance(prior.sigma, float):
             return float(
                 shared - count * math.log(math.sqrt(2 * math.pi) * prior.sigma) - squares / 2 / prior.sigma**2

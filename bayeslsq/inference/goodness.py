@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bayeslsq.inference.digest import Digest
+from bayeslsq.kernels.sufficient import Statistics
 
 
 class ChiSquare(NamedTuple):
@@ -22,10 +22,10 @@ class ChiSquare(NamedTuple):
     p_value: float
 
 
-def chi_square(digest: Digest, sigma: float) -> ChiSquare:
+def chi_square(pooled: Statistics, sigma: float) -> ChiSquare:
     """Test the scatter of the rows against noise of sd `sigma`."""
     from scipy.special import chdtrc
 
-    fit = digest.least_squares()
-    statistic, dof = float(fit.residual / sigma) ** 2, max(digest.count - len(fit.mean) + len(fit.nulls), 0.0)
+    fit = pooled.least_squares()
+    statistic, dof = float(fit.residual / sigma) ** 2, max(pooled.count - len(fit.mean) + len(fit.nulls), 0.0)
     return ChiSquare(statistic, dof, float(chdtrc(dof, statistic)) if dof else math.nan)

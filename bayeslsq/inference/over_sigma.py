@@ -12,13 +12,13 @@ from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Margina
 from bayeslsq.distributions.mixture import mixed_logpdf
 from bayeslsq.errors import ImproperError
 from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.downdating import Conditioned, in_pieces
 from bayeslsq.inference.mixture_marginals import Combinations, sigma_marginal
 from bayeslsq.inference.quadrature import Density, Rule, integrate
 from bayeslsq.inference.solution import Solution
 from bayeslsq.inference.spectrum import Spectrum, decompose
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.priors.joint import JointPrior
 from bayeslsq.priors.scalar import NoisePrior
 
@@ -81,11 +81,11 @@ class OverSigma(Solution):
     #: The nodes are spaced for an error near 1e-12, and quantiles are solved to better than this.
     numerical_error = 1e-8
 
-    def __init__(self, prior: JointPrior, digest: Digest, combined: Array) -> None:
+    def __init__(self, prior: JointPrior, pooled: Statistics, combined: Array) -> None:
         assert isinstance(prior.sigma, NoisePrior)
         self.names = prior.names
-        self._prior, self._digest = prior, digest
-        self.spectrum = decompose(combined[None], np.array([digest.count], dtype=float), prior, digest.origin)
+        self._prior, self._pooled = prior, pooled
+        self.spectrum = decompose(combined[None], np.array([pooled.count], dtype=float), prior, pooled.origin)
         self.density = Density(self.spectrum, prior.sigma)
         (self.rule,) = integrate(self.density)
         self._averaged = Averaged.over(self.spectrum, self.rule)
@@ -142,11 +142,11 @@ class OverSigma(Solution):
     def log_evidence(self) -> float:
         if not self.rule.step:
             raise ImproperError(NO_PROPER_POSTERIOR)
-        digest = self._digest
+        pooled = self._pooled
         integral = self.density.log_value(self.rule.anchor) + self.rule.log_total
-        volume = self._prior.log_volume(digest) + self.spectrum.log_volume[0]
-        count = digest.count - len(self._prior.flat)
-        return float(digest.log_scale - count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
+        volume = self._prior.log_volume(pooled) + self.spectrum.log_volume[0]
+        count = pooled.count - len(self._prior.flat)
+        return float(pooled.log_scale - count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
 
     def leave_one_out(self, rows: Rows) -> Array:
         return in_pieces(self._left_out, rows, max(self.rule.sigma.size, len(self.names)))
@@ -185,6 +185,6 @@ class OverSigma(Solution):
         )
 
 
-def solve(prior: JointPrior, digest: Digest, combined: Array) -> Solution:
+def solve(prior: JointPrior, pooled: Statistics, combined: Array) -> Solution:
     """Return the posterior, in closed form if it has one. The parameters are those of `ClosedForm`."""
-    return (ClosedForm if prior.is_closed_form else OverSigma)(prior, digest, combined)
+    return (ClosedForm if prior.is_closed_form else OverSigma)(prior, pooled, combined)

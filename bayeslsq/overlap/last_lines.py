@@ -4,12 +4,10 @@ Nothing tells a finished file with no final line end from a log whose last line 
 row counts, and the fit without it is kept too, until the file is read again.
 """
 
-import functools
 from typing import Any
 
-from bayeslsq.dynamics.base import Static, joined
-from bayeslsq.inference.digest import Digest
-from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
+from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of, specification_of
+from bayeslsq.likelihood import Likelihood
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.sources import LastLine, Undo
@@ -27,7 +25,7 @@ def undo_of(posterior: Posterior) -> Undo | None:
 def after_rows(before: Posterior, after: Posterior, frame: Any, line: LastLine | None) -> Undo | None:
     """Return the `Undo` of a fit that has just absorbed a DataFrame, whose last row may come from `line`."""
     model, undo = after.model, undo_of(before)
-    is_static = isinstance(model.dynamics, Static)
+    is_static = not likelihood_of(after).is_ordered
     if not len(frame):
         return undo
     # Under dynamics a row cannot be taken out from beneath later ones, and noise_cov ties it to its own.
@@ -57,11 +55,12 @@ def without_line(posterior: Posterior, line: LastLine) -> Posterior | None:
     return posterior_of(posterior.model, _with_lines(undo.without, others), sources)
 
 
-def _with_lines(digest: Digest, lines: Any) -> Digest:
-    return functools.reduce(joined, (row for _, row in lines), digest)
+def _with_lines(likelihood: Likelihood, lines: Any) -> Likelihood:
+    for _, row in lines:
+        likelihood = likelihood.merge(row)
+    return likelihood
 
 
-def _widened(digest: Digest, model: Model) -> Digest:
-    """Return a digest from before a formula had learnt its columns as one that has them."""
-    is_current = len(digest.triangle) == len(model.names) + 1
-    return digest if is_current else likelihood_of(model.prior)._replace(dropped=digest.dropped)
+def _widened(likelihood: Likelihood, model: Model) -> Likelihood:
+    """Return a likelihood from before a formula had learnt its columns as one that has them."""
+    return fit_of(posterior_of(model, likelihood)).under(specification_of(model)).likelihood

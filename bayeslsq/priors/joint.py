@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
-from bayeslsq.inference.digest import Digest
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
+from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
 from bayeslsq.priors.scalar import NoisePrior
 
@@ -151,21 +151,21 @@ class JointPrior:
         fixed = np.abs(self.triangle.diagonal()) > 1e3 * np.hypot.reduce(triangles, axis=-2)
         return np.where(fixed[..., :-1], self.means, origin)
 
-    def log_volume(self, digest: Digest) -> float:
+    def log_volume(self, pooled: Statistics) -> float:
         """Return the log determinant of the priors that are written as rows."""
-        diagonal = np.abs(self.triangle_for(digest).diagonal()[:-1])
+        diagonal = np.abs(self.triangle_for(pooled).diagonal()[:-1])
         return float(np.log(diagonal[diagonal > 0]).sum())
 
-    def triangle_for(self, digest: Digest) -> Array:
-        """Return `triangle`, or the rows that a g-prior makes of the design, from the digest's origin."""
+    def triangle_for(self, pooled: Statistics) -> Array:
+        """Return `triangle`, or the rows that a g-prior makes of the design, from the data's origin."""
         if self.zellner is None:
-            return self.triangle if digest.origin is None else self._triangle(digest.origin)
+            return self.triangle if pooled.origin is None else self._triangle(pooled.origin)
         covered, prior = sorted(self.zellner.positions), self.zellner.prior
         assert isinstance(prior, GPrior)
-        ordered, rest = reorder(digest.triangle, np.array(self.flat + covered)), slice(len(self.flat), -1)
+        ordered, rest = reorder(pooled.triangle, np.array(self.flat + covered)), slice(len(self.flat), -1)
         triangle = np.zeros_like(ordered)
-        triangle[np.ix_(covered, covered)] = ordered[rest, rest] / np.sqrt(prior.g or digest.count or 1.0)
-        return Digest(triangle).about(digest.origin).triangle
+        triangle[np.ix_(covered, covered)] = ordered[rest, rest] / np.sqrt(prior.g or pooled.count or 1.0)
+        return Statistics(triangle).about(pooled.origin).triangle
 
 
 _NORMAL = Normal | JointNormal

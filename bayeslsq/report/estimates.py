@@ -135,7 +135,7 @@ def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict
     the error of the curve at every input, in units of the uncertainty there.
     """
     model, names = post.model, post.model.names
-    rows = model.dynamics.combined(likelihood_of(post), prior_of(model))[:-1, :-1]
+    rows = likelihood_of(post).with_prior(prior_of(model))[:-1, :-1]
     rows = rows[rows.any(axis=1)]
     values, own = np.array(
         [(estimates[name].value, estimates[name].standard_uncertainty) for name in names]

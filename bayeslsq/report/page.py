@@ -19,10 +19,10 @@ from matplotlib.figure import Figure
 
 from bayeslsq import __version__
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, FileError, require_kind
 from bayeslsq.files.atomic import write_atomically
 from bayeslsq.internals import reader_of, rows_of
+from bayeslsq.likelihood import Static
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import plots, wording
 from bayeslsq.report.description import Description, describe

@@ -4,8 +4,8 @@ import math
 from dataclasses import fields
 from typing import Any
 
-from bayeslsq.dynamics import Drift, Forgetting, Window
 from bayeslsq.internals import prior_of, reader_of, specification_of
+from bayeslsq.likelihood import Drift, Forgetting, Window
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled

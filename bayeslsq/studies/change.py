@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bayeslsq.arguments import probability
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.history import History
 from bayeslsq.inference.closed_form import ClosedForm
@@ -16,6 +15,7 @@ from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood import Static
 
 #: Beyond this many points, Durbin's sum gives way to its asymptotic form.
 _EXACT_UP_TO = 10_000

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from bayeslsq.dynamics import Static
 from bayeslsq.history import History
-from bayeslsq.inference.digest import Digest
 from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat
@@ -57,9 +57,9 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         weights = (rows.dense_counts() > 0) / (1.0 if rows.noise is None else rows.noise)
         design, target = design * weights[:, None], target * weights
 
-    def test(digest: Digest, is_inside: bool) -> tuple[Array, Any]:
-        fit = digest.least_squares()
-        dof = digest.count - len(fit.mean) + len(fit.nulls) - is_inside
+    def test(pooled: Statistics, is_inside: bool) -> tuple[Array, Any]:
+        fit = pooled.least_squares()
+        dof = pooled.count - len(fit.mean) + len(fit.nulls) - is_inside
         residuals, sizes = target - design @ fit.mean, np.zeros(len(data))
         # No row with a smaller squared residual can lie 3 sds off, and that rules out nearly all.
         least = 9 * fit.residual**2 / (max(dof, 1) + 9) * (1 - leverages(design, fit) if is_inside else 1)
@@ -68,7 +68,7 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         leverage = leverages(design[far], fit)
         errors = np.abs(residuals[far]) / np.sqrt(1 - leverage if is_inside else 1 + leverage)
         squares = np.maximum(fit.residual**2 - is_inside * errors**2, (1e-7 * is_inside * errors) ** 2)
-        rounding = rank_tolerance(digest.count) * fit.magnitude * np.sqrt(1 + leverage)
+        rounding = rank_tolerance(pooled.count) * fit.magnitude * np.sqrt(1 + leverage)
         scatter = np.maximum(np.sqrt(squares / max(dof, 1)), rounding)
         if sigma:  # If all the error bars are too small, that is no fault of one row.
             scatter, dof = np.maximum(scatter, sigma), math.inf
@@ -77,7 +77,10 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         sizes[positions] = np.where(is_tested, errors / scatter, 0.0)
         return sizes, dof
 
-    return [test(likelihood_of(after), True), *([test(likelihood_of(before), False)] if before.n else [])]
+    return [
+        test(likelihood_of(after).pooled, True),
+        *([test(likelihood_of(before).pooled, False)] if before.n else []),
+    ]
 
 
 def _plainly(post: Posterior) -> Posterior:

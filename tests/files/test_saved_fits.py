@@ -33,7 +33,7 @@ def reopened(post, path, **options):
 
 def assert_identical(first, second):
     assert repr(first.model) == repr(second.model)
-    np.testing.assert_equal(likelihood_of(first), likelihood_of(second))
+    np.testing.assert_equal(vars(likelihood_of(first)), vars(likelihood_of(second)))
     np.testing.assert_array_equal(first.mean, second.mean)
     np.testing.assert_array_equal(first.cov, second.cov)
 
@@ -69,7 +69,7 @@ def test_files_of_the_first_release_open_and_go_on(kind):
 
 def test_refined_coefficients_are_kept(path):
     post = KINDS["refined"].fit(EARLIER)
-    assert likelihood_of(post).refined is not None
+    assert likelihood_of(post).pooled.refined is not None
     assert reopened(post, path).mean.equals(post.mean)
 
 

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import bayeslsq as bl
-from bayeslsq.dynamics import drift, window
+from bayeslsq.likelihood import drift, window
 
 NAMES = list("abcde")
 ROWS = 1500

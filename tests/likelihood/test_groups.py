@@ -51,7 +51,9 @@ def test_each_group_equals_its_own_fit(model):
         assert_allclose(groups.sd.loc[key], alone.sd, rtol=1e-10)
         assert_allclose(groups[key].cov, alone.cov, rtol=1e-9)
         assert (groups[key].n, groups[key].effective_n) == (len(rows), alone.effective_n)
-        assert likelihood_of(groups[key]).log_scale == pytest.approx(likelihood_of(alone).log_scale)
+        assert likelihood_of(groups[key]).pooled.log_scale == pytest.approx(
+            likelihood_of(alone).pooled.log_scale
+        )
         columns = ["median", "lower", "upper"]
         assert_allclose(
             summary.loc[key, columns], alone.summary(0.8).drop("sigma", errors="ignore")[columns], rtol=1e-9

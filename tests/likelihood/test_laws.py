@@ -101,7 +101,7 @@ def test_swapping_priors_equals_fitting_again(prior, noise):
 @pytest.mark.parametrize("by_rotations", [True, False])
 def test_ten_million_rows_one_after_another_match_the_batch(by_rotations, monkeypatch):
     if by_rotations:
-        monkeypatch.setattr(bl.Drift, "recurse", lambda *_: None)
+        monkeypatch.setattr("bayeslsq.likelihood.drift.DriftLikelihood.recurse", lambda *_: None)
     rng = np.random.default_rng(1)
     model = bl.Model(["a", "b"], noise_sd=0.5)
     # With steps of zero, the Kalman filter takes every row on its own and keeps none.

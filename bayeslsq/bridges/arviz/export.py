@@ -9,13 +9,12 @@ from scipy.linalg import cho_solve
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.bridges.arviz.library import assemble, dataset
 from bayeslsq.bridges.arviz.names import ROW, variable_names
-from bayeslsq.bridges.pymc.problem import discounts
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Drift
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.internals import imported_of, reader_of, rows_of, solution_of, specification_of
+from bayeslsq.internals import imported_of, likelihood_of, reader_of, rows_of, solution_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
+from bayeslsq.likelihood import Drift
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
 
@@ -101,7 +100,7 @@ def _readings(posterior: Posterior, data: Any, draws: int | None) -> _Readings:
             "replicate the earlier ones. Call to_arviz(post) without the data, and score rows with `track`."
         )
     rows = own_rows(posterior, data)
-    powers, repeats = discounts(posterior.model.dynamics, rows), rows.dense_counts()
+    powers, repeats = likelihood_of(posterior).powers(rows), rows.dense_counts()
     if (repeats % 1).any():  # Part of a reading cannot be an entry of its own.
         powers, repeats = powers * repeats, np.ones(len(repeats))
     repeats = repeats * (powers > 0)

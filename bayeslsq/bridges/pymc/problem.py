@@ -11,7 +11,6 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Drift, Dynamics, Forgetting, Window
 from bayeslsq.errors import DataError, NotIdentifiedError
 from bayeslsq.internals import likelihood_of, prior_of, rows_of
 from bayeslsq.kernels import Array
@@ -57,12 +56,11 @@ class Problem(NamedTuple):
         model, rows = rows_of(model, data)
         if not len(rows.target):
             raise DataError("The data have no rows, so there is nothing to sample given them. Pass some.")
-        dynamics, rows = model.dynamics, model.dynamics.steps(rows)._replace(kept=None)
-        powers = rows.dense_counts() * discounts(dynamics, rows)
-        step_sds = {}
-        if isinstance(dynamics, Drift) and len(powers) > 1:
-            scales = np.sqrt(dynamics.elapsed(likelihood_of(model.prior), rows)[1:])
-            step_sds = {at: sd * scales for at, sd in enumerate(dynamics.step_sds(model.names)) if sd}
+        blank = likelihood_of(model.prior)
+        rows = blank.steps(rows)._replace(kept=None)
+        powers, step_sds = rows.dense_counts() * blank.powers(rows), {}
+        if len(powers) > 1 and (sds := blank.step_sds(rows)) is not None:
+            step_sds = {at: sds[1:, at] for at in np.flatnonzero(sds.any(axis=0)).tolist()}
         elif not powers.all() and powers.any():
             rows, powers = rows.take(powers > 0), powers[powers > 0]
         return cls(model, rows, powers, list(_normals(model, rows, powers)), step_sds)
@@ -71,28 +69,6 @@ class Problem(NamedTuple):
     def unknowns(self) -> int:
         """The number of coefficients, and of the steps that they take."""
         return len(self.model.names) + len(self.step_sds) * (len(self.powers) - 1)
-
-
-def discounts(dynamics: Dynamics, rows: Rows) -> Array:
-    """Return how much each row still counts after the last."""
-    if rows.kept is not None and isinstance(dynamics, Window | Forgetting):  # Dropped rows age the others.
-        steps = dynamics.steps(rows)
-        read = rows.kept if steps.kept is None else rows.kept[steps.kept]
-        return np.asarray(discounts(dynamics, steps._replace(kept=None))[read])
-    ages: Any = np.arange(len(rows.target))[::-1] if rows.times is None else rows.times[-1] - rows.times
-    if (ages[1:] > ages[:-1]).any():
-        raise DataError(f"The time column {dynamics.time!r} goes back. Sort the rows by time.")
-    if isinstance(dynamics, Window | Forgetting):
-        span = dynamics.size if isinstance(dynamics, Window) else dynamics.half_life
-        if (ages.dtype.kind == "m") != isinstance(span, np.timedelta64):
-            raise DataError(
-                f"The time column {dynamics.time!r} and the length of time must both be numbers, or else "
-                "dates and a duration such as '10min'."
-            )
-        if isinstance(dynamics, Window):
-            return (ages < span) * 1.0
-        return dynamics.factor**ages if dynamics.factor else 0.5 ** (ages / span)
-    return np.ones(len(ages))
 
 
 def whitened(rows: Rows, powers: Array, columns: Array) -> Array:

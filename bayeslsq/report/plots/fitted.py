@@ -98,15 +98,15 @@ def updates(post: Posterior, data: Any, *, ax: Any = None) -> Any:
 
 def _some_means(readings: Readings) -> dict[int, Array]:
     """Return the coefficients after a few of the rows, by row number, wherever they are determined."""
-    model, rows = readings.model, readings.model.dynamics.steps(readings.rows.independent())
+    model, rows = readings.model, likelihood_of(readings.model.prior).steps(readings.rows.independent())
     length = len(rows.target)
     spaced = np.linspace if readings.moves or length <= _MOST_CURVES else np.geomspace
     stops = np.unique(spaced(1, length, _MOST_CURVES).round().astype(int))
     numbers = stops if rows.kept is None else np.flatnonzero(rows.kept)[stops - 1] + 1
-    digest, means = likelihood_of(model.prior), {}
+    likelihood, means = likelihood_of(model.prior), {}
     for start, stop, number in zip(np.append(0, stops), stops, numbers.tolist(), strict=False):
-        digest = model.dynamics.absorb(digest, rows.take(slice(start, stop)), prior_of(model))
-        post = posterior_of(model, digest)
+        likelihood = likelihood.update(rows.take(slice(start, stop)), prior_of(model))
+        post = posterior_of(model, likelihood)
         if not len(solution_of(post).nulls) or stop == length:
             means[number] = post.mean.to_numpy()
     return means

@@ -7,10 +7,10 @@ from matplotlib.dates import ConciseDateFormatter
 
 from bayeslsq.design.foreign import as_array
 from bayeslsq.design.units import DATES
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError
 from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels import Array
+from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.plots.style import GREY, INK, MOST_POINTS, PALETTE, distinct, label, legend, literal

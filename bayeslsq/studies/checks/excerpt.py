@@ -13,11 +13,11 @@ from scipy.linalg import solve_triangular
 
 from bayeslsq.design.foreign import is_pandas
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Static
 from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces, triangularise
 from bayeslsq.kernels.solution import LeastSquares, least_squares
+from bayeslsq.likelihood import Static
 from bayeslsq.posterior import Posterior
 
 #: How many rows of a long table are kept in runs: fewer if they would hold more than `_MOST_CELLS`.

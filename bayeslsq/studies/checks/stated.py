@@ -8,12 +8,12 @@ from scipy.special import chdtr, chdtrc, ndtr
 
 from bayeslsq.distributions.inverse_chi import InverseChi
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.dynamics import Drift, Forgetting
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.solution import LeastSquares, least_squares
+from bayeslsq.likelihood import Drift, Forgetting
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
 
@@ -25,7 +25,7 @@ _SCORES = np.linspace(-4.5, 4.5, 37)
 
 def check_stated(post: Posterior) -> dict[str, Outcome]:
     """Check the error bars and the priors, as far as the model has them."""
-    fit = likelihood_of(post).least_squares()
+    fit = likelihood_of(post).pooled.least_squares()
     dof = post.effective_n - len(fit.mean) + len(fit.nulls)
     checks = {"error bars": _error_bars, "priors": _coefficient_priors, "noise prior": _noise_prior}
     return {name: outcome for name, check in checks.items() if (outcome := check(post, fit, dof))}
@@ -74,7 +74,7 @@ def _too_large_remedy(post: Posterior) -> str:
 
 def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | None:
     """Test how far the priors' rows raise the sum of squares: a chi-square at each sigma."""
-    prior, digest = prior_of(post), likelihood_of(post)
+    prior, pooled = prior_of(post), likelihood_of(post).pooled
     known = reader_of(post).noise.known_sigma
     if len(prior.flat) == prior.width:
         return None
@@ -83,11 +83,11 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Outco
     tested = prior.width - len(prior.flat) - len(fit.nulls) + len(solution_of(post).nulls)
     if tested < 1 or not (known or _has_scatter(fit, dof)):
         return TOO_FEW if tested < 1 or dof < 1 else NO_SCATTER
-    scaled = prior.triangle_for(digest)
-    absolute = 0.0 if known else prior.absolute.triangle(prior.width, digest.origin)
+    scaled = prior.triangle_for(pooled)
+    absolute = 0.0 if known else prior.absolute.triangle(prior.width, pooled.origin)
 
     def p_value(sigma: float) -> float:
-        both = least_squares(merge(digest.triangle, scaled + sigma * absolute), digest.count)
+        both = least_squares(merge(pooled.triangle, scaled + sigma * absolute), pooled.count)
         return float(chdtrc(tested, max(both.residual**2 - fit.residual**2, 0.0) / sigma**2))
 
     sigma = known or fit.residual / math.sqrt(dof)

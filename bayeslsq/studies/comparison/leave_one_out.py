@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood import Static
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
 from bayeslsq.studies.comparison.left_out import score_left_out
@@ -101,7 +101,7 @@ def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
     """Return `loo` for rows that are known to be the posterior's own."""
     rows = _without_zero_counts(rows)
     left_out, pit, leverage, fitted = score_left_out(
-        prior_of(post), likelihood_of(post), solution_of(post), rows
+        prior_of(post), likelihood_of(post).pooled, solution_of(post), rows
     )
     counts = rows.dense_counts()
     p_loo = float(counts @ (fitted - left_out))

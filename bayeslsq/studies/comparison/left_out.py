@@ -5,27 +5,27 @@ import numpy as np
 from bayeslsq.design.foreign import row_name
 from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR
-from bayeslsq.dynamics.base import digest_of
 from bayeslsq.errors import ImproperError
-from bayeslsq.inference.digest import Digest
 from bayeslsq.inference.downdating import conditioned
 from bayeslsq.inference.over_sigma import solve
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_determined
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.priors.joint import JointPrior
 
 
-def score_left_out(prior: JointPrior, digest: Digest, solution: Solution, rows: Rows) -> Array:
+def score_left_out(prior: JointPrior, pooled: Statistics, solution: Solution, rows: Rows) -> Array:
     """Return four arrays: each row's log density left out, its PIT, its leverage, and its density left in."""
     if np.any(solution.sigma._is_improper()) or solution.sigma.mean() == 0:
         raise ImproperError(NO_PROPER_POSTERIOR)
     readings, scores = conditioned(rows), solution.leave_one_out(rows)
-    prior_rows = prior.triangle_for(digest)
+    prior_rows = prior.triangle_for(pooled)
     for row in np.flatnonzero(np.isnan(scores[0])).tolist():
         design, target, noise, _ = (field[row] for field in readings)
-        rest = digest_of(_without(rows, row).independent()).about(digest.origin)
+        rest = StaticLikelihood.of(_without(rows, row).independent()).pooled.about(pooled.origin)
         refit = solve(prior, rest, merge(rest.triangle, prior_rows))
         forecast = refit.combine(design, noise=noise)
         scores[:2, row] = forecast.logpdf(target), forecast.cdf(target)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.dynamics import Static
 from bayeslsq.errors import BayesLsqError, DataError, ImproperError, Remedy, UnsupportedError, listing
 from bayeslsq.internals import prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows

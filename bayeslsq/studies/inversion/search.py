@@ -65,7 +65,7 @@ def invert(
     require_kind(post, Posterior, "invert")
     model, prob = post.model, probability(prob)
     if not mean_response:  # Under dynamics, the new readings are the next row.
-        post = posterior_of(model, model.dynamics.ahead(likelihood_of(post), prior_of(model)))
+        post = posterior_of(model, likelihood_of(post).ahead(prior_of(model)))
     curve = Curve(post, at or {}, bounds)
     with np.errstate(all="ignore"):
         target = target_of(model, y, mean_response, noise_sd, weight)

@@ -11,8 +11,6 @@ from scipy.special import chdtr, chdtrc, ndtri, smirnov
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.table import Table
-from bayeslsq.dynamics import Drift, Static
-from bayeslsq.dynamics.base import digest_of
 from bayeslsq.errors import (
     BayesLsqError,
     DataError,
@@ -26,6 +24,8 @@ from bayeslsq.inference.over_sigma import solve
 from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood import Drift, Static
+from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.model import Model
 
 _FALSE_ALARMS = 0.01
@@ -100,7 +100,8 @@ def _draw_targets(
 ) -> tuple[pd.DataFrame, Array]:
     """Return draws of the parameters, and of the rows' targets."""
     prior, names = prior_of(model), model.names
-    solution = solve(prior, likelihood_of(model.prior), prior.triangle_for(digest_of(rows.independent())))
+    blank, design = likelihood_of(model.prior), StaticLikelihood.of(rows.independent()).pooled
+    solution = solve(prior, blank.pooled, prior.triangle_for(design))
     if len(solution.nulls):
         raise NotIdentifiedError(names)
     drawn = solution.sample(draw_count(draws), generator)
@@ -108,14 +109,11 @@ def _draw_targets(
     unit = generator.standard_normal((draws, len(rows.target)))
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
     targets = coefficients @ rows.design.T + sigma[:, None] * noise
-    step_sds = elapsed = np.empty(0)
-    if isinstance(model.dynamics, Drift) and len(rows.target):
-        step_sds, elapsed = (
-            model.dynamics.step_sds(names),
-            model.dynamics.elapsed(likelihood_of(model.prior), rows),
-        )
-    for position, step in enumerate(step_sds):  # The prior is that of the first row.
-        walk = generator.normal(0, step * np.sqrt(elapsed[1:]), unit[:, 1:].shape).cumsum(axis=1)
+    step_sds = blank.step_sds(rows) if len(rows.target) else None
+    for position, sds in enumerate(
+        () if step_sds is None else step_sds[1:].T
+    ):  # The prior is the first row's.
+        walk = generator.normal(0, sds, unit[:, 1:].shape).cumsum(axis=1)
         targets[:, 1:] += walk * rows.design[1:, position]
         coefficients[:, position] += walk[:, -1:].sum(axis=1)
     table = specification_of(model).parameters
@@ -191,9 +189,7 @@ def calibrate(
     for target, truth, rank in zip(targets, truths.to_numpy(), ranks, strict=True):
         if fit is None:
             simulated = rows._replace(target=target).independent()
-            result = posterior_of(
-                model, model.dynamics.absorb(likelihood_of(model.prior), simulated, prior_of(model))
-            )
+            result = posterior_of(model, likelihood_of(model.prior).update(simulated, prior_of(model)))
         else:
             result = fit(_as_response(model, rows, target))
         rank[:] = [_rank(result, name, value, generator) for name, value in zip(names, truth, strict=True)]

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayeslsq.arguments import positive_number
-from bayeslsq.dynamics import Forgetting
 from bayeslsq.errors import ImproperError, ModelError, NotIdentifiedError, UnsupportedError, require_kind
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
+from bayeslsq.likelihood import Forgetting
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import widened
 

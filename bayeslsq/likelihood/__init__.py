@@ -1,0 +1,19 @@
+"""What a fit keeps of its data. Each kind of model has one subclass of `Likelihood`, in a file of its own."""
+
+from bayeslsq.design.reader import Reader
+from bayeslsq.likelihood.base import Dynamics, Likelihood
+from bayeslsq.likelihood.drift import Drift
+from bayeslsq.likelihood.forgetting import Forgetting
+from bayeslsq.likelihood.static import Static
+from bayeslsq.likelihood.window import Window
+from bayeslsq.priors.joint import JointPrior
+
+__all__ = ["Drift", "Dynamics", "Forgetting", "Likelihood", "Static", "Window", "starting_likelihood"]
+
+# A formula that has met no data has no coefficients yet, so its priors cannot be laid out.
+_NO_COEFFICIENTS = JointPrior((), {}, 1.0, {})
+
+
+def starting_likelihood(reader: Reader, dynamics: Dynamics, prior: JointPrior | None) -> Likelihood:
+    """Return the likelihood of no rows. This is the one place where a model's kind is chosen."""
+    return dynamics.start(prior or _NO_COEFFICIENTS)

@@ -1,0 +1,203 @@
+"""What every kind of likelihood provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayeslsq.design.base import PlainRow
+from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.errors import FileError, NotIdentifiedError, UnsupportedError
+from bayeslsq.inference.goodness import ChiSquare, chi_square
+from bayeslsq.inference.over_sigma import solve
+from bayeslsq.inference.solution import LinearRows, Solution
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import merge
+from bayeslsq.kernels.rank import is_determined
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.priors.joint import JointPrior
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC):
+    """All that is kept of the data. Each method returns a new value, and none writes to an array of this one.
+
+    The defaults suit one triangle of rows in any order. A kind overrides what differs for it.
+
+    Attributes
+    ----------
+    pooled : Statistics
+        All the rows in one triangle, from which comes their plain least-squares fit.
+    rows, dropped : int
+        The rows absorbed so far, and those skipped for a missing value.
+    """
+
+    pooled: Statistics
+    rows: int
+    dropped: int
+
+    #: Whether the order of the rows matters, so that they cannot be merged, split or left out.
+    is_ordered: ClassVar[bool] = False
+    #: Whether old rows count for part of a reading each, so that there is no evidence.
+    is_discounted: ClassVar[bool] = False
+    #: Whether the prior's rows are inside `pooled`, so that it cannot be swapped for another or tested.
+    holds_prior: ClassVar[bool] = False
+    #: Whether it says how readings arise, and not only how to weigh them, so that they can be simulated.
+    is_generative: ClassVar[bool] = True
+    #: Whether a value that is not finite is sure to show in `pooled`, so that rows need no search for one.
+    shows_bad_values: ClassVar[bool] = False
+
+    @property
+    def count(self) -> float:
+        """The readings that the rows stand for, after repeats, discounts and windows."""
+        return self.pooled.count
+
+    @property
+    def needs_times(self) -> bool:
+        """Whether `forecast` depends on when the new readings are taken."""
+        return False
+
+    @abstractmethod
+    def update(self, rows: Rows, prior: JointPrior) -> Self:
+        """Return this after more uncorrelated rows, and after those that were dropped from among them."""
+
+    def merge(self, other: Self) -> Self:
+        """Return the likelihood of these rows and of another's together."""
+        raise UnsupportedError("Fits of this model cannot be merged. Pass the later rows to `update`.")
+
+    def solve(self, prior: JointPrior) -> Solution:
+        """Return the joint posterior."""
+        centred = self.centred_for(prior)
+        return solve(prior, centred.pooled, centred.with_prior(prior))
+
+    def skip(self, count: int, prior: JointPrior | None = None) -> Self:
+        """Return this after `count` dropped rows. A model that has no coefficients yet has no `prior`."""
+        return self._with(dropped=self.dropped + count)
+
+    def with_prior(self, prior: JointPrior) -> Array:
+        """Return the triangle of the data and of the priors that can be written as rows."""
+        pooled = self.pooled
+        if self.holds_prior or not prior.pseudo_count:
+            return pooled.triangle
+        return merge(pooled.triangle, prior.triangle_for(pooled))
+
+    def about(self, origin: Array | None) -> Self:
+        """Return this with `pooled` measured from another origin."""
+        return self if origin is self.pooled.origin else self._with(pooled=self.pooled.about(origin))
+
+    def centred_for(self, prior: JointPrior) -> Self:
+        """Return this as measured from an origin that suits the priors too."""
+        if self.pooled.origin is None or self.holds_prior:
+            return self
+        return self.about(prior.origin_for(self.pooled.triangle, self.pooled.origin))
+
+    def chi_square(self, sigma: Any) -> ChiSquare:
+        """Test the scatter about the least-squares fit against the model's `sigma`, which must be known."""
+        if not isinstance(sigma, float) or self.is_discounted or self.holds_prior:
+            raise UnsupportedError("Chi-square needs known noise, and neither Drift nor Forgetting.")
+        return chi_square(self.pooled, sigma)
+
+    def require_evidence(self) -> None:
+        """Refuse if the rows have no marginal likelihood."""
+        if self.is_discounted:
+            raise UnsupportedError("Discounted rows have no evidence. Compare the sums of history.log_score.")
+
+    def require_determined(self, prior: JointPrior, solution: Solution, design: Array) -> None:
+        """Refuse rows of a design whose fitted values this likelihood's `solution` leaves open."""
+        nulls = solution.nulls
+        if len(nulls) and not is_determined(design, nulls, prior.wear(self.count)).all():
+            raise NotIdentifiedError(np.array(prior.names, dtype=object)[nulls.any(axis=0)])
+
+    def ahead(self, prior: JointPrior) -> Self:
+        """Return this as the next row will find it."""
+        return self
+
+    def forecast(
+        self, prior: JointPrior, solution: Solution, rows: NewRows, times: Array | None
+    ) -> Callable[..., LinearRows]:
+        """Return what gives the distribution of the next readings, from the noise of `Solution.linear`."""
+        if (ahead := self.ahead(prior)) is not self:
+            solution = ahead.solve(prior)
+            ahead.require_determined(prior, solution, rows.design)
+        return partial(solution.linear, rows)
+
+    def steps(self, rows: Rows) -> Rows:
+        """Return the rows that the parameters move through. They move while a reading is missing too."""
+        return rows
+
+    def powers(self, rows: Rows) -> Array:
+        """Return the power of each row's density once all of `rows` are absorbed, apart from its repeats.
+
+        `update` never uses this, so a twin that is built from it is an independent check.
+        """
+        return np.ones(len(rows.target))
+
+    def step_sds(self, rows: Rows) -> Array | None:
+        """Return the sd of each coefficient's step before each of `rows`, or None if they take no steps."""
+        return None
+
+    def smoothed(self, chunks: list[Rows], prior: JointPrior) -> Iterator[tuple[Array, Array | None]]:
+        """Yield for each chunk, last first, the triangles at its rows given all rows, and their origin."""
+        raise UnsupportedError("Only Drift gives the parameters a path to smooth. Use `track` or `update`.")
+
+    def refined(self, rows: Rows, prior: JointPrior, solution: Callable[[], Solution]) -> Self:
+        """Return this corrected for rounding, if that is possible while its latest rows are still at hand."""
+        return self
+
+    def step(self, stack: Array | None, row: PlainRow, prior: JointPrior) -> tuple[Self, Array] | None:
+        """Absorb one row of a stream with the least overhead, or return None to leave it to `update`.
+
+        The stack, before and after, is the one that `streaming` describes.
+        """
+        return None
+
+    def record(self) -> dict[str, Any]:
+        """Return what this kind saves beside `pooled`: plain lists and numbers, under keys of its own."""
+        return {}
+
+    def restored(self, pooled: Statistics, rows: int, dropped: int, record: Mapping[str, Any]) -> Self:
+        """Return a likelihood of this kind from a saved fit. `record` has the keys that `record` gives."""
+        return self._with(pooled=pooled, rows=rows, dropped=dropped)
+
+    def _with(self, **changes: Any) -> Self:
+        """Do as `dataclasses.replace`, in a fifth of the time."""
+        changed = object.__new__(type(self))
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
+
+
+class Dynamics(ABC):
+    """A rule for what earlier rows say about the parameters now."""
+
+    #: The column of times, if the rule runs by the clock.
+    time: str | None = None
+    #: If a steady input makes the same rounding error recur at every row, how many times their sum a column
+    #: must exceed to count as independent. Otherwise zero.
+    rounding_margin = 0.0
+
+    @abstractmethod
+    def start(self, prior: JointPrior) -> Likelihood:
+        """Return the likelihood of no rows."""
+
+    def check(self, prior: JointPrior) -> None:
+        """Refuse a prior that has no meaning under these dynamics."""
+        if prior.zellner:
+            raise UnsupportedError(
+                f"A GPrior is made from the whole design, so it cannot be used with {type(self).__name__}. "
+                "Use NoiseScaled or Normal priors."
+            )
+
+
+def saved_vector(values: list[float], length: int, key: str) -> Array:
+    """Return a list from a saved fit as an array. Compiled loops will take its length on trust."""
+    require_saved(len(values) == length, key)
+    return np.array(values, float)
+
+
+def require_saved(suits: Any, key: str) -> None:
+    """Refuse a saved fit unless the entry under `key` suits its model."""
+    if not suits:
+        raise FileError(f"Its {key!r} does not suit its model.")

@@ -1,0 +1,101 @@
+"""Parameters that do not change: one triangle of all the rows, in any order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from bayeslsq.design.base import PlainRow
+from bayeslsq.design.rows import Rows
+from bayeslsq.inference.closed_form import ClosedForm
+from bayeslsq.inference.solution import Solution
+from bayeslsq.kernels import Array, single_row, walks
+from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.factor import merge, triangularise
+from bayeslsq.kernels.origin import residuals
+from bayeslsq.kernels.recursion import recurse
+from bayeslsq.kernels.refinement import needs_refinement, refine
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.likelihood.base import Dynamics
+from bayeslsq.likelihood.filter import Filter, Recursion, States, centred, kernel_rows
+from bayeslsq.priors.joint import JointPrior
+
+
+@dataclass(frozen=True)
+class Static(Dynamics):
+    """The parameters do not change."""
+
+    def start(self, prior: JointPrior) -> "StaticLikelihood":
+        return StaticLikelihood(Statistics.empty(prior.width), 0, 0)
+
+    def check(self, prior: JointPrior) -> None:
+        pass
+
+
+class StaticLikelihood(Filter):
+    """The product of the densities of all the rows."""
+
+    shows_bad_values = True
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """Return the likelihood of uncorrelated rows on their own."""
+        return centred(lambda origin: cls(_statistics(rows, origin), len(rows.target), 0), None)
+
+    def _absorb(self, rows: Rows, prior: JointPrior) -> Self:
+        pooled = _sum(self.pooled, _statistics(rows, self.pooled.origin))
+        return self._with(pooled=pooled, rows=self.rows + len(rows.target))
+
+    def merge(self, other: Self) -> Self:
+        first, second = self.pooled, other.pooled
+        both = self._with(rows=self.rows + other.rows, dropped=self.dropped + other.dropped)
+        start = second.origin if first.origin is None else first.origin
+        return centred(
+            lambda origin: both._with(pooled=_sum(first.about(origin), second.about(origin))), start
+        )
+
+    def refined(self, rows: Rows, prior: JointPrior, solution: Callable[[], Solution]) -> Self:
+        is_plain = prior.is_closed_form and not prior.pseudo_count
+        # Rows that were measured from an origin have had their correction already.
+        if not (is_plain and prior.width <= self.rows == len(rows.target) and self.pooled.origin is None):
+            return self
+        solved = solution()
+        assert isinstance(solved, ClosedForm)
+        if len(solved.nulls) or not needs_refinement(solved.fit, self.rows):
+            return self
+        refined = refine(solved.fit, rows.design, rows.target, rows.multipliers())
+        return self._with(pooled=self.pooled._replace(refined=refined))
+
+    def step(self, stack: Array | None, row: PlainRow, prior: JointPrior) -> tuple[Self, Array] | None:
+        triangle, count, log_scale, origin, _ = self.pooled
+        stack = (triangle[None] if stack is None else stack).copy()
+        if not compiled(single_row.step)(stack, row[0], row[1]):
+            return None
+        pooled = Statistics(stack[0], count + 1.0, log_scale + row[2], origin)
+        return self._with(pooled=pooled, rows=self.rows + 1), stack
+
+    def states(self, rows: Rows, prior: JointPrior) -> States:
+        stack = self._empty_stack(len(rows.target) + 1)
+        compiled(walks.walk)(self.with_prior(prior), *kernel_rows(rows, self.pooled.origin), stack)
+        return States(stack, self._running_counts(rows))
+
+    def recurse(self, rows: Rows, prior: JointPrior, room: tuple[Array, Array]) -> Recursion | None:
+        counts = self._running_counts(rows)
+        solved = recurse(self.with_prior(prior), counts[-1], room, *kernel_rows(rows, self.pooled.origin))
+        return solved and Recursion(solved, counts)
+
+
+def _statistics(rows: Rows, origin: Array | None) -> Statistics:
+    log_scales = rows.log_scales()
+    return Statistics(
+        triangularise(rows.design, residuals(rows.design, rows.target, origin), rows.multipliers()),
+        float(len(rows.target) if rows.counts is None else rows.counts.sum()),
+        0.0 if log_scales is None else float(log_scales.sum()),
+        origin,
+    )
+
+
+def _sum(first: Statistics, second: Statistics) -> Statistics:
+    if not first.count:
+        return second
+    triangle = merge(first.triangle, second.triangle)
+    return Statistics(triangle, first.count + second.count, first.log_scale + second.log_scale, first.origin)

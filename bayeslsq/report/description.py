@@ -218,7 +218,7 @@ def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
         if factor := max(np.nan_to_num([one.estimate.coverage_factor for one in findings.quantities])):
             yield f"Degrees of freedom: {degrees(solution.dof)}. Coverage factor: k = {factor:.2f}."
         if isinstance(prior.sigma, Reciprocal) and not prior.pseudo_count and solution.sigma.median():
-            scatter = likelihood_of(findings.post).least_squares().residual / math.sqrt(solution.dof)
+            scatter = likelihood_of(findings.post).pooled.least_squares().residual / math.sqrt(solution.dof)
             yield f"The classical residual sd is {significant(scatter, 3)}."
 
 

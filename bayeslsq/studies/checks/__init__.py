@@ -57,7 +57,7 @@ def _excerpt_of(post: Posterior, data: Any) -> Excerpt:
         own_rows(post, data)
         excerpt.add(post, data)
     if excerpt.seen != post.n or scatters_differ(
-        *(likelihood_of(fit).least_squares() for fit in (post, again))
+        *(likelihood_of(fit).pooled.least_squares() for fit in (post, again))
     ):
         raise DataError("These chunks are not those that the posterior was fitted to. Pass the same rows.")
     return excerpt

@@ -48,13 +48,12 @@ if TYPE_CHECKING:
     from bayeslsq.report.page import write_report
     from bayeslsq.studies.change import ChangeTest, cusum, cusum_of_squares
     from bayeslsq.studies.checks import Check
-    from bayeslsq.studies.comparison.leave_one_out import LeaveOneOut, loo
-    from bayeslsq.studies.comparison.ranking import Comparison, compare
+    from bayeslsq.studies.comparison import Comparison, compare
     from bayeslsq.studies.crosscheck import CrossCheck, crosscheck
     from bayeslsq.studies.derived.probabilities import probability
     from bayeslsq.studies.derived.quantities import derive
-    from bayeslsq.studies.inversion.result import Inversion
-    from bayeslsq.studies.inversion.search import invert
+    from bayeslsq.studies.inversion.inverse_prediction import Inversion, invert
+    from bayeslsq.studies.leave_one_out import LeaveOneOut, loo
     from bayeslsq.studies.priors.simulation import Calibration, Simulation, calibrate, simulate
     from bayeslsq.studies.priors.widths import maximize_evidence, sensitivity
 
@@ -151,13 +150,12 @@ _LAZY = {
     "report.page": ["write_report"],
     "studies.change": ["ChangeTest", "cusum", "cusum_of_squares"],
     "studies.checks": ["Check"],
-    "studies.comparison.leave_one_out": ["LeaveOneOut", "loo"],
-    "studies.comparison.ranking": ["Comparison", "compare"],
+    "studies.leave_one_out": ["LeaveOneOut", "loo"],
+    "studies.comparison": ["Comparison", "compare"],
     "studies.crosscheck": ["CrossCheck", "crosscheck"],
     "studies.derived.probabilities": ["probability"],
     "studies.derived.quantities": ["derive"],
-    "studies.inversion.result": ["Inversion"],
-    "studies.inversion.search": ["invert"],
+    "studies.inversion.inverse_prediction": ["Inversion", "invert"],
     "studies.priors.simulation": ["Calibration", "Simulation", "calibrate", "simulate"],
     "studies.priors.widths": ["maximize_evidence", "sensitivity"],
 }

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeslsq.design.base import Design
 from bayeslsq.design.foreign import index_of, require_aligned, row_name
 from bayeslsq.design.rows import NewRows
+from bayeslsq.distributions.joint_rows import ExponentialRows, JointRows
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.errors import DataError, Remedy, listing, option
-from bayeslsq.inference.joint import ExponentialRows
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.summary import COLUMNS, describe
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayeslsq.fit import Fit
-    from bayeslsq.inference.solution import LinearRows
 
 
 class Prediction:
@@ -43,7 +43,7 @@ class Prediction:
         # The distributions are made on first use, by when the caller may have refilled its arrays.
         kept = rows.columns.keys() & fit.specification.reader.noise.size_columns
         columns = {name: rows.columns[name].copy() for name in kept}
-        self._rows = NewRows(_copied(rows.design), _copied(rows.offset), rows.index, columns)
+        self._rows = rows._replace(design=_copied(rows.design), offset=_copied(rows.offset), columns=columns)
 
     @cached_property
     def curve(self) -> Marginal:
@@ -84,7 +84,7 @@ class Prediction:
         return self._noise_sd is not None or self._noise is not None
 
     @cached_property
-    def _forecast(self) -> Callable[..., LinearRows]:
+    def _forecast(self) -> Callable[..., JointRows]:
         fit = self._fit
         return fit.likelihood.forecast(fit.specification.prior, fit.solution, self._rows, self._times)
 
@@ -112,12 +112,16 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<Prediction at {len(self._rows.design)} rows: read .curve, .observation or .summary()>"
 
-    def _marginal(self, linear: Callable[..., LinearRows], noise: Any, extra: Any) -> Marginal:
-        rows, rate = (
-            linear(noise, np.hypot(extra, self._blur)),
-            self._fit.specification.reader.design.log_rate,
-        )
+    def _marginal(self, linear: Callable[..., JointRows], noise: Any, extra: Any) -> Marginal:
+        rows = linear(noise, np.hypot(extra, self._blur))
+        rate = self._fit.specification.reader.design.log_rate
         return (ExponentialRows(rows, rate) if rate else rows).marginal()
+
+
+def rows_at(design: Design, columns: Mapping[str, Array], length: int) -> NewRows:
+    """Return the rows at inputs that the library chose itself, where the curve need not have a value."""
+    predictors, offset = design.predictors(columns, length)
+    return NewRows(predictors, np.zeros(length) + (0.0 if offset is None else offset), None, columns)
 
 
 def _blur(fit: Fit, rows: NewRows, x_sd: Any) -> Array:
@@ -140,10 +144,8 @@ def _blur(fit: Fit, rows: NewRows, x_sd: Any) -> Array:
         x, sd = rows.columns[name], _checked_sd(given, rows, "x_sd")
         step = np.maximum(sd / 1024, 1e-12 * np.abs(x)) + 1e-300
         with np.errstate(all="ignore"):
-            (low, low_offset), (high, high_offset) = (
-                design.predictors({**rows.columns, name: moved}, length) for moved in (x - step, x + step)
-            )
-            rise = (high - low) @ fit.solution.mean + (0 if low_offset is None else high_offset - low_offset)
+            ends = (rows_at(design, {**rows.columns, name: moved}, length) for moved in (x - step, x + step))
+            rise = fit.solution.rise(*ends)
             variance += np.where(sd > 0, rise / ((x + step) - (x - step)) * sd, 0.0) ** 2
     if not np.isfinite(variance).all():
         raise DataError(

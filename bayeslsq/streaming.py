@@ -121,7 +121,7 @@ class OneRowStudentT(StudentT):
         return np.array((self._scale,))
 
     @cached_property
-    def joint(self) -> LinearRows:  # type: ignore[override]
+    def _joint(self) -> LinearRows:  # type: ignore[override]
         posterior, predictors, offset = self.source
         return LinearRows(posterior.solution, np.frombuffer(predictors)[None], offset)
 

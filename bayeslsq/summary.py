@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.labels import labelled
 
@@ -32,9 +31,9 @@ def summarise(fit: Fit, prob: float) -> pd.DataFrame:
     coefficients = fit.solution.identified().combine(np.eye(width))
     marginals = [coefficients, *map(fit.marginal, parameters[width:])]
     values = np.vstack([describe(marginal, prob) for marginal in marginals])
-    if isinstance(coefficients, StudentT) and coefficients.dof < np.inf:
+    if coefficients.dof < np.inf:
         values = np.column_stack([values, np.full((len(values), 2), np.nan)])
-        values[:width, -2], values[:width, -1] = coefficients.scale, coefficients.dof
+        values[:width, -2], values[:width, -1] = coefficients.standard_uncertainty, coefficients.dof
         columns += ("scale", "dof")  # type: ignore[assignment]
     table = labelled(values, parameters, columns)
     with contextlib.suppress(UnsupportedError):

@@ -54,14 +54,13 @@ class Marginal(ABC):
         Moments of lower order than this exist, and the others do not.
     dof : float or array
         The degrees of freedom, or NaN for a distribution that has none.
-    joint : Joint or None
-        For predictions, how the rows vary together.
     """
 
     shape: tuple[int, ...] = ()
     tail: Values = math.inf
     dof: Values = math.nan
-    joint: Joint | None = None
+    #: For predictions, how the rows vary together.
+    _joint: Joint | None = None
 
     @abstractmethod
     def mean(self) -> Values:
@@ -163,9 +162,9 @@ class Marginal(ABC):
         if np.any(self._is_improper()):
             raise ImproperError(NO_PROPER_POSTERIOR)
         generator = random_generator(random_state if rng is None else rng)
-        if self.joint is None:
+        if self._joint is None:
             return plain(self._draw(leading + self.shape, generator))
-        return self.joint.draw(math.prod(leading), generator).reshape(leading + self.shape)
+        return self._joint.draw(math.prod(leading), generator).reshape(leading + self.shape)
 
     def cov(self) -> Array:
         """Return the covariance of the rows, shape (rows, rows), with infinity where there is none."""
@@ -183,12 +182,12 @@ class Marginal(ABC):
         return joint.combine(values)
 
     def _rows(self) -> Joint:
-        if self.joint is None:
+        if self._joint is None:
             raise UnsupportedError(
                 "This is one quantity, and only the rows of a prediction can be combined. For parameters, "
                 "use post.cov and derive."
             )
-        return self.joint
+        return self._joint
 
     def _draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
         return self.ppf(generator.random(shape))

@@ -188,7 +188,7 @@ class Mixture(Marginal):
     def __init__(self, parts: Sequence[Marginal], weights: Array) -> None:
         self._parts, self._weights, self.shape = parts, weights, parts[0].shape
         self.tail = np.min([np.broadcast_to(part.tail, self.shape) for part in parts], axis=0)
-        self.joint = _MixedRows(parts, weights) if self.shape else None
+        self._joint = _MixedRows(parts, weights) if self.shape else None
 
     def mean(self) -> Values:
         return self._mixed([part.mean() for part in self._parts])

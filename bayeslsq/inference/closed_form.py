@@ -19,7 +19,6 @@ from bayeslsq.errors import ImproperError
 from bayeslsq.inference.downdating import Conditioned, in_pieces
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import is_rounding, without_rounding
 from bayeslsq.kernels.solution import least_squares
 from bayeslsq.kernels.sufficient import Statistics
@@ -84,6 +83,8 @@ class ClosedForm(Solution):
         self.scale, self.dof = noise_estimate(prior, fit.residual, fit.magnitude, pooled.count, rank)
         if self.scale == 0:
             self.mean = without_rounding(self.mean, fit.spread, fit.magnitude)
+        elif pooled.origin is not None:
+            self._split_mean = pooled.origin, fit.shift
 
     def sd(self) -> Array:
         spread, factor = self.fit.spread, sd_factor(self.scale, self.dof)
@@ -94,21 +95,17 @@ class ClosedForm(Solution):
         return times(root @ root.T, sd_factor(self.scale, self.dof) ** 2)
 
     def shape_matrix(self) -> Array:
-        """Return a matrix proportional to the covariance, even where that is infinite or zero."""
         return self.root @ self.root.T
+
+    def scale_root(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.root * self.scale
 
     def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> StudentT:
         projected = weights @ self.root
         scale = times(np.sqrt(np.einsum("...i,...i", projected, projected) + noise**2), self.scale)
-        marginal = StudentT(self._fitted(weights) + offset, scale, self.dof)
+        marginal = StudentT(self.fitted(weights, offset), scale, self.dof)
         return marginal.widened(extra) if np.any(extra) else marginal
-
-    def _fitted(self, weights: Array) -> Any:
-        """Return ``weights @ mean``, whose terms may be so large that their rounding exceeds its sd."""
-        if self._pooled.origin is None or self.scale == 0:
-            return weights @ self.mean
-        rows = np.atleast_2d(weights)
-        return residuals(rows, rows @ self.fit.shift, -self._pooled.origin).reshape(weights.shape[:-1])[()]
 
     @cached_property
     def sigma(self) -> Marginal:
@@ -146,12 +143,12 @@ class ClosedForm(Solution):
         )
 
     def leave_one_out(self, rows: Rows) -> Array:
-        return in_pieces(self._left_out, rows, len(self.names))
+        return in_pieces(self._left_out, self, rows, len(self.names))
 
     def _left_out(self, readings: Conditioned) -> Array:
         """Return the scores under a normal or a Student-t. The first is NaN where a row needs a refit."""
-        design, target, noise, removed = readings
-        projected, residual = design @ self.root, target - design @ self.mean
+        design, residual, noise, removed = readings
+        projected = design @ self.root
         leverage = np.einsum("ij,ij->i", projected, projected) / noise**2
         remainder, scale, dof = 1 - removed * leverage, self.scale, self.dof
         fitted = StudentT(0.0, scale * noise * np.sqrt(1 + leverage), dof).logpdf(residual)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from bayeslsq.design.rows import Rows
+from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 
@@ -38,8 +39,9 @@ def conditioned(rows: Rows) -> Conditioned:
     return Conditioned(blend @ rows.design, blend @ rows.target, precision.diagonal() ** -0.5, removed)
 
 
-def in_pieces(score: Callable[[Conditioned], Array], rows: Rows, cells: int) -> Array:
-    """Apply `score` to a few rows at a time, given how many floats it needs for each."""
+def in_pieces(score: Callable[[Conditioned], Array], solution: Solution, rows: Rows, cells: int) -> Array:
+    """Apply `score` to a few rows at a time, with residuals as targets. It needs `cells` floats a row."""
+    rows = rows._replace(target=-solution.fitted(rows.design, -rows.target))
     readings, scores = conditioned(rows), np.empty((4, len(rows.target)))
     for piece in pieces(len(rows.target), _CELLS_AT_ONCE // cells + 1):
         with np.errstate(all="ignore"):

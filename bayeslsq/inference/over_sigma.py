@@ -53,16 +53,14 @@ class Averaged(NamedTuple):
             within[unsized] = np.inf
         return cls(spectrum, rule, mean[..., 0], within, deviations @ (deviations.swapaxes(1, 2) * weights))
 
-    def moments(
-        self, weights: Array | None = None, offset: Any = 0.0, noise: Any = 0.0
-    ) -> tuple[Array, Array]:
+    def moments(self, weights: Array | None = None, noise: Any = 0.0) -> tuple[Array, Array]:
         """Return the mean and sd of each coefficient, or of combinations, shape (states, m, p), of them."""
         base, loading, free = self.spectrum.base[..., None], self.spectrum.loading, self.spectrum.free
         if weights is not None:
             base, loading, free = weights @ base, weights @ loading, weights @ free
         variance = (times(loading**2, self.within[:, None, :]) + loading @ self.between * loading).sum(axis=2)
         variance += times((free**2).sum(axis=2) + noise**2, self.rule.mean_square[:, None])
-        return (base + loading @ self.mean[..., None])[..., 0] + offset, np.sqrt(variance)
+        return (base + loading @ self.mean[..., None])[..., 0], np.sqrt(variance)
 
     def cov(self, weights: Array | None = None) -> Array:
         """Return the covariance of the coefficients, or of ``weights @ coefficients``."""
@@ -80,6 +78,7 @@ class OverSigma(Solution):
 
     #: The nodes are spaced for an error near 1e-12, and quantiles are solved to better than this.
     numerical_error = 1e-8
+    averaged_over = "sigma"
 
     def __init__(self, prior: JointPrior, pooled: Statistics, combined: Array) -> None:
         assert isinstance(prior.sigma, NoisePrior)
@@ -91,6 +90,9 @@ class OverSigma(Solution):
         self._averaged = Averaged.over(self.spectrum, self.rule)
         (self.mean,), (self._sd,) = self._averaged.moments()
         self.nulls = self.spectrum.nulls[0, self.spectrum.nulls[0].any(axis=1)]
+        if pooled.origin is not None:
+            small = self.spectrum.base_rounding[0] + self.spectrum.loading[0] @ self._averaged.mean[0]
+            self._split_mean = self.spectrum.base[0], small
 
     def sd(self) -> Array:
         return np.array(self._sd)
@@ -112,10 +114,11 @@ class OverSigma(Solution):
         return np.asarray(loading * variances @ loading.T + sigma**2 * free @ free.T)
 
     def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> Linear:
-        shape = weights.shape[:-1]
-        weights = np.atleast_2d(weights)
-        (mean,), (sd,) = self._averaged.moments(weights[None], offset, noise)
-        mean, sd = mean.reshape(shape), np.hypot(sd, extra).reshape(shape)
+        return self._about(np.asarray(self.fitted(weights, offset)), np.atleast_2d(weights), noise, extra)
+
+    def _about(self, mean: Array, weights: Array, noise: Any, extra: Any) -> Linear:
+        """Do as `combine`, but place the result at `mean`."""
+        sd = np.hypot(self._averaged.moments(weights[None], noise)[1][0], extra).reshape(mean.shape)
         if not self.rule.step:
             return StudentT(mean, sd)
         exposure = ((weights @ self.spectrum.free[0]) ** 2).sum(axis=1) + noise**2
@@ -149,7 +152,7 @@ class OverSigma(Solution):
         return float(pooled.log_scale - count / 2 * math.log(2 * math.pi) + volume + integral[0, 0])
 
     def leave_one_out(self, rows: Rows) -> Array:
-        return in_pieces(self._left_out, rows, max(self.rule.sigma.size, len(self.names)))
+        return in_pieces(self._left_out, self, rows, max(self.rule.sigma.size, len(self.names)))
 
     def _left_out(self, readings: Conditioned) -> Array:
         """Return the same by the integral over sigma. The arrays here have shape (rows, nodes)."""
@@ -160,7 +163,7 @@ class OverSigma(Solution):
         design, target = readings.design, readings.target
         noise, removed = readings.noise[:, None] * sigma, readings.removed[:, None]
         loading, free = design @ spectrum.loading[0], design @ spectrum.free[0]
-        residual = (target - design @ spectrum.base[0])[:, None] - loading @ means
+        residual = target[:, None] - loading @ (means - self._averaged.mean.T)
         leverage = (loading**2 @ variances + (free**2).sum(axis=1)[:, None] * sigma**2) / noise**2
         remainder = 1 - removed * leverage
         error, sd = residual / remainder, noise * np.sqrt(1 + leverage / remainder)
@@ -180,7 +183,7 @@ class OverSigma(Solution):
                 np.where(sound, mixed_logpdf(error, sd, without), np.nan),
                 (ndtr(error / sd) * without).sum(axis=1),
                 leverage @ weights,
-                self.combine(design, noise=readings.noise).logpdf(target),
+                self._about(np.zeros(len(target)), design, readings.noise, 0.0).logpdf(target),
             ]
         )
 

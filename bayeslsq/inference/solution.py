@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from bayeslsq.design.rows import NewRows, Rows
-from bayeslsq.distributions.marginal import Joint, Linear, Marginal
+from bayeslsq.distributions.joint_rows import JointRows
+from bayeslsq.distributions.marginal import Linear, Marginal
 from bayeslsq.errors import NotIdentifiedError
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.origin import residuals
 
 
 class Solution(ABC):
@@ -25,6 +27,12 @@ class Solution(ABC):
         The directions that nothing determines.
     dof : float
         The degrees of freedom if the coefficients are jointly Student-t or normal, and otherwise NaN.
+    scale : float
+        The estimate of sigma that scales that Student-t or normal, and otherwise NaN.
+    hyperparameters : tuple of str
+        The other parameters. Sigma is among them even if it is known.
+    averaged_over : str
+        What a report says was integrated out numerically, such as "sigma". It is empty in closed form.
     numerical_error : float
         The estimated error of a reported location, in posterior sds. It is zero in closed form.
     """
@@ -33,7 +41,17 @@ class Solution(ABC):
     mean: Array
     nulls: Array
     dof: float = math.nan
+    scale: float = math.nan
+    hyperparameters: tuple[str, ...] = ("sigma",)
+    averaged_over: str = ""
     numerical_error: float = 0.0
+    #: For very precise data, the mean as a large part and a small one, whose sum would be rounded.
+    _split_mean: tuple[Array, Array] | None = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that `marginal` knows."""
+        return self.names + self.hyperparameters
 
     @property
     @abstractmethod
@@ -74,6 +92,27 @@ class Solution(ABC):
         The first is NaN for a row that cannot be taken back out accurately, and must be fitted without.
         """
 
+    def scale_root(self) -> Array:
+        """Return a root, shape (p, p), of a Student-t's scale matrix, and otherwise of the covariance."""
+        shape = self.shape_matrix()
+        with np.errstate(invalid="ignore"):
+            spreads = np.sqrt(shape.diagonal())
+            variances, directions = np.linalg.eigh(shape / np.outer(spreads, spreads))
+            return np.asarray(self.sd()[:, None] * directions * np.sqrt(np.maximum(variances, 0.0)))
+
+    def fitted(self, weights: Array, offset: Any = 0.0) -> Any:
+        """Return ``weights @ mean + offset``, even if rounding its terms would cost more than its sd."""
+        if self._split_mean is None:
+            return weights @ self.mean + offset
+        (large, small), rows = self._split_mean, np.atleast_2d(weights)
+        total = residuals(rows, offset + np.zeros(len(rows)), -large) + rows @ small
+        return total.reshape(weights.shape[:-1])[()]
+
+    def rise(self, start: NewRows, end: NewRows) -> Array:
+        """Return how far the mean of the left side rises from each row of `start` to that of `end`."""
+        # The rows are subtracted first, so that the terms which they share cancel exactly.
+        return np.asarray(self.fitted(end.design - start.design, end.offset - start.offset))
+
     def marginal(self, name: str) -> Marginal | None:
         """Return the distribution of a parameter, or None if there is no such parameter."""
         if name in self.names:
@@ -87,7 +126,7 @@ class Solution(ABC):
             self.identified()
         return self.combine(np.eye(1, len(self.names), position)[0])
 
-    def linear(self, rows: NewRows, noise: Any = 0.0, extra: Any = 0.0) -> "LinearRows":
+    def linear(self, rows: NewRows, noise: Any = 0.0, extra: Any = 0.0) -> JointRows:
         """Return the joint distribution of the left side at new rows, with noise as in `combine`."""
         return LinearRows(self, rows.design, rows.offset, noise, extra)
 
@@ -104,7 +143,7 @@ class Solution(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class LinearRows(Joint):
+class LinearRows(JointRows):
     """``design @ coefficients + offset``, plus independent noise of sd ``hypot(noise * sigma, extra)``."""
 
     solution: Solution
@@ -113,15 +152,20 @@ class LinearRows(Joint):
     noise: Any = 0.0
     extra: Any = 0.0
 
+    def __len__(self) -> int:
+        return len(self.design)
+
+    def mean(self) -> Array:
+        return np.asarray(self.solution.fitted(self.design, self.offset))
+
     def marginal(self) -> Linear:
-        """Return the distribution of each row."""
         marginal = self.solution.combine(self.design, self.offset, self.noise, self.extra)
-        marginal.joint = self
+        marginal._joint = self
         return marginal
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         coefficients, sigma = self.solution.draw(count, generator)
-        draws = coefficients @ self.design.T + self.offset
+        draws = (coefficients - self.solution.mean) @ self.design.T + self.mean()
         for sd in (sigma[:, None] * self.noise, self.extra):
             if np.any(sd):
                 draws += sd * generator.standard_normal(draws.shape)
@@ -137,12 +181,10 @@ class LinearRows(Joint):
         return self.solution.combine(weights @ self.design, (weights * self.offset).sum(), noise, extra)
 
     def take(self, rows: Array) -> "LinearRows":
-        """Return some of the rows."""
         others = (part[rows] if np.ndim(part) else part for part in (self.offset, self.noise, self.extra))
         return LinearRows(self.solution, self.design[rows], *others)
 
     def sums_with(self, row: int) -> Linear:
-        """Return the distribution of each row plus the given one."""
         offset, noise, extra = np.broadcast_arrays(self.offset, self.noise, self.extra, self.design[:, 0])[:3]
         noise, extra = (np.hypot(sd, sd[row]) for sd in (noise, extra))
         noise[row], extra[row] = math.sqrt(2) * noise[row], math.sqrt(2) * extra[row]  # The same noise twice.

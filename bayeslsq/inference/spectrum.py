@@ -38,6 +38,8 @@ class Spectrum(NamedTuple):
     log_volume : array, shape (states,)
         What integrating over the free coefficients adds to the log evidence.
     nulls : array, shape (states, f, p)
+    base_rounding : array, shape (states, p)
+        What the rounding of `base` left out, which matters for very precise data.
     """
 
     base: Array
@@ -50,6 +52,7 @@ class Spectrum(NamedTuple):
     dof: Array
     log_volume: Array
     nulls: Array
+    base_rounding: Array
 
     def take(self, states: Array) -> "Spectrum":
         """Return the spectrum of some of the states, given in rising order."""
@@ -105,10 +108,9 @@ def decompose(stack: Array, counts: Array, prior: JointPrior, origin: Array | No
     base, loading = np.empty((states, width)), np.empty((states, width, len(positions)))
     free, free_nulls = np.zeros((states, width, split)), np.zeros((states, split, width))
     free_inverse = inverse[:, :split, :split]
-    base[:, positions], base[:, others] = (
-        start,
-        centre[:, :split] + (free_inverse @ target[:, :split])[..., 0],
-    )
+    shift, rounding = (free_inverse @ target[:, :split])[..., 0], np.zeros_like(base)
+    base[:, positions], base[:, others] = start, centre[:, :split] + shift
+    rounding[:, others] = shift - (base[:, others] - centre[:, :split])
     loading[:, positions], loading[:, others] = (
         prior_root @ right,
         -free_inverse @ whitened[:, :split] @ right,
@@ -126,6 +128,7 @@ def decompose(stack: Array, counts: Array, prior: JointPrior, origin: Array | No
         counts + prior.pseudo_count - rank[:, :split].sum(axis=1),
         -np.log(np.where(diagonal > 0, diagonal, 1.0)).sum(axis=1),
         free_nulls,
+        rounding,
     )
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.distributions.joint_rows import JointRows
 from bayeslsq.errors import FileError, NotIdentifiedError, UnsupportedError
 from bayeslsq.inference.goodness import ChiSquare, chi_square
 from bayeslsq.inference.over_sigma import solve
-from bayeslsq.inference.solution import LinearRows, Solution
+from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_determined
@@ -117,7 +118,7 @@ class Likelihood(ABC):
 
     def forecast(
         self, prior: JointPrior, solution: Solution, rows: NewRows, times: Array | None
-    ) -> Callable[..., LinearRows]:
+    ) -> Callable[..., JointRows]:
         """Return what gives the distribution of the next readings, from the noise of `Solution.linear`."""
         if (ahead := self.ahead(prior)) is not self:
             solution = ahead.solve(prior)

@@ -28,7 +28,7 @@ class WanderingRows(LinearRows):
     def marginal(self) -> Linear:
         walked = np.sqrt(self.elapsed * self._variance(self.design))
         marginal = self.solution.combine(self.design, self.offset, self.noise, np.hypot(self.extra, walked))
-        marginal.joint = self
+        marginal._joint = self
         return marginal
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:

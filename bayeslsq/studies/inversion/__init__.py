@@ -1,1 +1,1 @@
-"""Inverse prediction: the x that gave some readings."""
+"""Read a calibration curve backwards, from a reading to its x."""

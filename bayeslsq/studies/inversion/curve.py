@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslsq.arguments import LARGEST
 from bayeslsq.design.base import Design
+from bayeslsq.design.rows import NewRows
 from bayeslsq.design.table import Table
 from bayeslsq.distributions.marginal import Linear
 from bayeslsq.errors import BayesLsqError, DataError, Remedy, UnsupportedError, listing, option, suggestion
@@ -15,6 +16,7 @@ from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.crossings import EVERY_SCALE, around, bisect
 from bayeslsq.posterior import Posterior
+from bayeslsq.prediction import rows_at
 
 Range = tuple[float, float]
 
@@ -46,7 +48,7 @@ class Curve:
 
     def __init__(self, post: Posterior, at: Mapping[str, Any], bounds: Range | None) -> None:
         self.bounds = (-math.inf, math.inf) if bounds is None else checked_range(bounds, "bounds")
-        self._post, self._mean = post, post.mean.to_numpy()
+        self._solution = solution_of(post).identified()
         self._design = design = reader_of(post).design
         self._noise = reader_of(post).noise
         self.name, table = _free_input(design, at, self._noise.size_columns), Table(dict(at), {})
@@ -56,9 +58,8 @@ class Curve:
                 raise DataError(option("at"), f" must give one value for {name!r}, not {at[name]!r}.")
 
     def distribution(self, x: Array, noise: Any = 0.0, extra: float = 0.0) -> Linear:
-        """Return the distribution at each x, with noise as in ``solution.combine``."""
-        rows, offset = self._rows(x)
-        return solution_of(self._post).combine(rows, offset, noise, extra)
+        """Return the distribution at each x, with noise as in `Solution.linear`."""
+        return self._solution.linear(self._rows(x), noise, extra).marginal()
 
     def noise(self, x: Array, reading: float, is_weighted: bool) -> Array:
         """Return the sd over sigma that the model gives a reading at each x, which is NaN if it gives none.
@@ -78,8 +79,7 @@ class Curve:
 
     def height(self, x: Array) -> Array:
         """Return the posterior mean at each x, which is not finite where the curve has no value."""
-        rows, offset = self._rows(x)
-        return np.asarray(rows @ self._mean + offset)
+        return self._solution.linear(self._rows(x)).mean()
 
     def grid(self, *more: Array) -> Array:
         """Return rising points within the bounds: at every scale, crowded at each bound, and `more`."""
@@ -88,9 +88,8 @@ class Curve:
         x = np.unique(np.concatenate([EVERY_SCALE, even, around(low, 1e-6), around(high, 1e-6), *more]))
         x = x[(x >= low) & (x <= high) & np.isfinite(x)]
         # Leave out where the curve or its spread is too large to square, but not where it has no value.
-        rows, offset = self._rows(x)
-        spreads = np.sqrt(solution_of(self._post).shape_matrix().diagonal())
-        return x[~(np.abs(rows) @ np.fmax(spreads, 1.0) + np.abs(offset) > 1e40 * LARGEST)]
+        rows, spreads = self._rows(x), np.sqrt(self._solution.shape_matrix().diagonal())
+        return x[~(np.abs(rows.design) @ np.fmax(spreads, 1.0) + np.abs(rows.offset) > 1e40 * LARGEST)]
 
     def solve(self, target: float) -> float:
         """Return the x at which the mean passes through `target`. There must be exactly one."""
@@ -118,10 +117,11 @@ class Curve:
         """Return the derivative of the mean, from the smallest step that rounding leaves ten digits of."""
         for step in max(1e-10 * abs(x), 1e-100) * 4.0 ** np.arange(200):
             ends = np.array([x - step, x + step])
-            low, high = np.column_stack(self._rows(ends)) * np.append(self._mean, 1.0)
+            rows = self._rows(ends)
+            low, high = np.column_stack([rows.design * self._solution.mean, rows.offset])
             if not np.abs(high - low).sum() <= 1e-5 * np.abs(high[high != low]).sum():
                 break
-        return float((high - low).sum() / (ends[1] - ends[0]))
+        return float(self._solution.rise(self._rows(ends[:1]), self._rows(ends[1:]))[0] / (ends[1] - ends[0]))
 
     def _roots(self, target: float) -> Array:
         grid = self.grid()
@@ -137,9 +137,9 @@ class Curve:
     def _columns(self, x: Array) -> dict[str, Array]:
         return {name: np.repeat(value, len(x)) for name, value in self._fixed.items()} | {self.name: x}
 
-    def _rows(self, x: Array) -> tuple[Array, Array]:
+    def _rows(self, x: Array) -> NewRows:
         try:
-            rows, offset = self._design.predictors(self._columns(x), len(x))
+            return rows_at(self._design, self._columns(x), len(x))
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
             raise DataError(
                 f"The model cannot be evaluated at every number {self.name!r} ({error}). Give the range "
@@ -147,7 +147,6 @@ class Curve:
                 Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
                 ".",
             ) from error
-        return rows, np.zeros(len(x)) + (0.0 if offset is None else offset)
 
 
 def _free_input(design: Design, at: Mapping[str, Any], others: tuple[str, ...]) -> str:

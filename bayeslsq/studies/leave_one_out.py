@@ -10,15 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeslsq.design.foreign import row_name
 from bayeslsq.design.rows import Rows
-from bayeslsq.errors import DataError, UnsupportedError, require_kind
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR
+from bayeslsq.errors import DataError, ImproperError, UnsupportedError, require_kind
+from bayeslsq.inference.downdating import conditioned
+from bayeslsq.inference.over_sigma import solve
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import merge
+from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
 from bayeslsq.likelihood import Static
+from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
-from bayeslsq.studies.comparison.left_out import score_left_out
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,9 +106,7 @@ def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
 def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
     """Return `loo` for rows that are known to be the posterior's own."""
     rows = _without_zero_counts(rows)
-    left_out, pit, leverage, fitted = score_left_out(
-        prior_of(post), likelihood_of(post).pooled, solution_of(post), rows
-    )
+    left_out, pit, leverage, fitted = _scores(post, rows)
     counts = rows.dense_counts()
     p_loo = float(counts @ (fitted - left_out))
     if rows.log_slope is not None:
@@ -129,6 +133,39 @@ def stacking_weights(results: Sequence[LeaveOneOut]) -> Array:
     start = np.full(len(densities), 1 / len(densities))
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), tol=1e-14)
     return np.asarray(found.x / found.x.sum())
+
+
+def _scores(post: Posterior, rows: Rows) -> Array:
+    """Do as `Solution.leave_one_out`, but fit again where taking a row out would lose digits."""
+    prior, pooled, solution = prior_of(post), likelihood_of(post).pooled, solution_of(post)
+    if np.any(solution.sigma._is_improper()) or solution.sigma.mean() == 0:
+        raise ImproperError(NO_PROPER_POSTERIOR)
+    readings, scores = conditioned(rows), solution.leave_one_out(rows)
+    prior_rows = prior.triangle_for(pooled)
+    for row in np.flatnonzero(np.isnan(scores[0])).tolist():
+        design, target, noise, _ = (field[row] for field in readings)
+        rest = StaticLikelihood.of(_without(rows, row).independent()).pooled.about(pooled.origin)
+        refit = solve(prior, rest, merge(rest.triangle, prior_rows))
+        error = refit.combine(design, -target, noise)
+        scores[:2, row] = error.logpdf(0.0), error.cdf(0.0)
+        if not (is_determined(design, refit.nulls, rest.count) and np.isfinite(scores[0, row])):
+            position = row if rows.kept is None else int(np.flatnonzero(rows.kept)[row])
+            raise ImproperError(
+                f"The reading in {row_name(rows.index, position)} cannot be predicted from the others: it "
+                "alone determines a coefficient or the size of the noise. Give proper priors, or add rows "
+                "like it."
+            )
+    return scores
+
+
+def _without(rows: Rows, row: int) -> Rows:
+    if rows.noise_root is None:
+        counts = rows.dense_counts().copy()
+        counts[row] = max(counts[row] - 1, 0)
+        return rows._replace(counts=counts)
+    others = np.arange(len(rows.target)) != row
+    root = rows.noise_root[others]
+    return rows._replace(noise_root=None).take(others)._replace(noise_root=np.linalg.cholesky(root @ root.T))
 
 
 def _without_zero_counts(rows: Rows) -> Rows:

@@ -1,15 +1,15 @@
 """The joint distribution of predictions at several rows, which share the coefficients and sigma."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
-from bayeslsq.distributions.marginal import Joint, Marginal
+from bayeslsq.distributions.marginal import Joint, Linear, Marginal
 from bayeslsq.distributions.simulated import Simulated
 from bayeslsq.distributions.transformed import Exponentiated
-from bayeslsq.inference.solution import LinearRows
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 
@@ -18,17 +18,40 @@ _CELLS_AT_ONCE = 1_000_000
 _TERMS, _FEWEST_DRAWS, _MOST_DRAWS = 50_000_000, 10_000, 1_000_000
 
 
+class JointRows(Joint):
+    """The left side of a model at some new rows, as `Solution.linear` gives it."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def mean(self) -> Array:
+        """Return the mean of each row, with less work than `marginal` takes."""
+
+    @abstractmethod
+    def marginal(self) -> Linear:
+        """Return the distribution of each row, with this object as its joint distribution."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> "JointRows":
+        """Return the rows that have these numbers."""
+
+    @abstractmethod
+    def sums_with(self, row: int) -> Linear:
+        """Return the distribution of each row plus the given one, for the covariance of exponentials."""
+
+
 @dataclass(frozen=True, eq=False)
 class ExponentialRows(Joint):
     """``exp(rate * rows)``: predictions of a response that was fitted as its logarithm."""
 
-    logarithm: LinearRows
+    logarithm: JointRows
     rate: float
 
     def marginal(self) -> Exponentiated:
         """Return the distribution of each row."""
         marginal = Exponentiated(self.logarithm.marginal(), self.rate)
-        marginal.joint = self
+        marginal._joint = self
         return marginal
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
@@ -36,7 +59,7 @@ class ExponentialRows(Joint):
             return np.exp(self.rate * self.logarithm.draw(count, generator))
 
     def cov(self) -> Array:
-        return np.array([self._cov_with(row) for row in range(len(self.logarithm.design))])
+        return np.array([self._cov_with(row) for row in range(len(self.logarithm))])
 
     def combine(self, weights: Array) -> Marginal:
         used = np.flatnonzero(weights)
@@ -44,7 +67,7 @@ class ExponentialRows(Joint):
             return self.logarithm.combine(weights)
         rows, weights = ExponentialRows(self.logarithm.take(used), self.rate), weights[used]
         count, generator = min(max(_TERMS // len(used), _FEWEST_DRAWS), _MOST_DRAWS), np.random.default_rng(0)
-        parts = pieces(count, _CELLS_AT_ONCE // max(rows.logarithm.design.shape) + 1)
+        parts = pieces(count, min(_CELLS_AT_ONCE // len(used) + 1, _FEWEST_DRAWS))
         draws = np.concatenate([rows.draw(part.stop - part.start, generator) @ weights for part in parts])
         return Simulated(draws, lambda: rows._mean_of(weights), cache(lambda: rows._sd_of(weights)))
 

@@ -1,30 +1,79 @@
-"""Search a fitted curve for the inputs that could have given some readings."""
+"""Inverse prediction: the inputs that could have given some readings."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+import bayeslsq
 from bayeslsq.arguments import probability
-from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal, StudentT
-from bayeslsq.errors import (
-    DataError,
-    ImproperError,
-    option,
-    require_kind,
-)
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal
+from bayeslsq.errors import DataError, ImproperError, option, require_kind
 from bayeslsq.internals import likelihood_of, posterior_of, prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.crossings import around, stretches
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Normal
-from bayeslsq.studies.checks import LEVEL
 from bayeslsq.studies.inversion.curve import Curve, Range
-from bayeslsq.studies.inversion.result import Inversion
 from bayeslsq.studies.inversion.tabulation import tabulate
 from bayeslsq.studies.inversion.target import Target, target_of
+from bayeslsq.studies.json_data import json_ready
+from bayeslsq.summary import COLUMNS, describe
+
+#: The share of honest repeats that are reported as differing by more than their noise.
+_STRAY_LEVEL = 0.005
+
+
+@dataclass(frozen=True, repr=False)
+class Inversion:
+    """What some readings say of the input that gave them. Get one from `invert`.
+
+    Attributes
+    ----------
+    name, unit : str
+        The input, and its unit or "".
+    readings : int
+        How many readings were averaged. Zero for a mean response.
+    estimate : float
+        Where the fitted curve meets their mean.
+    standard_uncertainty, dof : float
+        By first-order propagation, as in the GUM. `dof` is NaN where the posterior is not a Student-t.
+    prob : float
+    wald : (float, float)
+        The interval from that first-order propagation.
+    fieller : tuple of (float, float)
+        Every x whose prediction interval holds the readings' mean. Usually this is one interval. If the
+        slope may be zero, it is two rays or the whole line, and an end is infinite.
+    posterior : Marginal or None
+        The distribution of x, if it was given a prior.
+    warnings : tuple of str
+        What a reader must know before trusting the numbers.
+    """
+
+    name: str
+    unit: str
+    readings: int
+    estimate: float
+    standard_uncertainty: float
+    dof: float
+    prob: float
+    wald: Range
+    fieller: tuple[Range, ...]
+    posterior: Marginal | None
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data, with None for a number that is not finite."""
+        record = dict(vars(self))
+        if self.posterior:
+            record["posterior"] = dict(zip(COLUMNS, describe(self.posterior, self.prob)[0], strict=True))
+        return json_ready(record)
+
+    def __repr__(self) -> str:
+        return bayeslsq._inversion_text(self)
 
 
 def invert(
@@ -100,7 +149,7 @@ def invert(
         if prior is not None:
             if not 0 < width < math.inf:
                 raise ImproperError(NO_PROPER_POSTERIOR)
-            posterior = tabulate(prior, lambda x: forecast(x).logpdf(target.value), near, curve.bounds)
+            posterior = tabulate(prior, forecast, target.value, near, curve.bounds)
     return Inversion(
         name=curve.name,
         unit=model.units.get(curve.name, ""),
@@ -118,11 +167,12 @@ def invert(
 
 def _propagate(forecast: Marginal, x: float, slope: float, prob: float) -> tuple[float, float, Range]:
     """Carry the forecast at `x` back along the tangent: return the uncertainty, dof and Wald interval."""
-    spread, dof = (
-        (forecast.scale, forecast.dof) if isinstance(forecast, StudentT) else (forecast.std(), math.nan)
-    )
     lower, upper = np.sort(x + (forecast.mean() - np.ravel(forecast.interval(prob))) / slope).tolist()
-    return np.abs(spread / slope).item(), np.asarray(dof).item(), (lower, upper)
+    return (
+        np.abs(forecast.standard_uncertainty / slope).item(),
+        np.asarray(forecast.dof).item(),
+        (lower, upper),
+    )
 
 
 def _warnings(
@@ -131,7 +181,7 @@ def _warnings(
     if len(fieller) > 1 or np.isinf(fieller).any():
         yield f"The curve is too uncertain to bound {name}. Do not rely on the ± or the Wald interval."
     noise = solution_of(post).combine(np.zeros(len(post.model.names)), 0.0, noise_there, target.extra)
-    if target.readings > 1 and target.stray and 2 * target.readings * noise.cdf(-target.stray) < LEVEL:
+    if target.readings > 1 and target.stray and 2 * target.readings * noise.cdf(-target.stray) < _STRAY_LEVEL:
         yield (
             "These readings differ by more than their noise explains, yet were averaged as repeats of one "
             "unknown. If they are of different samples, invert each alone."

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayeslsq.design.rows import Rows
+from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.distributions.mixture import Mixture
 from bayeslsq.errors import BayesLsqError, DataError, ImproperError, Remedy, UnsupportedError, listing
 from bayeslsq.internals import prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
@@ -17,14 +20,37 @@ from bayeslsq.labels import labelled
 from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.prediction import Prediction
 from bayeslsq.provenance import own_rows
-from bayeslsq.studies.comparison.averaging import AveragedPrediction
-from bayeslsq.studies.comparison.leave_one_out import LeaveOneOut, score_rows, stacking_weights
 from bayeslsq.studies.json_data import json_ready
+from bayeslsq.studies.leave_one_out import LeaveOneOut, score_rows, stacking_weights
 from bayeslsq.terminal import terminal_safe, terminal_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class AveragedPrediction(Prediction):
+    """The predictions of several models at the same rows, mixed by weight."""
+
+    def __init__(self, predictions: Sequence[Prediction], weights: Array) -> None:
+        self._predictions, self._weights = predictions, weights
+        self._rows = predictions[0]._rows
+
+    @property
+    def knows_noise(self) -> bool:
+        """Whether every model knows the noise of the new readings."""
+        return all(prediction.knows_noise for prediction in self._predictions)
+
+    @cached_property
+    def curve(self) -> Marginal:
+        """The distribution of the response without noise."""
+        return Mixture([prediction.curve for prediction in self._predictions], self._weights)
+
+    @cached_property
+    def observation(self) -> Marginal:
+        """The distribution of one new reading."""
+        return Mixture([prediction.observation for prediction in self._predictions], self._weights)
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +125,8 @@ def compare(
             "flat prior, or the default 1/sigma, is improper. They need priors that are proper, or that all "
             "the models share."
         )
-    evidence = np.array([math.nan if improper else _log_evidence(post) for post in posteriors.values()])
+    solutions = map(solution_of, posteriors.values())
+    evidence = np.array([math.nan if improper else one.identified().log_evidence() for one in solutions])
     try:
         scores = [score_rows(post, rows[name]) for name, post in posteriors.items()]
     except ImproperError as error:
@@ -121,11 +148,6 @@ def _share_improper_priors(posteriors: Mapping[str, Posterior], rows: Mapping[st
 
     first, *others = map(improper_parts, posteriors)
     return all(other == first for other in others)
-
-
-def _log_evidence(post: Posterior) -> float:
-    post.mean  # noqa: B018  This raises if a coefficient is left open.
-    return solution_of(post).log_evidence()
 
 
 def _named(models: Any) -> dict[str, Model | Posterior]:

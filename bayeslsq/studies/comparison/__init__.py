@@ -1,1 +1,0 @@
-"""Which model predicts best: exact leave-one-out, ranking, and averaged predictions."""

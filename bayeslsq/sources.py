@@ -24,7 +24,7 @@ class LastLine(NamedTuple):
 
     #: The length of the file in bytes, and a hash of its last bytes.
     size: int
-    text: int
+    text: str
     #: The hash of the row that the line gave.
     row: int
 
@@ -42,7 +42,7 @@ class Source(NamedTuple):
         The low 32 bits of the hashes of the first and last `EDGE` rows. Empty in version 1 of the format.
     runs : bytes
         The 64-bit hash of the run that starts at each multiple of `STRIDE`.
-    place : int, optional
+    place : str, optional
         A hash of the file's full path.
     streamed : bool
         Whether the rows came to a running fit through a pipe, and so may exist nowhere else.
@@ -54,7 +54,7 @@ class Source(NamedTuple):
     fingerprint: int = 0
     edges: bytes = b""
     runs: bytes = b""
-    place: int | None = None
+    place: str | None = None
     streamed: bool = False
     last_line: LastLine | None = None
 

@@ -115,8 +115,14 @@ def fit(
             _print_groups(bl.fit_groups(model, rows, list(by)), len(by), form, prob)
         return
 
+    table = None
     if scheduler is not None:
-        posterior, table = _fit_on_cluster(model, paths, scheduler, reading, force), None
+        from bayeslsq.bridges.dask import fit_files_on_cluster
+
+        with progress(paths) as advance:
+            posterior = fit_files_on_cluster(
+                model, paths, scheduler, progress=advance, force=force, **reading
+            )
     elif check or report or needs_one_table(model) or _are_small(paths):
         tables = read_tables(paths, model, reading)
         table = new_rows(model.prior, tables, force)
@@ -184,20 +190,11 @@ def _fit_in_chunks(
     return ingestion.posterior, excerpt
 
 
-def _fit_on_cluster(
-    model: bl.Model, paths: list[str], address: str, reading: dict[str, Any], force: bool
-) -> bl.Posterior:
-    from bayeslsq.bridges.dask import fit_files_on_cluster
-
-    with progress(paths) as advance:
-        return fit_files_on_cluster(model, paths, address, progress=advance, force=force, **reading)
-
-
 def _check_units(units: Iterable[str], model: bl.Model, others: Iterable[str], is_saved: bool) -> None:
     """Refuse a --unit that labels nothing. In a saved fit it may be meant for a later --derive."""
-    design = reader_of(model).design
-    labelled = (*reader_of(model).names, *design.parts, design.response, *model.names, *design.antilogs)
-    known = dict.fromkeys((*labelled, "sigma", *others))
+    reader = reader_of(model)
+    columns = (*reader.names, *reader.design.parts, reader.design.response)
+    known = dict.fromkeys((*columns, *model.prior.parameters, "sigma", *others))
     for name in units:
         if name not in known:
             message = f"--unit names {name!r}, which is none of {listing(known)}.{suggestion(name, known)}"

@@ -203,9 +203,16 @@ read_options = _bundle(
     ),
 )
 
+_prob = _option(
+    "--prob",
+    "The probability that each interval holds (0.95).",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    metavar="P",
+)
 _wording_options = _bundle(
     "wording",
-    prob=lambda name: prob,
+    prob=_prob,
     derived=_option(
         "--derive",
         "Also state a quantity, such as 1/R or G=1/R. Repeatable.",
@@ -249,13 +256,7 @@ def formats(*others: str) -> Decorator:
     return decorate
 
 
-prob = click.option(
-    "--prob",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
-    metavar="P",
-    help="The probability that each interval holds (0.95).",
-)
+prob = _prob("prob")
 save = click.option("--save", metavar="FIT.json", help="Save the fit to this file.")
 force = click.option("--force", is_flag=True, help="Count rows again even if the fit already holds them.")
 replace = click.option("--replace", is_flag=True, help="Let --save replace a fit whose rows would be lost.")

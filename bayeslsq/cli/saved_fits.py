@@ -59,12 +59,12 @@ def update(
     paths = paths_from(data)
     require_writable(path)
     with locked(path), progress(paths) as advance:
-        start, alarms = bl.load(path), list[Any]()
+        start, outliers = bl.load(path), list[Any]()
 
         def absorb(before: bl.Posterior, frame: Any) -> bl.Posterior:
             after = before.update(frame)
             if failure := warn_of_outliers(before, after, frame, name_of(source)):
-                alarms.append(failure)
+                outliers.append(failure)
             return after
 
         ingestion = Ingestion(start, reading, force, absorb)
@@ -73,7 +73,7 @@ def update(
                 advance(source, len(frame))
         posterior = ingestion.posterior
         description = bl.describe(posterior, **wording)  # A bad option must fail before the write.
-        _put_first(alarms, description)
+        _put_first(outliers, description)
         is_refused = strict and not all(check.passed for check in description.checks)
         if not is_refused:
             bl.save(posterior, path)
@@ -84,12 +84,15 @@ def update(
     stop_if_failed(description.checks if strict else (), path)
 
 
-def _put_first(alarms: list[Any], description: Any) -> None:
+def _put_first(outliers: list[Any], description: Any) -> None:
     """Put the readings that were far from their forecast before all else, and let them take the blame."""
-    if alarms:
+    if outliers:
         explained = [check.message for check in description.checks if check.name == "error bars"]
         others = [warning for warning in description.warnings if warning not in explained]
-        description.checks[:0], description.warnings = alarms, [check.message for check in alarms] + others
+        description.checks[:0], description.warnings = (
+            outliers,
+            [check.message for check in outliers] + others,
+        )
 
 
 @click.command(

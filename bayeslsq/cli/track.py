@@ -93,7 +93,7 @@ def track(
         ingestion = Ingestion(start, reading, force)
         checkpoints = Checkpoints(ingestion, save)
         with checkpoints.running() if is_live else nullcontext():
-            _follow(ingestion, paths, printer, gain, strict, save)
+            _follow(ingestion, paths, printer, strict, save)
         tell_skipped(ingestion)
         if strict:
             checks = bl.describe(ingestion.posterior).checks
@@ -106,12 +106,7 @@ def track(
 
 
 def _follow(
-    ingestion: Ingestion,
-    paths: list[str],
-    printer: HistoryPrinter,
-    gain: bool,
-    strict: bool,
-    save: str | None,
+    ingestion: Ingestion, paths: list[str], printer: HistoryPrinter, strict: bool, save: str | None
 ) -> None:
     """Absorb each source, and print the estimates as soon as their rows are in the fit."""
     from bayeslsq.files.ingestion import needs_one_table
@@ -124,7 +119,7 @@ def _follow(
         # Until a formula has met a usable row, it has no history.
         if not before.model.names and not (after := before.update(frame)).model.names:
             return after
-        history = before.track(frame, gain=gain)
+        history = before.track(frame, gain=printer.gain)
         if (failure := warn_of_outliers(before, history.posterior, frame, name_of(path), history)) and strict:
             stop_if_failed([failure], save)
         return history.posterior
@@ -147,7 +142,7 @@ class HistoryPrinter:
     """Prints one line for each row, as text, CSV or JSON, and the headings once."""
 
     def __init__(self, form: str, gain: bool) -> None:
-        self._form, self._gain, self._started = form, gain, False
+        self._form, self.gain, self._started = form, gain, False
 
     def print(self, path: Path, frame: pd.DataFrame, model: Model) -> None:
         """Print the estimates that go with the rows of `frame`."""
@@ -160,7 +155,7 @@ class HistoryPrinter:
         estimates = {"mean": path.mean.to_numpy(), "sd": path.sd.to_numpy()}
         scores = {}
         if isinstance(path, History):
-            if self._gain:
+            if self.gain:
                 estimates["gain"] = path.gain.to_numpy()
             kinds = _SCORES_IN_TEXT if self._form == "text" else _SCORES
             scores = {kind: getattr(path, kind).to_numpy() for kind in kinds}

@@ -105,7 +105,7 @@ class Snapshot(os.PathLike[str]):
         """Tell whether this is the file that ended with `line`, with more written since."""
         return self.size > line.size and self._hash_before(line.size) == line.text
 
-    def _hash_before(self, end: int) -> int:
+    def _hash_before(self, end: int) -> str:
         with open(self.path, "rb") as file:
             start = file.seek(max(end - _SAMPLE_BYTES, 0))
             return _short_hash(file.read(end - start))
@@ -130,10 +130,10 @@ def snapshot(source: Any) -> Any:
     return Snapshot(source, size, 0 if last < 0 else start + last + len(marks[0]))
 
 
-def place_of(source: Any) -> int | None:
+def place_of(source: Any) -> str | None:
     """Return a hash of a file's full path, or None for a pipe."""
     return _short_hash(os.fsencode(os.path.realpath(source))) if is_file(source) else None
 
 
-def _short_hash(content: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).digest()[:8][::-1].hex()  # Saved fits hold these, in this byte order.

@@ -48,9 +48,8 @@ class UndoRecord(Record):
 def record_of_source(table: Source) -> SourceRecord:
     """Return the record of a table."""
     name, rows, fingerprint, edges, runs, place, streamed, line = table
-    spelt = None if place is None else f"{place:016x}"
     last = _record_of_line(line) if line else None
-    return SourceRecord(name, rows, f"{fingerprint:016x}", edges, runs, spelt, streamed, last)
+    return SourceRecord(name, rows, f"{fingerprint:016x}", edges, runs, place, streamed, last)
 
 
 def source_from(record: SourceRecord) -> Source:
@@ -64,7 +63,7 @@ def source_from(record: SourceRecord) -> Source:
         int(record.fingerprint, 16),
         record.edges,
         record.runs,
-        int(record.place, 16) if record.place else None,
+        record.place,
         record.streamed or (not record.edges and record.name == "standard input"),
         _line_from(record.last_line) if record.last_line else None,
     )
@@ -89,8 +88,8 @@ def undo_from(record: UndoRecord, model: Model) -> Undo:
 
 
 def _record_of_line(line: LastLine, state: State | None = None) -> LastLineRecord:
-    return LastLineRecord(line.size, f"{line.text:016x}", f"{line.row:016x}", state)
+    return LastLineRecord(line.size, line.text, f"{line.row:016x}", state)
 
 
 def _line_from(record: LastLineRecord) -> LastLine:
-    return LastLine(record.size, int(record.text, 16), int(record.row, 16))
+    return LastLine(record.size, record.text, int(record.row, 16))

@@ -65,7 +65,7 @@ class Ledger:
 
     def __init__(self, tables: Iterable[Source] = ()) -> None:
         self.tables: list[Source] = []
-        self._places: dict[int | str, int] = {}
+        self._places: dict[str, int] = {}
         #: For each table: its number of rows, its fingerprint, and the short hash of its first row.
         self._facts = np.empty((0, 3), np.uint64)
         #: Hashes of which a table that overlaps another must show one, each beside that other's number.
@@ -76,7 +76,7 @@ class Ledger:
         """Record further tables."""
         facts, probes = [self._facts], [self._probes]
         for number, table in enumerate(tables, len(self.tables)):
-            self._places[table.name if table.place is None else table.place] = number
+            self._places[table.place or table.name] = number
             sketch = Unpacked(table)
             pairs, runs = sketch.stretches(2).hashes, sketch.stretches(RUN).hashes
             at_strides = np.frombuffer(table.runs, "<u8")
@@ -89,7 +89,7 @@ class Ledger:
 
     def last_from(self, table: Source) -> int | None:
         """Return the number of the latest table that was read from the same path."""
-        number = self._places.get(table.name if table.place not in self._places else table.place or 0)
+        number = self._places.get(table.place or "", self._places.get(table.name))
         return number if number is not None and self.tables[number].is_at(table) else None
 
     def first_rows_in(self, hashes: Array) -> tuple[Array, Array]:

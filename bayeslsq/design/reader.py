@@ -97,23 +97,9 @@ class Reader:
         """Return the columns that a fit reads, with bad rows refused or dropped."""
         return self._screened(data, None, ())[1]
 
-    def read(
-        self, data: Any, y: Any = None, noise_cov: Any = None, trusting: bool = False
-    ) -> tuple["Reader", Rows]:
+    def read(self, data: Any, y: Any = None, noise_cov: Any = None) -> tuple["Reader", Rows]:
         """Return the reader as these data settle it, and their rows."""
-        if trusting and noise_cov is None and self.noise.is_uniform and not self.drops_missing:
-            return (
-                (self, Rows(data, y, None, y))
-                if self.design.is_ready(data, y)
-                else self._read(data, y, None, is_checked=False)
-            )
         return self._read(data, y, noise_cov, is_checked=True)
-
-    def check_trusted(self, largest: float, data: Any, y: Any = None, noise_cov: Any = None) -> None:
-        """Refuse the data if the `largest` entry of the triangles made of their rows shows a bad value."""
-        if not largest <= LARGEST:
-            self.read(data, y, noise_cov)  # This names the row, if one is to blame.
-            check_size(np.array([largest]))
 
     def reduce(
         self,

@@ -99,7 +99,7 @@ def forecast(fit: Fit, new: Any) -> Prediction | None:
     if not math.isfinite(leverage + offset):
         return None
     curve = OneRowStudentT(fitted + offset, scale * math.sqrt(leverage), dof)
-    curve.source = source = fit, predictors.tobytes(), offset
+    curve._source = source = fit, predictors.tobytes(), offset
     return _Forecast(*source, curve)
 
 
@@ -107,7 +107,7 @@ class OneRowStudentT(StudentT):
     """A Student-t of shape (1,), whose arrays are made only if they are needed."""
 
     shape = (1,)
-    source: tuple[Fit, bytes, float]
+    _source: tuple[Fit, bytes, float]
 
     def __init__(self, loc: float, scale: float, dof: float) -> None:
         self._loc, self._scale, self.dof, self.tail = loc, scale, dof, dof
@@ -122,7 +122,7 @@ class OneRowStudentT(StudentT):
 
     @cached_property
     def _joint(self) -> LinearRows:  # type: ignore[override]
-        posterior, predictors, offset = self.source
+        posterior, predictors, offset = self._source
         return LinearRows(posterior.solution, np.frombuffer(predictors)[None], offset)
 
     def mean(self) -> Array:

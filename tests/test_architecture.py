@@ -9,7 +9,7 @@ from known import ROOT
 PACKAGE = ROOT / "bayeslsq"
 #: Every package and top-level module. Each may import only those before it.
 LAYERS = """
-    errors kernels arguments labels terminal distributions priors design integration inference
+    errors kernels arguments labels digits terminal distributions priors design integration inference
     multilevel likelihood sources parameters specification fit summary prediction tracking history streaming
     posterior model internals curves provenance overlap merging groups files bridges studies report cli
 """.split()  # noqa: SIM905

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.errors import ImproperError, import_extra, require_kind
-from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.internals import reader_of, solution_of
-from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 
 
@@ -22,7 +20,8 @@ def to_uncertainties(post: Posterior) -> dict[str, Any]:
     ufloat = import_extra("uncertainties", "uncertainties").ufloat
     exp = import_extra("uncertainties.umath", "uncertainties").exp
     names, mean = post.model.names, post.mean.to_numpy()
-    root = _root(post)
+    with np.errstate(invalid="ignore"):
+        root = solution_of(post).scale_root()
     if not np.isfinite(root).all():
         raise ImproperError(
             "The rows are too few to give every coefficient a finite standard uncertainty. Add rows, or "
@@ -35,13 +34,3 @@ def to_uncertainties(post: Posterior) -> dict[str, Any]:
     }
     antilogs = reader_of(post).design.antilogs
     return values | {name: exp(rate * values[log]) for name, (log, rate) in antilogs.items()}
-
-
-def _root(post: Posterior) -> Array:
-    """Return a root of the covariance. It keeps the digits that a correlation close to one would lose."""
-    solution = solution_of(post)
-    with np.errstate(invalid="ignore"):
-        if isinstance(solution, ClosedForm):
-            return solution.root * solution.scale
-        variances, directions = np.linalg.eigh(post.corr.to_numpy())
-        return np.asarray(solution.sd()[:, None] * directions * np.sqrt(np.maximum(variances, 0.0)))

@@ -12,9 +12,9 @@ from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, one_table, paths_from, read_at, read_tables
 from bayeslsq.cli.options import pairs, read_call, single, split
 from bayeslsq.cli.output import print_json, print_table, tell
+from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.internals import reader_of
-from bayeslsq.report.digits import percent
 from bayeslsq.terminal import terminal_safe
 
 if TYPE_CHECKING:

@@ -178,10 +178,16 @@ class Dynamics(ABC):
     #: If a steady input makes the same rounding error recur at every row, how many times their sum a column
     #: must exceed to count as independent. Otherwise zero.
     rounding_margin = 0.0
+    #: Whether the parameters change from row to row, so that no one curve suits all the rows.
+    moves = True
 
     @abstractmethod
     def start(self, prior: JointPrior) -> Likelihood:
         """Return the likelihood of no rows."""
+
+    @abstractmethod
+    def in_words(self, names: tuple[str, ...]) -> str:
+        """Return a clause for a report on how these coefficients change."""
 
     def check(self, prior: JointPrior) -> None:
         """Refuse a prior that has no meaning under these dynamics."""

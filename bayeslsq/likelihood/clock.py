@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bayeslsq.arguments import positive_number
+from bayeslsq.digits import significant
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array
 
@@ -76,3 +77,10 @@ def in_order(times: Array, last: Any, name: str | None) -> Array:
             "Sort the rows by time, and do not feed rows older than those already absorbed."
         )
     return numbers
+
+
+def span_in_words(span: Any, time: str | None) -> str:
+    """Return a length of time, or a number of rows, for a report."""
+    if isinstance(span, int | float):
+        return f"{significant(span)} {f'units of {time}' if time else 'rows'}"
+    return f"{significant(span.astype('int64') / 1e9)} seconds of {time}"

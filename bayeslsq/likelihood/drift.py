@@ -11,6 +11,7 @@ import numpy as np
 from bayeslsq.arguments import finite_number
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.digits import significant
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.solution import LinearRows, Solution
 from bayeslsq.kernels import Array, single_row, walks
@@ -75,6 +76,12 @@ class Drift(Dynamics):
                 option("noise_sd"),
                 " as a number or a column, or use Forgetting or Window, which can estimate the noise.",
             )
+
+    def in_words(self, names: tuple[str, ...]) -> str:
+        steps = zip(names, self.step_sds(names), strict=True)
+        sds = ", ".join(f"{significant(sd)} for {name}" for name, sd in steps if sd)
+        when = f"in each unit of {self.time} (for dates, a second)" if self.time else "between rows"
+        return f"{when} they take a random step of sd {sds or 0}"
 
     def start(self, prior: JointPrior) -> "DriftLikelihood":
         assert isinstance(prior.sigma, float)

@@ -20,7 +20,7 @@ from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.likelihood.base import Dynamics, saved_vector
-from bayeslsq.likelihood.clock import Span, between, checked_span, ticks
+from bayeslsq.likelihood.clock import Span, between, checked_span, span_in_words, ticks
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows
 from bayeslsq.priors.joint import JointPrior
 
@@ -61,6 +61,11 @@ class Forgetting(Dynamics):
             self, "half_life", half_life if half_life is None else checked_span(half_life, time, "half_life")
         )
         object.__setattr__(self, "time", time)
+
+    def in_words(self, names: tuple[str, ...]) -> str:
+        if self.factor:
+            return f"each new row multiplies the weight of the earlier ones by {self.factor:.12g}"
+        return f"a row's weight halves every {span_in_words(self.half_life, self.time)}"
 
     def start(self, prior: JointPrior) -> "ForgettingLikelihood":
         return ForgettingLikelihood(

@@ -24,6 +24,11 @@ from bayeslsq.priors.joint import JointPrior
 class Static(Dynamics):
     """The parameters do not change."""
 
+    moves = False
+
+    def in_words(self, names: tuple[str, ...]) -> str:
+        return "they are the same for every row"
+
     def start(self, prior: JointPrior) -> "StaticLikelihood":
         return StaticLikelihood(Statistics.empty(prior.width), 0, 0)
 

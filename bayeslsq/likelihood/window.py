@@ -17,7 +17,7 @@ from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.likelihood.base import Dynamics, require_saved, saved_vector
-from bayeslsq.likelihood.clock import Span, checked_span, ticks
+from bayeslsq.likelihood.clock import Span, checked_span, span_in_words, ticks
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows
 from bayeslsq.priors.joint import JointPrior
 
@@ -57,6 +57,9 @@ class Window(Dynamics):
             )
         object.__setattr__(self, "size", span if time else int(span))
         object.__setattr__(self, "time", time)
+
+    def in_words(self, names: tuple[str, ...]) -> str:
+        return f"only the last {span_in_words(self.size, self.time)} count"
 
     def start(self, prior: JointPrior) -> "WindowLikelihood":
         clock = np.int64 if isinstance(self.size, np.timedelta64) else float

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.arguments import probability
+from bayeslsq.digits import beside, correlation, degrees, percent, significant
 from bayeslsq.errors import ModelError, require_kind
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.scalar import Reciprocal
 from bayeslsq.report import markup, wording
-from bayeslsq.report.digits import beside, correlation, degrees, percent, significant
 from bayeslsq.report.estimates import Estimate, Findings, Quantity
 from bayeslsq.report.markup import Block, Grid, Lines
 from bayeslsq.studies.checks import run_checks

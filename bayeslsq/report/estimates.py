@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslsq.digits import beside, span, with_uncertainty
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Marginal, StudentT, Values
 from bayeslsq.distributions.simulated import Simulated
 from bayeslsq.distributions.transformed import Exponentiated
@@ -15,7 +16,6 @@ from bayeslsq.inference.goodness import ChiSquare
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import wording
-from bayeslsq.report.digits import beside, span, with_uncertainty
 
 #: Beyond this relative uncertainty, the antilog of a quantity is too skewed for a ± to describe it.
 _MOST_RELATIVE = 0.25

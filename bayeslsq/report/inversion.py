@@ -2,7 +2,7 @@
 
 import math
 
-from bayeslsq.report.digits import beside, degrees, percent, span, with_uncertainty
+from bayeslsq.digits import beside, degrees, percent, span, with_uncertainty
 from bayeslsq.report.markup import Grid, Lines, as_text, warning
 from bayeslsq.studies.inversion.inverse_prediction import Inversion
 

@@ -22,7 +22,6 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.errors import BayesLsqError, FileError, require_kind
 from bayeslsq.files.atomic import write_atomically
 from bayeslsq.internals import reader_of, rows_of
-from bayeslsq.likelihood import Static
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import plots, wording
 from bayeslsq.report.description import Description, describe
@@ -173,7 +172,7 @@ def _fit_figures(post: Posterior, data: Any, prob: float) -> str:
     parts = [f'<div class="figures">{"".join(large)}</div>']
     draw = partial(plots.prior_posterior, post, prob=prob)
     parts.append(_panels(draw, post.parameters, "Prior and posterior"))
-    if data is not None and names and not isinstance(post.model.dynamics, Static):
+    if data is not None and names and post.model.dynamics.moves:
         draw = partial(plots.history, post.model.prior.track(data))
         parts.append(_panels(draw, names, "After every row"))
     return "\n".join(parts)

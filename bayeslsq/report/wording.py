@@ -4,13 +4,12 @@ import math
 from dataclasses import fields
 from typing import Any
 
+from bayeslsq.digits import significant
 from bayeslsq.internals import prior_of, reader_of, specification_of
-from bayeslsq.likelihood import Drift, Forgetting, Window
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled
 from bayeslsq.priors.scalar import FlatSigma, Reciprocal
-from bayeslsq.report.digits import significant
 
 
 def priors_of(model: Model) -> dict[str, str]:
@@ -43,9 +42,8 @@ def noise_of(model: Model) -> str:
     if noise.sds:
         size = f"is known for each row, from the column {noise.sds}"
     elif noise.is_known:
-        size = (
-            f"is known: {significant(noise.sigma)} {specification_of(model).units.get('sigma', '')}".rstrip()
-        )
+        unit = specification_of(model).units.get("sigma", "")
+        size = f"is known: {significant(noise.known_sigma)} {unit}".rstrip()
     else:
         size = "is unknown: sigma"
     weight = f", at a weight ({noise.weights}) of 1" if noise.weights else ""
@@ -54,23 +52,8 @@ def noise_of(model: Model) -> str:
 
 def dynamics_of(model: Model) -> str:
     """Return a sentence on how the parameters change, or nothing if they do not."""
-    match dynamics := model.dynamics:
-        case Forgetting() if dynamics.factor:
-            rule = f"each new row multiplies the weight of the earlier ones by {dynamics.factor:.12g}"
-        case Forgetting():
-            rule = f"a row's weight halves every {_length(dynamics.half_life, dynamics.time)}"
-        case Window():
-            rule = f"only the last {_length(dynamics.size, dynamics.time)} count"
-        case Drift():
-            steps = zip(model.names, dynamics.step_sds(model.names) if model.names else (), strict=True)
-            sds = ", ".join(f"{significant(sd)} for {name}" for name, sd in steps if sd)
-            when = (
-                f"in each unit of {dynamics.time} (for dates, a second)" if dynamics.time else "between rows"
-            )
-            rule = f"{when} they take a random step of sd {sds or 0}"
-        case _:
-            return ""
-    return f"The estimates are those at the last row: {rule}."
+    rule = model.dynamics.in_words(model.names)
+    return f"The estimates are those at the last row: {rule}." if model.dynamics.moves else ""
 
 
 def assumptions_of(model: Model) -> list[str]:
@@ -120,9 +103,3 @@ def _scalar_label(prior: Any) -> str:
         return "1/sigma" if isinstance(prior, Reciprocal) else "flat"
     values = (f"{field.name}={significant(getattr(prior, field.name))}" for field in fields(prior))
     return f"{type(prior).__name__}({', '.join(values)})"
-
-
-def _length(span: Any, time: str | None) -> str:
-    if isinstance(span, int | float):
-        return f"{significant(span)} {f'units of {time}' if time else 'rows'}"
-    return f"{significant(span.astype('int64') / 1e9)} seconds of {time}"

@@ -10,12 +10,10 @@ import pandas as pd
 from bayeslsq.arguments import probability
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.history import History
-from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.internals import reader_of, solution_of
+from bayeslsq.internals import likelihood_of, reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood import Static
 
 #: Beyond this many points, Durbin's sum gives way to its asymptotic form.
 _EXACT_UP_TO = 10_000
@@ -65,8 +63,8 @@ def cusum(history: History, prob: float = 0.95) -> ChangeTest:
 
     require_kind(history, History, "cusum")
     (residuals, index), outside = _residuals(history), 1 - probability(prob)
-    sigma, count = reader_of(history.posterior).noise.sigma, len(residuals)
-    if not isinstance(sigma, float):
+    sigma, count = reader_of(history.posterior).noise.known_sigma, len(residuals)
+    if not sigma:
         _require_scatter(history)
         sigma = residuals.std(ddof=1)
     # Brownian motion crosses the line a * (1 + 2t) by t = 1 with this chance.
@@ -91,7 +89,7 @@ def cusum_of_squares(history: History, prob: float = 0.95) -> ChangeTest:
 
 def _residuals(history: History) -> tuple[Array, Any]:
     model = history.posterior.model
-    if not isinstance(model.dynamics, Static) or reader_of(model).noise.counts:
+    if model.dynamics.moves or reader_of(model).noise.counts:
         raise UnsupportedError(
             "These bounds hold for single readings of constant parameters. Track the rows without "
             "`dynamics` and without `counts`."
@@ -103,9 +101,8 @@ def _residuals(history: History) -> tuple[Array, Any]:
 
 
 def _require_scatter(history: History) -> None:
-    solution = solution_of(history.posterior)
-    assert isinstance(solution, ClosedForm)  # No other has recursive residuals.
-    if is_rounding(solution.fit.residual, solution.fit.magnitude):
+    fit = likelihood_of(history.posterior).pooled.least_squares()
+    if is_rounding(fit.residual, fit.magnitude):
         raise DataError("These rows fit exactly, so only rounding is left to test. This needs some noise.")
 
 

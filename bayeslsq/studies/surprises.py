@@ -11,7 +11,6 @@ from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of,
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Flat
@@ -32,7 +31,7 @@ def surprises(before: Posterior, after: Posterior, data: Any, history: History |
     if after.n == before.n:
         return scores
     with np.errstate(all="ignore"):
-        if isinstance(after.model.dynamics, Static):
+        if not after.model.dynamics.moves:
             tests = _against_other_rows(before, after, data)
         else:
             tests = [_against_forecasts(before, history or _plainly(before).track(data))]
@@ -77,10 +76,8 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
         sizes[positions] = np.where(is_tested, errors / scatter, 0.0)
         return sizes, dof
 
-    return [
-        test(likelihood_of(after).pooled, True),
-        *([test(likelihood_of(before).pooled, False)] if before.n else []),
-    ]
+    earlier = [test(likelihood_of(before).pooled, False)] if before.n else []
+    return [test(likelihood_of(after).pooled, True), *earlier]
 
 
 def _plainly(post: Posterior) -> Posterior:

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from bayeslsq.report.digits import correlation, significant, span, with_uncertainty
+from bayeslsq.digits import correlation, significant, span, with_uncertainty
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from known import OHM, RESISTOR
 
 import bayeslsq as bl
-from bayeslsq.report.digits import with_uncertainty
+from bayeslsq.digits import with_uncertainty
 
 
 def thermistor(rng):

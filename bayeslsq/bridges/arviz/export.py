@@ -14,7 +14,6 @@ from bayeslsq.errors import DataError, UnsupportedError, require_kind
 from bayeslsq.internals import imported_of, likelihood_of, reader_of, rows_of, solution_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
-from bayeslsq.likelihood import Drift
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
 
@@ -94,7 +93,7 @@ def _in_chains(arrays: Draws) -> Draws:
 
 
 def _readings(posterior: Posterior, data: Any, draws: int | None) -> _Readings:
-    if isinstance(posterior.model.dynamics, Drift):
+    if likelihood_of(posterior).holds_prior:
         raise UnsupportedError(
             "Under Drift the posterior is of the coefficients at the last row, which cannot score or "
             "replicate the earlier ones. Call to_arviz(post) without the data, and score rows with `track`."

@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib import colormaps
 
 from bayeslsq.arguments import probability
+from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, solution_of
+from bayeslsq.inference.solution import Solution
+from bayeslsq.internals import fit_of, reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
-from bayeslsq.report.digits import percent
 from bayeslsq.report.plots import style
 from bayeslsq.report.plots.points import (
     MOST_ERROR_BARS,
@@ -47,7 +48,7 @@ def fit(post: Posterior, data: Any, *, prob: float = 0.95, residuals: bool = Tru
     require_kind(post, Posterior, "plot.fit")
     readings, prob = Readings(post.model, data), probability(prob)
     misses, ax = misses_of(post, readings, data), given_or_new(ax)
-    if readings.moves:
+    if readings.model.dynamics.moves:
         _forecasts(ax, readings, misses, prob)
     elif readings.input:
         _curves(ax, post, readings, readings.input, prob)
@@ -84,32 +85,32 @@ def updates(post: Posterior, data: Any, *, ax: Any = None) -> Any:
             "A curve after each row needs a model with one numeric input and no category. Plot the "
             "coefficients instead, with plot.history(model.prior.track(data))."
         )
-    x, means = readings.input, _some_means(readings)
+    x, solutions = readings.input, _some_solutions(readings)
     grid = x.grid()
     new, ax = reader_of(readings.model).read_new(readings.table_at(grid)), given_or_new(ax)
-    for row, colour in zip(means, colormaps["viridis"](np.linspace(0, 0.85, len(means)))[::-1], strict=True):
-        curve = readings.in_response_units(new.design @ means[row] + new.offset)
-        width = 2.0 if row == max(means) else 1.2
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(solutions)))[::-1]
+    for row, colour in zip(solutions, colours, strict=True):
+        curve = readings.in_response_units(solutions[row].linear(new).marginal().mean())
+        width = 2.0 if row == max(solutions) else 1.2
         ax.plot(x.shown(grid), curve, color=colour, linewidth=width, label=f"after row {row:,}")
     draw_readings(ax, readings, x)
     ax.set_xlabel(x.label)
     return ax
 
 
-def _some_means(readings: Readings) -> dict[int, Array]:
-    """Return the coefficients after a few of the rows, by row number, wherever they are determined."""
-    model, rows = readings.model, likelihood_of(readings.model.prior).steps(readings.rows.independent())
+def _some_solutions(readings: Readings) -> dict[int, Solution]:
+    """Return the posterior after a few of the rows, by row number, wherever it is determined."""
+    fit, solutions = fit_of(readings.model.prior), {}
+    rows = fit.likelihood.steps(readings.rows.independent())
     length = len(rows.target)
-    spaced = np.linspace if readings.moves or length <= _MOST_CURVES else np.geomspace
+    spaced = np.linspace if readings.model.dynamics.moves or length <= _MOST_CURVES else np.geomspace
     stops = np.unique(spaced(1, length, _MOST_CURVES).round().astype(int))
     numbers = stops if rows.kept is None else np.flatnonzero(rows.kept)[stops - 1] + 1
-    likelihood, means = likelihood_of(model.prior), {}
     for start, stop, number in zip(np.append(0, stops), stops, numbers.tolist(), strict=False):
-        likelihood = likelihood.update(rows.take(slice(start, stop)), prior_of(model))
-        post = posterior_of(model, likelihood)
-        if not len(solution_of(post).nulls) or stop == length:
-            means[number] = post.mean.to_numpy()
-    return means
+        fit = fit.absorbing(rows.take(slice(start, stop)))
+        if not len(fit.solution.nulls) or stop == length:
+            solutions[number] = fit.solution.identified()
+    return solutions
 
 
 def _strip_below(ax: Any) -> Any:
@@ -143,11 +144,10 @@ def _against_fitted(ax: Any, post: Posterior, readings: Readings, x: Array, prob
     """Draw both intervals at some of the rows, since each row has its own."""
     rows, sample = readings.rows, np.unique(np.linspace(0, len(x) - 1, MOST_ERROR_BARS).astype(int))
     sample = sample[np.argsort(x[sample])]
-    offset = np.broadcast_to(0.0 if rows.offset is None else rows.offset, len(x))[sample]
     sds = readings.stated_sds()
     noise = np.broadcast_to(next(sd for sd in (sds, rows.noise, 1.0) if sd is not None), len(x))[sample]
     for name, size, alpha in (("the curve", 0.0, 0.45), ("a new reading", noise, 0.15)):
-        marginal = solution_of(post).combine(rows.design[sample], offset, size)
+        marginal = readings.fitted(post, sample, size)
         ends = map(readings.in_response_units, marginal.interval(prob))
         ax.vlines(x[sample], *ends, style.BLUE, alpha=alpha, linewidth=3, label=f"{percent(prob)} for {name}")
     ax.plot(x[sample], readings.in_response_units(marginal.mean()), color=style.BLUE, label="fit")

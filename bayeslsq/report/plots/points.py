@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.dates import ConciseDateFormatter
 
 from bayeslsq.design.foreign import as_array
+from bayeslsq.design.rows import NewRows
 from bayeslsq.design.units import DATES
+from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.errors import DataError
-from bayeslsq.internals import reader_of, rows_of
+from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
-from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.plots.style import GREY, INK, MOST_POINTS, PALETTE, distinct, label, legend, literal
@@ -75,11 +76,6 @@ class Readings:
             self.groups = groups
 
     @property
-    def moves(self) -> bool:
-        """Whether the parameters change, so that no one curve suits all the rows."""
-        return not isinstance(self.model.dynamics, Static)
-
-    @property
     def response_label(self) -> str:
         """The axis label of the response."""
         return label(self.model, self.design.response, is_column=True)
@@ -101,11 +97,15 @@ class Readings:
         with np.errstate(over="ignore"):
             return np.exp(rate * left) if rate else left
 
-    def left_side(self, coefficients: Array | None = None) -> Array:
-        """Return the left side of each row, as read or as `coefficients` fit it."""
-        rows = self.rows
-        values = rows.target if coefficients is None else rows.design @ coefficients
-        return values if rows.offset is None else values + rows.offset
+    def left_side(self) -> Array:
+        """Return the left side of each row, as read."""
+        return self.rows.target if self.rows.offset is None else self.rows.target + self.rows.offset
+
+    def fitted(self, post: Posterior, selection: Any = slice(None), noise: Any = 0.0) -> Marginal:
+        """Return the distribution of the left side at some rows, with noise of sd ``noise * sigma``."""
+        rows = self.rows._replace(noise_root=None).take(selection)
+        new = NewRows(rows.design, 0.0 if rows.offset is None else rows.offset, None, {})
+        return solution_of(post).identified().linear(new, noise).marginal()
 
     def stated_sds(self) -> Array | None:
         """Return each row's sd on the scale of the left side, if the data state one."""
@@ -146,11 +146,11 @@ def misses_of(post: Posterior, readings: Readings, data: Any) -> Misses:
     rows = readings.rows
     positions = np.arange(len(rows.target)) if rows.kept is None else np.flatnonzero(rows.kept)
     x = Abscissa(positions + 1.0, "row")
-    if readings.moves:
+    if readings.model.dynamics.moves:
         history = readings.model.prior.track(data)
         errors, sds = history.innovation.to_numpy(), history.innovation_sd.to_numpy()
         return Misses(x, errors[positions], sds[positions])
-    fitted = readings.left_side(post.mean.to_numpy())
+    fitted = np.asarray(readings.fitted(post).mean())
     if readings.input:
         x = readings.input
     elif readings.design.inputs and np.ptp(fitted):
@@ -176,7 +176,7 @@ def draw_misses(ax: Any, readings: Readings, misses: Misses) -> Any:
     _markers(ax, readings, x, y, in_legend=False)
     if sds is not None and len(y) <= MOST_ERROR_BARS:
         ax.vlines(x.shown(x.values), y - sds, y + sds, INK, linewidth=0.8)
-    design, y_label = readings.design, "innovation" if readings.moves else "residual"
+    design, y_label = readings.design, "innovation" if readings.model.dynamics.moves else "residual"
     if design.log_rate:
         y_label = f"log {y_label}"
     elif unit := readings.model.units.get(design.response):

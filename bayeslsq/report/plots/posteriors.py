@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.arguments import probability
+from bayeslsq.digits import correlation, percent
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal
 from bayeslsq.errors import BayesLsqError, ImproperError, listing, require_kind
 from bayeslsq.history import History, Path
-from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.internals import solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
-from bayeslsq.report.digits import correlation, percent
 from bayeslsq.report.plots import style
 from bayeslsq.report.plots.style import Names, chosen, each, envelope, given_or_new
 from bayeslsq.report.wording import priors_of
@@ -141,14 +140,14 @@ def _prior(post: Posterior, name: str) -> Marginal | None:
 def _ellipse_sizes(post: Posterior, pair: list[str], levels: Array) -> tuple[Array, Array]:
     """Return a root of the pair's scale matrix, and the radius in those units that holds each level."""
     solution, at = solution_of(post), [post.model.names.index(name) for name in pair]
-    if not isinstance(solution, ClosedForm):
+    if math.isnan(solution.dof):
         gaps = post.sample(20_000, rng=0)[pair].to_numpy() - solution.mean[at]
         # Cholesky's factor, written out so that it survives a correlation that rounds to one.
         sds, rho = np.sqrt(solution.shape_matrix().diagonal()[at]), post.corr.loc[pair[0], pair[1]]
         root = sds[:, None] * [[1, 0], [rho, math.sqrt(max(1 - rho**2, 1e-16))]]
         return root, np.quantile(np.hypot(*np.linalg.solve(root, gaps.T)), levels)
-    if not 0 < solution.scale < math.inf:
+    if not 0 < solution.sigma.median() < math.inf:
         raise ImproperError(NO_PROPER_POSTERIOR)
     squares, dof = -2 * np.log1p(-levels), solution.dof
     radii = np.sqrt(squares if dof == math.inf else dof * np.expm1(squares / dof))
-    return solution.scale * np.linalg.qr(solution.root[at].T, mode="r").T, radii
+    return np.linalg.qr(solution.scale_root()[at].T, mode="r").T, radii

@@ -17,7 +17,6 @@ from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces, triangularise
 from bayeslsq.kernels.solution import LeastSquares, least_squares
-from bayeslsq.likelihood import Static
 from bayeslsq.posterior import Posterior
 
 #: How many rows of a long table are kept in runs: fewer if they would hold more than `_MOST_CELLS`.
@@ -109,7 +108,7 @@ class Excerpt:
         model, rows = rows_of(posterior.model, data)
         start, length = self._length, len(rows.target) + rows.dropped
         self._length, self.seen = start + length, self.seen + len(rows.target)
-        self.moves = not isinstance(model.dynamics, Static)
+        self.moves = model.dynamics.moves
         if not self._places or place != self._places[-1][1]:
             self._places.append((start, place))
         if not len(rows.target):

@@ -141,7 +141,8 @@ def _influence(whole: Readings, clean: Readings, tested: int, sigma: float) -> s
 
 def _counted_fit(readings: Readings) -> tuple[LeastSquares, float]:
     """Return the fit of every reading that some rows stand for, and the scatter about it."""
-    fit = fit_rows(*map(readings.whitened, (readings.design, readings.target)), np.sqrt(readings.counts))
+    design, target = readings.whitened(readings.design), readings.whitened(readings.target)
+    fit = fit_rows(design, target, np.sqrt(readings.counts))
     return fit, fit.residual / math.sqrt(max(readings.counts.sum() - len(fit.mean) + len(fit.nulls), 1))
 
 

@@ -13,7 +13,6 @@ from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.solution import LeastSquares, least_squares
-from bayeslsq.likelihood import Drift, Forgetting
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
 
@@ -35,8 +34,7 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | Non
     """Test the scatter against known noise, on both sides."""
     if not (sigma := reader_of(post).noise.known_sigma):
         return None
-    dynamics = post.model.dynamics
-    if isinstance(dynamics, Drift):  # Its triangle holds the prior's rows too.
+    if likelihood_of(post).holds_prior:  # The prior's rows count as readings too.
         dof += prior_of(post).pseudo_count
     if dof < 1:
         return TOO_FEW
@@ -53,10 +51,10 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | Non
 
 
 def _too_small_remedy(post: Posterior) -> str:
-    if isinstance(post.model.dynamics, Drift):
+    if likelihood_of(post).holds_prior:
         return "Check the noise sd, the priors and the size of the steps."
     remedy = "Check the noise sd and the model's form, or leave the noise sd out to estimate it."
-    if isinstance(post.model.dynamics, Forgetting):
+    if likelihood_of(post).is_discounted:
         return f"{remedy} The parameters may also move faster than they are tracked."
     return remedy
 
@@ -68,7 +66,7 @@ def _too_large_remedy(post: Posterior) -> str:
             f"The noise sd was taken as that of the logarithm. If it is that of {reader.design.response} "
             "itself, give it as `response_sd` (--response-sd)."
         )
-    steps = ", and the size of the steps" if isinstance(post.model.dynamics, Drift) else ""
+    steps = ", and the size of the steps" if likelihood_of(post).holds_prior else ""
     return f"Check the unit of the noise sd, and that it holds only what varies from row to row{steps}."
 
 
@@ -78,7 +76,7 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Outco
     known = reader_of(post).noise.known_sigma
     if len(prior.flat) == prior.width:
         return None
-    if isinstance(post.model.dynamics, Drift):
+    if likelihood_of(post).holds_prior:
         return "they have drifted with the data"
     tested = prior.width - len(prior.flat) - len(fit.nulls) + len(solution_of(post).nulls)
     if tested < 1 or not (known or _has_scatter(fit, dof)):

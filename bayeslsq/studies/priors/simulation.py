@@ -24,7 +24,6 @@ from bayeslsq.inference.over_sigma import solve
 from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood import Drift, Static
 from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.model import Model
 
@@ -74,7 +73,7 @@ def _planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
             f"Nothing can be drawn from the improper prior of {listing(improper)}. Give proper priors."
         )
     needs_readings = noise.on_response or not set(noise.columns).isdisjoint(reader_of(model).design.outputs)
-    if not isinstance(model.dynamics, Static | Drift) or noise.counts or needs_readings:
+    if not likelihood_of(model.prior).is_generative or noise.counts or needs_readings:
         raise UnsupportedError(
             "Forgetting, Window, `counts`, `response_sd` and noise that is worked out from the response say "
             "how to weigh given readings, not how they arise, so they cannot be simulated. Leave them out, "
@@ -110,9 +109,8 @@ def _draw_targets(
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
     targets = coefficients @ rows.design.T + sigma[:, None] * noise
     step_sds = blank.step_sds(rows) if len(rows.target) else None
-    for position, sds in enumerate(
-        () if step_sds is None else step_sds[1:].T
-    ):  # The prior is the first row's.
+    # The prior is that of the first row, so no step comes before it.
+    for position, sds in enumerate(() if step_sds is None else step_sds[1:].T):
         walk = generator.normal(0, sds, unit[:, 1:].shape).cumsum(axis=1)
         targets[:, 1:] += walk * rows.design[1:, position]
         coefficients[:, position] += walk[:, -1:].sum(axis=1)

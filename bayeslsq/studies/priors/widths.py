@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from bayeslsq.arguments import positive_number
 from bayeslsq.errors import ImproperError, ModelError, NotIdentifiedError, UnsupportedError, require_kind
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
-from bayeslsq.likelihood import Forgetting
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import widened
 
@@ -59,8 +58,7 @@ def maximize_evidence(post: Posterior) -> Posterior:
     from scipy.optimize import minimize_scalar
 
     require_kind(post, Posterior, "maximize_evidence")
-    if isinstance(post.model.dynamics, Forgetting):
-        raise UnsupportedError("Discounted rows have no evidence. Compare the sums of history.log_score.")
+    likelihood_of(post).require_evidence()
 
     # The constant of an improper prior is the same at every width, so it does not move the maximum.
     def loss(log_factor: float) -> float:

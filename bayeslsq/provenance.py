@@ -7,7 +7,7 @@ import numpy as np
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError
 from bayeslsq.internals import likelihood_of, prior_of, rows_of
-from bayeslsq.kernels.solution import LeastSquares
+from bayeslsq.kernels.sufficient import LeastSquares
 from bayeslsq.posterior import Posterior
 
 

@@ -5,78 +5,85 @@ from __future__ import annotations
 import math
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from bayeslsq.design.base import PlainRow
+from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import NewRows
 from bayeslsq.design.units import DATES
 from bayeslsq.distributions.marginal import Marginal, StudentT
 from bayeslsq.fit import Fit
 from bayeslsq.inference.closed_form import noise_estimate
 from bayeslsq.inference.solution import LinearRows
-from bayeslsq.kernels import Array, single_row
+from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled
+from bayeslsq.kernels.fast import single_row
 from bayeslsq.kernels.origin import origin_magnitude, residual
 from bayeslsq.kernels.rank import EPSILON, is_rounding
+from bayeslsq.likelihood.base import Likelihood, Running
 from bayeslsq.prediction import Prediction
-from bayeslsq.specification import Specification
 
 # After these numbers of rows the general code takes the next, so that it can move the origin if need be.
 _EARLY_REVIEWS, _ROWS_BETWEEN_REVIEWS = frozenset({4, 16, 64, 256}), 1024
 
 
-class _Streamed(Fit):
-    """A fit that came from `step`.
-
-    The first triangle of its `stack` is the likelihood's. Once a stream has predicted, the last
-    holds the prior too, because a rotation at each row is cheaper than a merge.
-    """
-
-    __slots__ = ("stack", "stream")
-    stack: Array
-    stream: _Stream
-
-
 class _Stream:
-    """What the short cuts need to know of a model, looked up once."""
+    """A run of single rows: the likelihood at its start, and what is needed of the model, looked up once."""
 
-    def __init__(self, model: Specification) -> None:
-        reader, prior = model.reader, model.prior
+    def __init__(self, fit: Fit) -> None:
+        reader, prior = fit.specification.reader, fit.specification.prior
         self.prior, self.design, self.aliases = prior, reader.design, reader.aliases
-        has_dates = DATES in reader.units.values()  # A plain number in place of a date needs a closer look.
-        self.can_step = reader.noise.is_uniform and not has_dates
+        self.start, self.origin = fit.likelihood, fit.likelihood.pooled.origin
         self.can_forecast = prior.is_closed_form and not (prior.zellner or reader.design.log_rate)
         self.known_noise: Any = (reader.noise.sigma, math.inf) if reader.noise.is_known else None
 
 
-_STREAMS: WeakKeyDictionary[Specification, _Stream] = WeakKeyDictionary()
+class _Streamed(Fit):
+    """A fit that came from `step`. Its likelihood is put together only if something asks for it.
+
+    Once a stream has predicted, its stack has a second triangle that holds the prior too, because a
+    rotation at each row is cheaper than a merge.
+    """
+
+    __slots__ = ("rows", "running", "stream")
+
+    def __init__(self, before: Fit, stream: _Stream, running: Running, rows: int) -> None:
+        self.specification, self.sources, self._solution = before.specification, before.sources, None
+        self.stream, self.running, self.rows = stream, running, rows
+
+    @property
+    def likelihood(self) -> Likelihood:  # type: ignore[override]
+        return self.stream.start.after_steps(self.running, self.rows)
 
 
 def step(fit: Fit, data: Any, y: Any) -> Fit | None:
     """Return the fit after one plain row, or None to leave the data to the general code."""
-    model, likelihood = fit.specification, fit.likelihood
-    # The very first row goes the long way too, so that a fit of one row never waits for the compiler.
-    if (rows := likelihood.rows) in _EARLY_REVIEWS or not rows % _ROWS_BETWEEN_REVIEWS:
-        return None
     if type(fit) is _Streamed:
-        stream, stack = fit.stream, fit.stack
+        stream, running, rows = fit.stream, fit.running, fit.rows
+        row = stream.design.single_row(data, y, stream.aliases)
+    # The very first row goes the long way, so that a fit of one row never waits for the compiler.
+    elif (rows := fit.likelihood.rows) and (row := _opening_row(fit.specification.reader, data, y)):
+        pooled = fit.likelihood.pooled
+        stream, running = _Stream(fit), (pooled.triangle[None], pooled.count, pooled.log_scale, None)
     else:
-        stream, stack = _STREAMS.get(model) or _STREAMS.setdefault(model, _Stream(model)), None
-    if not (stream.can_step and (row := stream.design.single_row(data, y, stream.aliases))):
         return None
-    if (origin := likelihood.pooled.origin) is not None:
-        left = residual(row[0].tolist(), row[1], origin.tolist())
+    if not row or rows in _EARLY_REVIEWS or not rows % _ROWS_BETWEEN_REVIEWS:
+        return None
+    if stream.origin is not None:
+        left = residual(row[0].tolist(), row[1], stream.origin.tolist())
         # A reading far from the origin may call for another, which also takes the general code.
-        scatter = abs(likelihood.pooled.triangle.item(-1)) / math.sqrt(rows)
-        if not abs(left) <= 1e6 * (scatter + EPSILON * abs(row[1])):
+        if not abs(left) <= 1e6 * (abs(running[0].item(0, -1, -1)) / math.sqrt(rows) + EPSILON * abs(row[1])):
             return None
         row = row[0], left, row[2]
-    if not (stepped := likelihood.step(stack, row, stream.prior)):
-        return None
-    after = _Streamed(model, stepped[0], fit.sources)
-    after.stream, after.stack = stream, stepped[1]
-    return after
+    stepped = stream.start.step(running, row)
+    return stepped and _Streamed(fit, stream, stepped, rows + 1)
+
+
+def _opening_row(reader: Reader, data: Any, y: Any) -> PlainRow | None:
+    # A plain number in place of a date needs a closer look.
+    is_plain = reader.noise.is_uniform and DATES not in reader.units.values()
+    return reader.design.single_row(data, y, reader.aliases) if is_plain else None
 
 
 def forecast(fit: Fit, new: Any) -> Prediction | None:
@@ -85,11 +92,18 @@ def forecast(fit: Fit, new: Any) -> Prediction | None:
         return None
     if not (inputs := stream.design.single_input(new, stream.aliases)):
         return None
-    prior, stack, (predictors, offset) = stream.prior, fit.stack, inputs
-    triangle, count, _, origin, _ = fit.likelihood.pooled
+    prior, origin, (predictors, offset), (stack, count, _, _) = (
+        stream.prior,
+        stream.origin,
+        inputs,
+        fit.running,
+    )
     if prior.pseudo_count and len(stack) == 1:
-        stack = fit.stack = np.array([triangle, fit.likelihood.with_prior(prior)])
-    fitted, leverage, scatter, magnitude = compiled(single_row.forecast)(stack, prior.wear(count), predictors)
+        stack = np.array([stack[0], fit.likelihood.with_prior(prior)])
+        fit.running = stack, *fit.running[1:]
+    fitted, leverage, scatter, magnitude = compiled(single_row.forecast)(
+        stack, prior.error_count(count), predictors
+    )
     if origin is not None:
         fitted = -residual(predictors.tolist(), -fitted, origin.tolist())
         magnitude += origin_magnitude(stack[-1], origin)

@@ -102,7 +102,7 @@ class Design(ABC):
         return frozenset()
 
     def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
-        """Return `predictors`, whose matrix may be a `LooseMatrix`."""
+        """Return `predictors`, whose matrix may be a `LazyMatrix`."""
         return self.predictors(columns, length)
 
     def arrange(self, data: Any, y: Any, aliases: Mapping[str, str]) -> Any:

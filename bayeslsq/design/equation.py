@@ -13,7 +13,7 @@ from bayeslsq.design.linearity import NotLinear, log_form, split_linear, without
 from bayeslsq.design.parser import parse_equation, parse_expression
 from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.loose import LooseMatrix
+from bayeslsq.kernels.fast.lazy_matrix import LazyMatrix
 
 
 class Equation(Design):
@@ -79,7 +79,7 @@ class Equation(Design):
     def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
         values = [term(columns) for term in self._on_arrays[1:]]
         offset = values.pop() if self._fixed_terms else None
-        return LooseMatrix(values, length), offset
+        return LazyMatrix(values, length), offset
 
     def observed(self, columns: Columns) -> Array:
         return np.asarray(self._on_arrays[0](columns))

@@ -112,7 +112,7 @@ class Reader:
 
         A search of the data for bad values would cost half as much as the fit. But a NaN or an infinity in
         the rows is sure to reach their triangle, so the data are searched only if one shows there. For the
-        same reason the design matrix need not be put together, and may be a `LooseMatrix`.
+        same reason the design matrix need not be put together, and may be a `LazyMatrix`.
         """
         is_checked = noise_cov is not None or not self.noise.is_uniform or self.drops_missing
         if not is_checked and self.design.is_ready(data, y):

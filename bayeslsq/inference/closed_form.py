@@ -20,8 +20,7 @@ from bayeslsq.inference.downdating import Conditioned, in_pieces
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding, without_rounding
-from bayeslsq.kernels.solution import least_squares
-from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.kernels.sufficient import Statistics, least_squares
 from bayeslsq.priors.joint import JointPrior
 
 #: A subtraction that leaves less than this share has lost too many digits.
@@ -76,7 +75,7 @@ class ClosedForm(Solution):
     def __init__(self, prior: JointPrior, pooled: Statistics, combined: Array) -> None:
         self.names = prior.names
         self._prior, self._pooled, self._combined = prior, pooled, combined
-        self.fit = fit = least_squares(combined, prior.wear(pooled.count), pooled.origin)
+        self.fit = fit = least_squares(combined, prior.error_count(pooled.count), pooled.origin)
         self.mean = fit.mean if pooled.refined is None or prior.pseudo_count else pooled.refined
         self.root, self.nulls = fit.root, fit.nulls
         rank = prior.width - len(self.nulls)

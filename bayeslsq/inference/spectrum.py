@@ -85,7 +85,7 @@ def decompose(stack: Array, counts: Array, prior: JointPrior, origin: Array | No
     norms = np.sqrt(np.einsum("sij,sij->sj", stack, stack))
     centre = np.zeros((states, width)) + (0.0 if origin is None else origin[..., order])
     magnitude = norms[:, -1] + origin_magnitude(stack, centre)
-    nulls, inverse, rank = _invert(stack, prior.wear(counts), norms)
+    nulls, inverse, rank = _invert(stack, prior.error_count(counts), norms)
     fit = (inverse @ stack[:, :-1, -1:])[..., 0]
     residual = np.abs(stack[:, -1, -1])
     magnitude += (np.abs(fit) * norms[:, :-1]).sum(axis=1)

@@ -77,7 +77,7 @@ def read_states(
         probes = Probes(np.zeros((len(stack), prior.width)), np.zeros(len(stack)), 1.0)
     if not prior.is_closed_form:
         return _read_mixtures(stack, counts, prior, probes, covariances, origin)
-    solved = solve_stack(stack, prior.wear(counts), probes.design, covariances, origin)
+    solved = solve_stack(stack, prior.error_count(counts), probes.design, covariances, origin)
     scale, dof = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
     forecasts = student_forecasts(probes.target - solved.fitted, solved.leverage, probes.noise, scale, dof)
     return student_estimates(solved, scale, dof), forecasts
@@ -122,7 +122,9 @@ def _read_mixtures(
             if covariances:
                 cov[at] = averaged.cov() + unknown[:, None, :] + unknown[:, :, None]
 
-            unseen = np.where(is_determined(probe[:, 0], spectrum.nulls, prior.wear(counts[at])), 0.0, np.nan)
+            unseen = np.where(
+                is_determined(probe[:, 0], spectrum.nulls, prior.error_count(counts[at])), 0.0, np.nan
+            )
             centre, spread = (moment[:, 0] + unseen for moment in averaged.moments(probe, noise=noise[at]))
             error[at] = probes.target[at] + (probe[:, 0] * origins[at]).sum(axis=1) - centre
             forecast_sd[at] = spread

@@ -74,4 +74,4 @@ def _forgiving_cache() -> Any:
 
 @functools.cache
 def _source_stamp() -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))

@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.gram import gram_matrix, safe_cholesky
-from bayeslsq.kernels.reflections import reflect_rows
+from bayeslsq.kernels.fast.gram import gram_matrix, safe_cholesky
+from bayeslsq.kernels.fast.reflections import reflect_rows
 from bayeslsq.kernels.threads import parallel_map
 
 COMPILED_FROM_ROWS = 16_384
@@ -40,7 +40,7 @@ def triangularise(design: Array, target: Array, multipliers: Array | None = None
 
     Parameters
     ----------
-    design : array or LooseMatrix, shape (n, p)
+    design : array or LazyMatrix, shape (n, p)
     target : array, shape (n,)
     multipliers : array, shape (n,), optional
     """

@@ -11,7 +11,7 @@ import numpy as np
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.kernels.rank import EPSILON
-from bayeslsq.kernels.solution import LeastSquares
+from bayeslsq.kernels.sufficient import LeastSquares
 
 _BITS = 20
 _BLOCK_ROWS = 2048  # Sums of this many products of two slices stay exact.

@@ -95,7 +95,7 @@ def _lane_count(stack: Array) -> int:
 def _solve_regular(stack: Array, counts: Array, probes: Array, roots: bool) -> tuple[Solved, Array]:
     solved = Solved.allocate(len(stack), stack.shape[1] - 1, roots)
     growth = np.empty(len(stack))
-    compiled(_solve_stack)(stack, probes, _lane_count(stack), growth, *solved[:6], solved.root)
+    compiled(_solve_stack)(stack, probes, _lane_count(stack), growth, solved)
     return solved, ~(growth * rank_tolerance(counts) < 1.0)
 
 
@@ -135,19 +135,8 @@ def _merge_stacks(stack: Array, others: Array, most_lanes: int) -> None:
                     stack[np.uint64(start + lane), i, k] = upper[i, k, lane]
 
 
-def _solve_stack(
-    stack: Array,
-    probes: Array,
-    most_lanes: int,
-    growth: Array,
-    mean: Array,
-    spread: Array,
-    residual: Array,
-    magnitude: Array,
-    fitted: Array,
-    leverage: Array,
-    root: Array,
-) -> None:
+def _solve_stack(stack: Array, probes: Array, most_lanes: int, growth: Array, solved: Solved) -> None:
+    mean, spread, residual, magnitude, fitted, leverage, _, root = solved
     width = stack.shape[1] - 1
     block = np.empty((width + 1, width + 1, most_lanes))
     norms, column = np.empty((width + 1, most_lanes)), np.empty((width + 1, most_lanes))

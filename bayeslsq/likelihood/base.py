@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.priors.joint import JointPrior
+
+#: What changes at each row of a stream: a stack whose first triangle is the pooled one, the count, the log
+#: scale, and whatever else a kind needs, which starts as None. A plain tuple is the quickest to make.
+Running: TypeAlias = tuple[Array, float, float, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,10 @@ class Likelihood(ABC):
         centred = self.centred_for(prior)
         return solve(prior, centred.pooled, centred.with_prior(prior))
 
+    def solve_subset(self, rows: Rows, prior: JointPrior) -> Solution:
+        """Return the posterior of some of the rows alone. A g-prior stays that of the whole design."""
+        raise UnsupportedError("This model cannot be fitted again without one of its rows.")
+
     def skip(self, count: int, prior: JointPrior | None = None) -> Self:
         """Return this after `count` dropped rows. A model that has no coefficients yet has no `prior`."""
         return self._with(dropped=self.dropped + count)
@@ -109,7 +117,7 @@ class Likelihood(ABC):
     def require_determined(self, prior: JointPrior, solution: Solution, design: Array) -> None:
         """Refuse rows of a design whose fitted values this likelihood's `solution` leaves open."""
         nulls = solution.nulls
-        if len(nulls) and not is_determined(design, nulls, prior.wear(self.count)).all():
+        if len(nulls) and not is_determined(design, nulls, prior.error_count(self.count)).all():
             raise NotIdentifiedError(np.array(prior.names, dtype=object)[nulls.any(axis=0)])
 
     def ahead(self, prior: JointPrior) -> Self:
@@ -148,12 +156,14 @@ class Likelihood(ABC):
         """Return this corrected for rounding, if that is possible while its latest rows are still at hand."""
         return self
 
-    def step(self, stack: Array | None, row: PlainRow, prior: JointPrior) -> tuple[Self, Array] | None:
-        """Absorb one row of a stream with the least overhead, or return None to leave it to `update`.
-
-        The stack, before and after, is the one that `streaming` describes.
-        """
+    def step(self, running: Running, row: PlainRow) -> Running | None:
+        """Absorb one more row of a stream that began at this, or return None to leave the row to `update`."""
         return None
+
+    def after_steps(self, running: Running, rows: int) -> Self:
+        """Return the likelihood that `step` has arrived at, which has `rows` rows in all."""
+        stack, count, log_scale, _ = running
+        return self._with(pooled=Statistics(stack[0], count, log_scale, self.pooled.origin), rows=rows)
 
     def record(self) -> dict[str, Any]:
         """Return what this kind saves beside `pooled`: plain lists and numbers, under keys of its own."""

@@ -14,13 +14,14 @@ from bayeslsq.design.rows import NewRows, Rows
 from bayeslsq.digits import significant
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
 from bayeslsq.inference.solution import LinearRows, Solution
-from bayeslsq.kernels import Array, single_row, walks
+from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.covariance import recurse_drift
 from bayeslsq.kernels.factor import pieces
+from bayeslsq.kernels.fast import single_row
+from bayeslsq.kernels.fast.covariance import recurse_drift
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics, require_saved
+from bayeslsq.likelihood.base import Dynamics, Running, require_saved
 from bayeslsq.likelihood.clock import between, check_name, in_order
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows, origin_through
 from bayeslsq.likelihood.wander import WanderingRows
@@ -146,16 +147,12 @@ class DriftLikelihood(Ordered):
     def step_sds(self, rows: Rows) -> Array:
         return np.sqrt(self._elapsed(rows))[:, None] * self.sds
 
-    def step(self, stack: Array | None, row: PlainRow, prior: JointPrior) -> tuple[Self, Array] | None:
+    def step(self, running: Running, row: PlainRow) -> Running | None:
         if self.dynamics.time:
             return None
-        old, count, log_scale, origin, _ = self.pooled
-        triangle = np.empty(old.shape)
-        log_scale += compiled(single_row.step_drifting)(old, self.relative_sds, row[0], row[1], triangle)
-        if math.isnan(log_scale):
-            return None
-        pooled = Statistics(triangle, count + 1.0, log_scale + row[2], origin)
-        return self._with(pooled=pooled, rows=self.rows + 1), triangle[None]
+        stack = running[0][:1].copy()
+        log_scale = running[2] + compiled(single_row.step_drifting)(stack, self.relative_sds, row[0], row[1])
+        return None if math.isnan(log_scale) else (stack, running[1] + 1.0, log_scale + row[2], None)
 
     def states(self, rows: Rows, prior: JointPrior) -> States:
         stack, elapsed = self._empty_stack(len(rows.target) + 1), self._elapsed(rows)
@@ -232,7 +229,7 @@ class DriftLikelihood(Ordered):
     def _filter(self, rows: Rows, elapsed: Array, stack: Array, before: bool = False) -> Self:
         """Absorb rows one by one. If `stack` has room, it gets the triangle after each, or `before` it."""
         triangle, readings = self.pooled.triangle.copy(), kernel_rows(rows, self.pooled.origin)
-        log_scale = compiled(walks.walk_drifting)(
+        log_scale = compiled(filtering.filter_drift)(
             triangle, self.relative_sds, elapsed, *readings, stack, before
         )
         return self._after(rows, triangle, log_scale)

@@ -3,18 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import Solved
 from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.likelihood.base import Dynamics, Likelihood
+from bayeslsq.likelihood.clock import ticks
 from bayeslsq.priors.joint import JointPrior
 
 Kind = TypeVar("Kind", bound=Likelihood)
@@ -119,17 +119,14 @@ class Ordered(Filter):
         nothing, kept = np.empty(0), np.zeros(count, bool)
         return self.update(Rows(np.empty((0, prior.width)), nothing, None, nothing, kept=kept), prior)
 
-    def _ages(self, rows: Rows, span: float | np.timedelta64 | None) -> Array:
+    def _ages(self, rows: Rows, span: Any) -> Array:
         """Return how long before the last each row came, in the unit of `span`. Dropped rows count too."""
-        steps, name = self.steps(rows), self.dynamics.time
-        ages = np.arange(len(steps.target))[::-1] if steps.times is None else steps.times[-1] - steps.times
-        if (ages[1:] > ages[:-1]).any():
-            raise DataError(f"The time column {name!r} goes back. Sort the rows by time.")
-        if (ages.dtype.kind == "m") != isinstance(span, np.timedelta64):
-            raise DataError(
-                f"The time column {name!r} and the length of time must both be numbers, or else "
-                "dates and a duration such as '10min'."
-            )
+        steps = self.steps(rows)
+        if steps.times is None:
+            ages = np.arange(len(steps.target))[::-1]
+        else:
+            ticks(steps.times, span, None, self.dynamics.time)  # This refuses times that do not suit.
+            ages = steps.times[-1] - steps.times
         return ages if rows.kept is None else ages[rows.kept if steps.kept is None else rows.kept[steps.kept]]
 
 

@@ -12,14 +12,15 @@ from bayeslsq.arguments import positive_number
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import ModelError
-from bayeslsq.kernels import Array, single_row, walks
+from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
+from bayeslsq.kernels.fast import single_row
+from bayeslsq.kernels.fast.recursion import recurse
 from bayeslsq.kernels.origin import residuals
-from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics, saved_vector
+from bayeslsq.likelihood.base import Dynamics, Running, saved_vector
 from bayeslsq.likelihood.clock import Span, between, checked_span, span_in_words, ticks
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows
 from bayeslsq.priors.joint import JointPrior
@@ -113,7 +114,7 @@ class ForgettingLikelihood(Ordered):
             np.maximum(freshness, ages.max(axis=0), out=freshness)
             if ages.any(axis=0).all():
                 break
-        freshness[freshness < walks.FORGOTTEN] = 0.0
+        freshness[freshness < filtering.FORGOTTEN] = 0.0
         triangle = merge(earlier.pooled.triangle, triangularise(recent.design, target, multipliers))
         count = earlier.count + float((recent.dense_counts() * discounts**2).sum())
         pooled = self.pooled._replace(triangle=triangle * (freshness > 0), count=count)
@@ -133,20 +134,22 @@ class ForgettingLikelihood(Ordered):
         ages = self._ages(rows, half_life)
         return factor**ages if factor else 0.5 ** (ages / half_life)
 
-    def step(self, stack: Array | None, row: PlainRow, prior: JointPrior) -> tuple[Self, Array] | None:
+    def step(self, running: Running, row: PlainRow) -> Running | None:
         if self.dynamics.time:
             return None
-        (old, count, log_scale, origin, _), discount = self.pooled, math.exp(self.dynamics._log_factor / 2)
-        triangle, freshness = np.empty(old.shape), self.freshness.copy()
-        if not compiled(single_row.step_forgetting)(old, freshness, discount, row[0], row[1], triangle):
-            return None
-        pooled = Statistics(triangle, count * discount**2 + 1.0, log_scale, origin)
-        return self._with(pooled=pooled, rows=self.rows + 1, freshness=freshness), triangle[None]
+        stack, count, log_scale, freshness = running
+        stack, freshness = stack[:1].copy(), (self.freshness if freshness is None else freshness).copy()
+        discount = math.exp(self.dynamics._log_factor / 2)
+        is_usable = compiled(single_row.step_forgetting)(stack, freshness, discount, row[0], row[1])
+        return (stack, count * discount**2 + 1.0, log_scale, freshness) if is_usable else None
+
+    def after_steps(self, running: Running, rows: int) -> Self:
+        return super().after_steps(running, rows)._with(freshness=running[3])
 
     def states(self, rows: Rows, prior: JointPrior) -> States:
         pooled, (discounts, counts) = self.pooled, self._discounts(rows)
         stack = self._empty_stack(2 * len(discounts))
-        compiled(walks.walk_forgetting)(
+        compiled(filtering.filter_forgetting)(
             pooled.triangle, self.freshness.copy(), *kernel_rows(rows, pooled.origin), discounts, stack
         )
         if prior.pseudo_count:
@@ -157,7 +160,7 @@ class ForgettingLikelihood(Ordered):
         if prior.pseudo_count:  # The prior is not discounted, so each step changes the inverse in full.
             return None
         (discounts, counts), readings = self._discounts(rows), kernel_rows(rows, self.pooled.origin)
-        errors = prior.wear(counts.max())
+        errors = prior.error_count(counts.max())
         solved = recurse(self.pooled.triangle, errors, room, *readings, discounts, self.freshness)
         return solved and Recursion(solved, counts, discounts)
 
@@ -183,11 +186,11 @@ class ForgettingLikelihood(Ordered):
         """Return what multiplies the triangle before each row, and the counts as in `States`."""
         discounts = np.exp(np.diff(self._log_weights(rows)[0]) / -2)
         counts = np.empty(2 * len(discounts))
-        compiled(walks.discounted_sums)(self.count, np.array(rows.dense_counts()), discounts, counts)
+        compiled(filtering.discounted_sums)(self.count, np.array(rows.dense_counts()), discounts, counts)
         return discounts, counts
 
     def _discounted(self, discount: float) -> Self:
         freshness = self.freshness.copy()
-        walks.age_columns(freshness, discount)
+        filtering.age_columns(freshness, discount)
         triangle, count = self.pooled.triangle * (discount * (freshness > 0)), self.count * discount**2
         return self._with(pooled=self.pooled._replace(triangle=triangle, count=count), freshness=freshness)

@@ -7,15 +7,17 @@ from typing import Self
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.inference.closed_form import ClosedForm
+from bayeslsq.inference.over_sigma import solve
 from bayeslsq.inference.solution import Solution
-from bayeslsq.kernels import Array, single_row, walks
+from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import merge, triangularise
+from bayeslsq.kernels.fast import single_row
+from bayeslsq.kernels.fast.recursion import recurse
 from bayeslsq.kernels.origin import residuals
-from bayeslsq.kernels.recursion import recurse
 from bayeslsq.kernels.refinement import needs_refinement, refine
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics
+from bayeslsq.likelihood.base import Dynamics, Running
 from bayeslsq.likelihood.filter import Filter, Recursion, States, centred, kernel_rows
 from bayeslsq.priors.joint import JointPrior
 
@@ -58,6 +60,10 @@ class StaticLikelihood(Filter):
             lambda origin: both._with(pooled=_sum(first.about(origin), second.about(origin))), start
         )
 
+    def solve_subset(self, rows: Rows, prior: JointPrior) -> Solution:
+        subset = self.of(rows).pooled.about(self.pooled.origin)
+        return solve(prior, subset, merge(subset.triangle, prior.triangle_for(self.pooled)))
+
     def refined(self, rows: Rows, prior: JointPrior, solution: Callable[[], Solution]) -> Self:
         is_plain = prior.is_closed_form and not prior.pseudo_count
         # Rows that were measured from an origin have had their correction already.
@@ -70,17 +76,16 @@ class StaticLikelihood(Filter):
         refined = refine(solved.fit, rows.design, rows.target, rows.multipliers())
         return self._with(pooled=self.pooled._replace(refined=refined))
 
-    def step(self, stack: Array | None, row: PlainRow, prior: JointPrior) -> tuple[Self, Array] | None:
-        triangle, count, log_scale, origin, _ = self.pooled
-        stack = (triangle[None] if stack is None else stack).copy()
-        if not compiled(single_row.step)(stack, row[0], row[1]):
-            return None
-        pooled = Statistics(stack[0], count + 1.0, log_scale + row[2], origin)
-        return self._with(pooled=pooled, rows=self.rows + 1), stack
+    def step(self, running: Running, row: PlainRow) -> Running | None:
+        stack = running[0].copy()
+        is_usable = compiled(single_row.step)(stack, row[0], row[1])
+        return (stack, running[1] + 1.0, running[2] + row[2], None) if is_usable else None
 
     def states(self, rows: Rows, prior: JointPrior) -> States:
         stack = self._empty_stack(len(rows.target) + 1)
-        compiled(walks.walk)(self.with_prior(prior), *kernel_rows(rows, self.pooled.origin), stack)
+        compiled(filtering.filter_static)(
+            self.with_prior(prior), *kernel_rows(rows, self.pooled.origin), stack
+        )
         return States(stack, self._running_counts(rows))
 
     def recurse(self, rows: Rows, prior: JointPrior, room: tuple[Array, Array]) -> Recursion | None:

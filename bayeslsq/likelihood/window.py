@@ -8,10 +8,10 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import ModelError
-from bayeslsq.kernels import Array, walks
+from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.covariance import recurse_window
 from bayeslsq.kernels.factor import triangularise
+from bayeslsq.kernels.fast.covariance import recurse_window
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
@@ -96,7 +96,7 @@ class WindowLikelihood(Ordered):
     def states(self, rows: Rows, prior: JointPrior) -> States:
         readings, starts, counts = self._windows(rows)
         older, newer = self._empty_stack(len(starts)), self._empty_stack(len(starts))
-        compiled(walks.walk_window)(prior.triangle_for(self.pooled), *readings, starts, older, newer)
+        compiled(filtering.filter_window)(prior.triangle_for(self.pooled), *readings, starts, older, newer)
         merge_stacks(older, newer)
         return States(older, counts)
 
@@ -126,7 +126,7 @@ class WindowLikelihood(Ordered):
         held = self._extended(rows)
         starts = np.append(0, self._starts(held, len(rows.target)))
         counts = np.empty(len(starts))
-        compiled(walks.window_sums)(held.counts, starts, counts)
+        compiled(filtering.window_sums)(held.counts, starts, counts)
         target = residuals(held.design, held.target, self.pooled.origin)
         return (held.design, target, held.multipliers), starts, counts
 

@@ -126,8 +126,8 @@ class JointPrior:
             triangle += self.sigma * self.absolute.triangle(self.width, origin)
         return triangle
 
-    def wear(self, count: Any) -> Any:
-        """Return how many independent rounding errors `count` rows are worth, for judging rank.
+    def error_count(self, count: Any) -> Any:
+        """Return how many independent rounding errors `count` rows amount to, for judging rank.
 
         A triangle at rest makes the same error at every row, so its errors add up rather than cancel.
         """

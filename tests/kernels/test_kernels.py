@@ -64,10 +64,11 @@ def test_compiled_code_is_cached_and_works_from_a_read_only_install(tmp_path):
         ROOT / "bayeslsq", tmp_path / "bayeslsq", ignore=shutil.ignore_patterns("__pycache__")
     )
     # A file where the folder should be stops even root from writing there.
-    (package / "kernels" / "__pycache__").touch()
+    (package / "kernels" / "fast" / "__pycache__").touch()
     (tmp_path / "blocked").touch()
     code = """
-from bayeslsq.kernels import compiler, single_row
+from bayeslsq.kernels import compiler
+from bayeslsq.kernels.fast import single_row
 post = bl.Model(["c"]).fit([1.0], [2.0]).update([1.0], 4.0)
 print(post.mean.round(9).iloc[0], sum(compiler.compiled(single_row.step).stats.cache_hits.values()))
 """

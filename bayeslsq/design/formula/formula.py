@@ -17,7 +17,7 @@ from bayeslsq.design.label_values import level_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.loose import LooseMatrix
+from bayeslsq.kernels.fast.lazy_matrix import LazyMatrix
 
 
 class Formula(Design):
@@ -131,7 +131,7 @@ class Formula(Design):
     def lazy_predictors(self, columns: Columns, length: int) -> tuple[Any, Any]:
         if not self.names:
             return self.predictors(columns, length)
-        return LooseMatrix(list(self._matrix.columns(columns)), length), self._offset(columns)
+        return LazyMatrix(list(self._matrix.columns(columns)), length), self._offset(columns)
 
     def observed(self, columns: Columns) -> Array:
         if not self.names:

@@ -16,7 +16,7 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces, triangularise
-from bayeslsq.kernels.solution import LeastSquares, least_squares
+from bayeslsq.kernels.sufficient import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
 
 #: How many rows of a long table are kept in runs: fewer if they would hold more than `_MOST_CELLS`.

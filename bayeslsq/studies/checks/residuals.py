@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from bayeslsq.internals import reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
-from bayeslsq.kernels.solution import LeastSquares
+from bayeslsq.kernels.sufficient import LeastSquares
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks import patterns
 from bayeslsq.studies.checks.excerpt import MOST_SUSPECTS, Excerpt, Readings, fit_rows

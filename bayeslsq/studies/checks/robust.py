@@ -14,7 +14,7 @@ from scipy.special import chdtrc, erfcx, gammaln, log_ndtr, stdtr
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_determined, rank_tolerance
-from bayeslsq.kernels.solution import LeastSquares
+from bayeslsq.kernels.sufficient import LeastSquares
 from bayeslsq.studies.checks.excerpt import Readings, fit_rows, leverages
 from bayeslsq.studies.checks.outcome import LEVEL
 

@@ -12,7 +12,7 @@ from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
-from bayeslsq.kernels.solution import LeastSquares, least_squares
+from bayeslsq.kernels.sufficient import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled, inlined
+from bayeslsq.kernels.filtering import age_columns, refresh_columns
 from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.kernels.rotations import load_row
 from bayeslsq.kernels.stacks import Solved
-from bayeslsq.kernels.walks import age_columns, refresh_columns
 
 # The inverse is recomputed from R before it has changed enough for its rounding errors to matter.
 _LARGEST_CHANGE = 30.0
@@ -31,7 +31,7 @@ def recurse(
     discounts: Array = _NOTHING,
     freshness: Array = _NOTHING,
 ) -> Solved | None:
-    """Solve the n + 1 states of a walk, probing each with the next row after that row's discount.
+    """Solve the n + 1 states that n rows pass through, probing each with the next, once discounted.
 
     The means and spreads are those after each row, and go into the two arrays of `room`. Returns None
     if a state comes near to losing rank, which `solve_stack` must then judge.
@@ -39,7 +39,7 @@ def recurse(
     solved = Solved.around(*room)
     limit = 0.5 / _LARGEST_CHANGE / rank_tolerance(count)
     finished = compiled(_recurse)(
-        triangle, freshness.copy(), limit, design, target, multipliers, discounts, *solved[:6]
+        triangle, freshness.copy(), limit, design, target, multipliers, discounts, solved
     )
     return solved if finished else None
 
@@ -52,13 +52,9 @@ def _recurse(
     target: Array,
     multipliers: Array,
     discounts: Array,
-    mean: Array,
-    spread: Array,
-    residual: Array,
-    magnitude: Array,
-    fitted: Array,
-    leverage: Array,
+    solved: Solved,
 ) -> bool:
+    mean, spread, residual, magnitude, fitted, leverage, _, _ = solved
     rows, width = design.shape
     # Padding to whole vectors spares each pass its scalar remainder.
     padded = width + 1 if width < 4 else (width + 8) // 8 * 8

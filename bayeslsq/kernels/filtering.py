@@ -21,7 +21,7 @@ def copy_triangle(source: Array, destination: Array) -> None:
             destination[i, j] = source[i, j]
 
 
-def walk(triangle: Array, design: Array, target: Array, multipliers: Array, stack: Array) -> None:
+def filter_static(triangle: Array, design: Array, target: Array, multipliers: Array, stack: Array) -> None:
     """Fill `stack`, of n + 1 states, with `triangle` and then the triangle after each row."""
     row = np.empty(len(triangle))
     copy_triangle(triangle, stack[0])
@@ -60,7 +60,7 @@ def refresh_columns(freshness: Array, row: Array) -> None:
             freshness[j] = 1.0
 
 
-def walk_forgetting(
+def filter_forgetting(
     triangle: Array,
     freshness: Array,
     design: Array,
@@ -92,7 +92,7 @@ def discounted_sums(start: float, amounts: Array, discounts: Array, sums: Array)
 
 
 def window_sums(amounts: Array, starts: Array, sums: Array) -> None:
-    """Fill `sums` with the total of `amounts` in each window of `walk_window`, also with no subtraction."""
+    """Fill `sums` with the total of `amounts` in each window of `filter_window`, also with no subtraction."""
     offset = len(amounts) - len(starts) + 1
     older, pivot, newer = np.zeros(len(amounts) + 1), -1, 0.0
     for window in range(len(starts)):
@@ -105,7 +105,7 @@ def window_sums(amounts: Array, starts: Array, sums: Array) -> None:
         sums[window] = older[starts[window]] + newer
 
 
-def walk_window(
+def filter_window(
     prior: Array, design: Array, target: Array, multipliers: Array, starts: Array, older: Array, newer: Array
 ) -> None:
     """Split each of the last windows of the rows in two, and store the triangles of both halves.
@@ -139,7 +139,7 @@ def walk_window(
         first = stop
 
 
-def walk_drifting(
+def filter_drift(
     triangle: Array,
     steps: Array,
     elapsed: Array,

@@ -8,7 +8,7 @@ import numpy as np
 from bayeslsq.kernels import Array
 
 
-class LooseMatrix:
+class LazyMatrix:
     """Separate columns, each an array or a constant. Selecting rows gives an ordinary array."""
 
     def __init__(self, columns: Sequence[Any], length: int) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import brief, inlined
+from bayeslsq.kernels.filtering import age_columns, diffuse, fade_triangle, refresh_columns
 from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.kernels.rotations import rotate_column, rotate_in
-from bayeslsq.kernels.walks import age_columns, copy_triangle, diffuse, fade_triangle, refresh_columns
 
 
 @inlined
@@ -37,26 +37,25 @@ def step(stack: Array, predictors: Array, target: float) -> bool:
 
 @brief
 def step_forgetting(
-    triangle: Array, freshness: Array, discount: float, predictors: Array, target: float, result: Array
+    stack: Array, freshness: Array, discount: float, predictors: Array, target: float
 ) -> bool:
-    """Do as `step`, into `result`, after discounting the earlier rows. `freshness` is overwritten."""
-    row = np.empty(len(triangle))
+    """Do as `step` for one triangle, after discounting the earlier rows and their `freshness`."""
+    triangle, row = stack[0], np.empty(stack.shape[1])
     usable = _join(predictors, target, row)
     age_columns(freshness, discount)
-    fade_triangle(triangle, freshness, discount, result)
+    fade_triangle(triangle, freshness, discount, triangle)
     refresh_columns(freshness, row)
-    rotate_in(result, row)
+    rotate_in(triangle, row)
     return usable
 
 
 @brief
-def step_drifting(triangle: Array, steps: Array, predictors: Array, target: float, result: Array) -> float:
+def step_drifting(stack: Array, steps: Array, predictors: Array, target: float) -> float:
     """Do as `step` after a step of the random walk. Return what that adds to the log evidence, or NaN."""
-    row = np.empty(len(triangle))
+    triangle, row = stack[0], np.empty(stack.shape[1])
+    log_scale = diffuse(triangle, steps, 1.0, row)
     usable = _join(predictors, target, row)
-    copy_triangle(triangle, result)
-    log_scale = diffuse(result, steps, 1.0, np.empty(len(row)))
-    rotate_in(result, row)
+    rotate_in(triangle, row)
     return log_scale if usable else np.nan
 
 

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.fit import Fit
 from bayeslsq.inference.solution import Solution
+from bayeslsq.kernels import Array
 from bayeslsq.likelihood import Likelihood
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
@@ -63,3 +66,10 @@ def solution_of(post: Posterior) -> Solution:
 def posterior_of(model: Model, likelihood: Likelihood, sources: Sources = NO_SOURCES) -> Posterior:
     """Return the posterior that a model and a likelihood make."""
     return Posterior(Fit(model._specification, likelihood, sources))
+
+
+def as_response(model: Model, rows: Rows, targets: Array) -> Array:
+    """Return values of the rows' targets in the response's own units, with any logarithm undone."""
+    rate, left = reader_of(model).design.log_rate, targets if rows.offset is None else targets + rows.offset
+    with np.errstate(over="ignore"):
+        return np.exp(rate * left) if rate else left

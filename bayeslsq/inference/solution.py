@@ -135,6 +135,10 @@ class Solution(ABC):
         coefficients, sigma = self.draw(draws, generator)
         return {"sigma": sigma, **dict(zip(self.names, coefficients.T, strict=True))}
 
+    def at_draws(self, rows: Rows, draws: dict[str, Array]) -> Array:
+        """Return the mean of each row's target at each draw from `sample`, with shape (draws, rows)."""
+        return np.asarray(np.column_stack([draws[name] for name in self.names]) @ rows.design.T)
+
     def identified(self) -> Self:
         """Return this solution, once sure that it determines every coefficient."""
         if len(self.nulls):

@@ -11,7 +11,14 @@ from bayeslsq.bridges.arviz.library import assemble, dataset
 from bayeslsq.bridges.arviz.names import ROW, variable_names
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
-from bayeslsq.internals import imported_of, likelihood_of, reader_of, rows_of, solution_of, specification_of
+from bayeslsq.internals import (
+    as_response,
+    imported_of,
+    likelihood_of,
+    rows_of,
+    solution_of,
+    specification_of,
+)
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.posterior import Posterior
@@ -127,13 +134,27 @@ def _labels(rows: Rows, positions: Array) -> Array:
 
 
 def _pointwise(posterior: Posterior, rows: Rows, sampled: Draws, generator: np.random.Generator) -> Draws:
-    """Return the two groups that hold a value for each draw and each row."""
-    reader, sigma = reader_of(posterior), sampled["sigma"]
-    coefficients = np.column_stack([sampled[name] for name in posterior.model.names])
-    return {
-        "log_likelihood": _log_densities(rows, coefficients, sigma),
-        "posterior_predictive": _replicas(rows, coefficients, sigma, reader.design.log_rate, generator),
-    }
+    """Return the log density of each response, and a replica of it: in its own units, shape (draws, rows).
+
+    The density of a correlated reading is given all the others, as leaving it out needs.
+    """
+    precision, relative_sd = None, 1.0 if rows.noise is None else rows.noise
+    if rows.noise_root is not None:
+        precision = cho_solve((rows.noise_root, True), np.eye(len(rows.target)))
+        relative_sd = precision.diagonal() ** -0.5
+    constant = (0.0 if rows.log_slope is None else rows.log_slope) - math.log(2 * math.pi) / 2
+    replicas = generator.standard_normal((len(sampled["sigma"]), len(rows.target)))
+    densities = np.empty_like(replicas)
+    # A few draws at a time, so that no working array is nearly as large as the results.
+    for piece in pieces(len(replicas), max(1, _CELLS_AT_ONCE // max(len(rows.target), 1))):
+        draws = {name: values[piece] for name, values in sampled.items()}
+        fitted, sigma = solution_of(posterior).at_draws(rows, draws), draws["sigma"][:, None]
+        gap, noise = rows.target - fitted, replicas[piece] * relative_sd
+        if rows.noise_root is not None:
+            gap, noise = gap @ precision * relative_sd**2, replicas[piece] @ rows.noise_root.T
+        densities[piece] = constant - np.log(sigma * relative_sd) - (gap / sigma / relative_sd) ** 2 / 2
+        replicas[piece] = as_response(posterior.model, rows, fitted + sigma * noise)
+    return {"log_likelihood": densities, "posterior_predictive": replicas}
 
 
 def _imported_groups(posterior: Posterior, draws: int, generator: np.random.Generator) -> dict[str, Any]:
@@ -176,46 +197,3 @@ def _deterministics(source: Any, variables: Draws, total: int) -> Draws:
         for array, value in zip(arrays, evaluate(point), strict=True):
             array[draw] = value
     return dict(zip(source.deterministics, arrays, strict=True))
-
-
-def _log_densities(rows: Rows, coefficients: Array, sigma: Array) -> Array:
-    """Return the log density of each response in its own units, with shape (draws, rows).
-
-    That of a correlated reading is given all the others, as leaving it out needs.
-    """
-    precision, relative_sd = None, 1.0 if rows.noise is None else rows.noise
-    if rows.noise_root is not None:
-        precision = cho_solve((rows.noise_root, True), np.eye(len(rows.target)))
-        relative_sd = precision.diagonal() ** -0.5
-    constant = (0.0 if rows.log_slope is None else rows.log_slope) - math.log(2 * math.pi) / 2
-    result = np.empty((len(sigma), len(rows.target)))
-    for piece in _pieces(result):
-        gap, sd = rows.target - coefficients[piece] @ rows.design.T, sigma[piece, None] * relative_sd
-        if precision is not None:
-            gap = gap @ precision * relative_sd**2
-        result[piece] = constant - np.log(sd) - (gap / sd) ** 2 / 2
-    return result
-
-
-def _replicas(
-    rows: Rows, coefficients: Array, sigma: Array, log_rate: float | None, generator: np.random.Generator
-) -> Array:
-    """Return new responses in their own units, with shape (draws, rows)."""
-    result = generator.standard_normal((len(sigma), len(rows.target)))
-    for piece in _pieces(result):
-        noise = result[piece] if rows.noise is None else result[piece] * rows.noise
-        if rows.noise_root is not None:
-            noise = result[piece] @ rows.noise_root.T
-        result[piece] = coefficients[piece] @ rows.design.T + sigma[piece, None] * noise
-    if rows.offset is not None:
-        result += rows.offset
-    if log_rate:
-        result *= log_rate
-        with np.errstate(over="ignore"):
-            np.exp(result, out=result)
-    return result
-
-
-def _pieces(result: Array) -> list[slice]:
-    """Split the draws, so that no working array is nearly as large as the result."""
-    return pieces(len(result), max(1, _CELLS_AT_ONCE // max(result.shape[1], 1)))

@@ -21,7 +21,16 @@ from bayeslsq.errors import (
     require_kind,
 )
 from bayeslsq.inference.over_sigma import solve
-from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
+from bayeslsq.internals import (
+    as_response,
+    likelihood_of,
+    posterior_of,
+    prior_of,
+    reader_of,
+    rows_of,
+    solution_of,
+    specification_of,
+)
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.likelihood.static import StaticLikelihood
@@ -59,7 +68,7 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
     """
     model, rows = _planned_rows(model, data)
     parameters, targets = _draw_targets(model, rows, draws, random_generator(rng))
-    return Simulation(parameters, _as_response(model, rows, targets))
+    return Simulation(parameters, as_response(model, rows, targets))
 
 
 def _planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
@@ -99,31 +108,26 @@ def _draw_targets(
 ) -> tuple[pd.DataFrame, Array]:
     """Return draws of the parameters, and of the rows' targets."""
     prior, names = prior_of(model), model.names
-    blank, design = likelihood_of(model.prior), StaticLikelihood.of(rows.independent()).pooled
-    solution = solve(prior, blank.pooled, prior.triangle_for(design))
+    blank, solution = likelihood_of(model.prior), solution_of(model.prior)
+    if prior.zellner:  # A g-prior is made from the design, so there is none before the rows are planned.
+        solution = solve(
+            prior, blank.pooled, prior.triangle_for(StaticLikelihood.of(rows.independent()).pooled)
+        )
     if len(solution.nulls):
         raise NotIdentifiedError(names)
     drawn = solution.sample(draw_count(draws), generator)
-    coefficients, sigma = np.column_stack([drawn[name] for name in names]), drawn["sigma"]
     unit = generator.standard_normal((draws, len(rows.target)))
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
-    targets = coefficients @ rows.design.T + sigma[:, None] * noise
+    targets = solution.at_draws(rows, drawn) + drawn["sigma"][:, None] * noise
     step_sds = blank.step_sds(rows) if len(rows.target) else None
     # The prior is that of the first row, so no step comes before it.
     for position, sds in enumerate(() if step_sds is None else step_sds[1:].T):
         walk = generator.normal(0, sds, unit[:, 1:].shape).cumsum(axis=1)
         targets[:, 1:] += walk * rows.design[1:, position]
-        coefficients[:, position] += walk[:, -1:].sum(axis=1)
+        drawn[names[position]] += walk[:, -1:].sum(axis=1)
     table = specification_of(model).parameters
-    others = {name: one.values(drawn) for name, one in table.items() if one.role == "hyperparameter"}
-    return labelled(np.column_stack([coefficients, *others.values()]), None, (*names, *others)), targets
-
-
-def _as_response(model: Model, rows: Rows, targets: Array) -> Array:
-    """Return targets in the response's own units."""
-    rate, left = reader_of(model).design.log_rate, targets + rows.offset
-    with np.errstate(over="ignore"):
-        return np.asarray(np.exp(rate * left) if rate else left)
+    columns = {name: one.values(drawn) for name, one in table.items() if one.role != "antilog"}
+    return labelled(np.column_stack(list(columns.values())), None, tuple(columns)), targets
 
 
 def _settled(model: Model, data: Any) -> Model:
@@ -189,7 +193,7 @@ def calibrate(
             simulated = rows._replace(target=target).independent()
             result = posterior_of(model, likelihood_of(model.prior).update(simulated, prior_of(model)))
         else:
-            result = fit(_as_response(model, rows, target))
+            result = fit(as_response(model, rows, target))
         rank[:] = [_rank(result, name, value, generator) for name, value in zip(names, truth, strict=True)]
     table = labelled(_tests(ranks), names, ("coverage", "spread", "p_value"))
     passed = bool(table["p_value"].min() * len(names) > _FALSE_ALARMS)

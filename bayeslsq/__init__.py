@@ -50,8 +50,7 @@ if TYPE_CHECKING:
     from bayeslsq.studies.checks import Check
     from bayeslsq.studies.comparison import Comparison, compare
     from bayeslsq.studies.crosscheck import CrossCheck, crosscheck
-    from bayeslsq.studies.derived.probabilities import probability
-    from bayeslsq.studies.derived.quantities import derive
+    from bayeslsq.studies.derived.quantities import derive, probability
     from bayeslsq.studies.inversion.inverse_prediction import Inversion, invert
     from bayeslsq.studies.leave_one_out import LeaveOneOut, loo
     from bayeslsq.studies.priors.simulation import Calibration, Simulation, calibrate, simulate
@@ -153,8 +152,7 @@ _LAZY = {
     "studies.leave_one_out": ["LeaveOneOut", "loo"],
     "studies.comparison": ["Comparison", "compare"],
     "studies.crosscheck": ["CrossCheck", "crosscheck"],
-    "studies.derived.probabilities": ["probability"],
-    "studies.derived.quantities": ["derive"],
+    "studies.derived.quantities": ["derive", "probability"],
     "studies.inversion.inverse_prediction": ["Inversion", "invert"],
     "studies.priors.simulation": ["Calibration", "Simulation", "calibrate", "simulate"],
     "studies.priors.widths": ["maximize_evidence", "sensitivity"],

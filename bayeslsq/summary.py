@@ -37,11 +37,6 @@ def summarise(fit: Fit, prob: float) -> pd.DataFrame:
         columns += ("scale", "dof")  # type: ignore[assignment]
     table = labelled(values, parameters, columns)
     with contextlib.suppress(UnsupportedError):
-        table.attrs.update(
-            zip(
-                ("chi_square", "chi_square_dof", "p_value"),
-                fit.likelihood.chi_square(fit.specification.reader.noise.sigma),
-                strict=True,
-            )
-        )
+        test = fit.likelihood.chi_square(fit.specification.reader.noise.sigma)
+        table.attrs.update(zip(("chi_square", "chi_square_dof", "p_value"), test, strict=True))
     return table

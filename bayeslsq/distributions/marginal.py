@@ -95,6 +95,10 @@ class Marginal(ABC):
         """Return the median."""
         return self.ppf(0.5)
 
+    def sf(self, x: ArrayLike) -> Values:
+        """Return the probability of a value above `x`."""
+        return 1 - self.cdf(x)
+
     def pdf(self, x: ArrayLike) -> Values:
         """Return the density at `x`."""
         return plain(np.exp(self.bulk_logpdf(x)))
@@ -278,6 +282,10 @@ class StudentT(Linear):
 
         score = self._score(x)
         return plain(ndtr(score) if np.isinf(self.dof).all() else stdtr(self._usable_dof(), score))
+
+    def sf(self, x: ArrayLike) -> Values:
+        # By symmetry, a far upper tail need not be lost in 1 - cdf.
+        return plain(np.where(self.scale > 0, self.cdf(2 * self.loc - np.asarray(x)), super().sf(x)))
 
     def ppf(self, q: ArrayLike) -> Values:
         from scipy.special import ndtri, stdtrit

@@ -13,7 +13,7 @@ from bayeslsq.distributions.mixture import mixed_logpdf
 from bayeslsq.errors import ImproperError
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.inference.downdating import Conditioned, in_pieces
-from bayeslsq.inference.mixture_marginals import Combinations, sigma_marginal
+from bayeslsq.inference.predictive import Combinations, NewReadings, sigma_marginal
 from bayeslsq.inference.quadrature import Density, Rule, integrate
 from bayeslsq.inference.solution import Solution
 from bayeslsq.inference.spectrum import Spectrum, decompose
@@ -122,9 +122,9 @@ class OverSigma(Solution):
         if not self.rule.step:
             return StudentT(mean, sd)
         exposure = ((weights @ self.spectrum.free[0]) ** 2).sum(axis=1) + noise**2
-        loading = weights @ self.spectrum.loading[0]
-        parts = self._averaged.mean, loading, exposure, np.broadcast_to(extra, exposure.shape) ** 2
-        return Combinations(self.density, self.rule, *parts).marginal(mean, sd)
+        loading, known = weights @ self.spectrum.loading[0], np.broadcast_to(extra, exposure.shape) ** 2
+        readings = NewReadings(np.zeros(len(weights)), self._averaged.mean, loading, exposure, known)
+        return Combinations(self.density, self.rule, readings).marginal(mean, sd)
 
     @cached_property
     def sigma(self) -> Marginal:

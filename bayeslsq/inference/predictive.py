@@ -1,22 +1,26 @@
-"""The density of a new reading under the integral over sigma, however far out the reading lies.
+"""Distributions under the integral over sigma: of sigma, of combinations, and of a reading however far out.
 
 The posterior's own nodes do for an ordinary reading. One far in the tail is best explained by a sigma
 that those nodes leave out, so for it the integral is taken again, with the reading's density inside.
 """
 
 import math
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.distributions.mixture import is_far, mixed_logpdf
+from bayeslsq.distributions.mixture import NormalMixture, is_far, mixed_log_generating, mixed_logpdf
+from bayeslsq.distributions.tabulated import Tabulated
+from bayeslsq.distributions.transformed import Transformed, exponential
 from bayeslsq.inference.quadrature import Density, Rule, integrate
 from bayeslsq.inference.spectrum import Spectrum
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
-from bayeslsq.priors.scalar import NoisePrior
+from bayeslsq.priors.scalar import HalfNormal, NoisePrior
 
-_COMPONENTS_AT_ONCE = 2000
+_CELLS_AT_ONCE, _COMPONENTS_AT_ONCE = 200_000, 2000
 
 
 class NewReadings(NamedTuple):
@@ -32,6 +36,11 @@ class NewReadings(NamedTuple):
     exposure: Array
     extra: Array
 
+    def take(self, rows: Array) -> "NewReadings":
+        """Return some of the readings."""
+        centre = self.centre[rows] if len(self.centre) > 1 else self.centre
+        return NewReadings(self.gap[rows], centre, self.loading[rows], self.exposure[rows], self.extra[rows])
+
     def given(self, spectrum: Spectrum, sigma: Array) -> tuple[Array, Array]:
         """Return each gap less its mean at each `sigma`, and its sd there, both (readings, nodes)."""
         means, variances = spectrum.components(sigma)
@@ -42,6 +51,74 @@ class NewReadings(NamedTuple):
         return gaps, np.sqrt(np.maximum(variance + self.extra[:, None], 1e-300))
 
 
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """Linear combinations of the coefficients, plus noise: `readings` at their forecasts, in one state."""
+
+    density: Density
+    rule: Rule
+    readings: NewReadings
+
+    def marginal(self, mean: Array, sd: Array) -> NormalMixture:
+        """Return their distribution, given its mean and sd."""
+        return NormalMixture(
+            self.rule.weights[0],
+            partial(self._components, self.rule.sigma),
+            mean,
+            sd,
+            np.where(self.readings.exposure > 0, self.density.upper_tail[0], np.inf).reshape(mean.shape),
+            log_generating=partial(self._log_generating, mean.shape),
+            far_logpdf=self._logpdf,
+        )
+
+    def _components(self, sigma: Array, rows: Array) -> tuple[Array, Array]:
+        gaps, sds = self.readings.take(rows).given(self.density.spectrum, sigma)
+        return -gaps, sds
+
+    def _logpdf(self, rows: Array, gaps: Array) -> Array:
+        readings = self.readings.take(rows)._replace(gap=gaps)
+        return log_predictive(self.density.spectrum, self.density.prior, self.rule, readings)
+
+    def _log_generating(self, shape: tuple[int, ...], rate: float) -> Array:
+        # The exponential lends weight to values of sigma far above the last node.
+        density, rule = self.density, self.rule
+        step = max(rule.step, 1 / 32)
+        with np.errstate(divide="ignore", over="ignore"):
+            beyond = np.arange(math.log(rule.sigma[0, -1]), density.span()[1][0] + 1, step)[1:]
+            log_weights = np.append(
+                np.log(rule.weights), _log_density(density, rule, beyond) + math.log(step)
+            )
+        components = partial(self._components, np.append(rule.sigma, np.exp(beyond))[None])
+        # Of the priors on sigma, only a half-normal can outrun exp(constant * sigma**2).
+        bearable = density.prior.scale**-2 if isinstance(density.prior, HalfNormal) else 0.0
+        finite = (rate**2 * self.readings.exposure <= bearable).reshape(shape)
+        return np.where(finite, mixed_log_generating(rate, log_weights, components, shape), np.inf)
+
+
+def sigma_marginal(density: Density, rule: Rule) -> Transformed:
+    """Return the posterior of sigma, from its exact density and the nodes that locate its mass."""
+    exact = partial(_log_density, density, rule)
+    points = (np.log(rule.sigma[0])[:, None] + rule.step * np.arange(-16, 16) / 32).ravel()
+    mean, mean_square = float(rule.mean[0]), float(rule.mean_square[0])
+    if mean_square > 1.001 * mean**2:
+        variance = mean_square - mean**2
+    else:  # That difference would cancel.
+        variance = (rule.sigma[0] - mean) ** 2 @ rule.weights[0] if mean < math.inf else math.inf
+    log = Tabulated(points, np.exp(exact(points)), exact=exact)
+    return Transformed(
+        log, *exponential(), mean=mean, sd=math.sqrt(variance), tail=float(density.upper_tail[0])
+    )
+
+
+def _log_density(density: Density, rule: Rule, log_sigma: Array) -> Array:
+    """Return the log of the posterior density of ``log(sigma)``."""
+    result = np.empty(log_sigma.shape)
+    with np.errstate(all="ignore"):
+        for piece in pieces(result.size, _CELLS_AT_ONCE // (density.spectrum.strength.size + 1) + 1):
+            result.flat[piece] = density.log_change(rule.anchor, log_sigma.flat[piece][None])[0]
+    return np.asarray(result - rule.log_total[0, 0])
+
+
 def log_predictive(spectrum: Spectrum, prior: NoisePrior, rule: Rule, readings: NewReadings) -> Array:
     """Return the log density of each reading. There is one state for each, or one for all."""
     gaps, sds = readings.given(spectrum, rule.sigma)
@@ -50,8 +127,7 @@ def log_predictive(spectrum: Spectrum, prior: NoisePrior, rule: Rule, readings: 
     for piece in pieces(len(far), _COMPONENTS_AT_ONCE // (readings.loading.shape[1] + 1) + 1):
         rows = far[piece]
         states = rows if len(rule.sigma) > 1 else np.zeros_like(rows)
-        picked = NewReadings(*(field[states if field is readings.centre else rows] for field in readings))
-        density = _WithReading(_repeated(spectrum, states), prior, picked)
+        density = _WithReading(_repeated(spectrum, states), prior, readings.take(rows))
         for found in integrate(density):
             at, before = states[found.states], Density(density.take(found.states).spectrum, prior)
             moved = before.log_change(rule.anchor[at], found.anchor)[0]
@@ -67,8 +143,7 @@ class _WithReading(Density):
         self._readings = readings
 
     def take(self, states: Array) -> "_WithReading":
-        readings = NewReadings(*(field[states] for field in self._readings))
-        return _WithReading(self.spectrum.take(states), self.prior, readings)
+        return _WithReading(self.spectrum.take(states), self.prior, self._readings.take(states))
 
     def log_change(self, anchor: Array, log_sigma: Array) -> tuple[Array, Array]:
         change, curvature = super().log_change(anchor, log_sigma)

@@ -14,10 +14,9 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.distributions.mixture import Mixture
 from bayeslsq.errors import BayesLsqError, DataError, ImproperError, Remedy, UnsupportedError, listing
-from bayeslsq.internals import prior_of, reader_of, solution_of
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood import Static
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.prediction import Prediction
@@ -172,7 +171,7 @@ def _fitted(named: dict[str, Model | Posterior], data: Any) -> tuple[dict[str, P
     for name, entry in named.items():
         table = data[name] if is_by_model else data
         post = entry.fit(table) if isinstance(entry, Model) else entry
-        if not isinstance(post.model.dynamics, Static):
+        if likelihood_of(post).is_ordered:
             raise UnsupportedError(
                 f"{name!r} has dynamics. Compare the sums of ",
                 Remedy("each history's log_score", "the log_score that `track --format csv` prints"),

@@ -21,7 +21,6 @@ from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood import Static
 from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
@@ -95,7 +94,7 @@ def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
         The rows that it was fitted to. A result of `from_pymc` has them already.
     """
     require_kind(post, Posterior, "loo")
-    if not isinstance(post.model.dynamics, Static):
+    if likelihood_of(post).is_ordered:
         raise UnsupportedError(
             "With dynamics the rows are in order, so leaving one out would predict the past from the future. "
             "Use the one-step scores instead: model.prior.track(data).log_score."

@@ -1,7 +1,7 @@
 """Inverse prediction: the inputs that could have given some readings."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +11,26 @@ from numpy.typing import ArrayLike
 import bayeslsq
 from bayeslsq.arguments import probability
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal
-from bayeslsq.errors import DataError, ImproperError, option, require_kind
+from bayeslsq.distributions.tabulated import Tabulated
+from bayeslsq.errors import DataError, ImproperError, ModelError, option, require_kind
 from bayeslsq.internals import likelihood_of, posterior_of, prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.crossings import around, stretches
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import Normal
-from bayeslsq.studies.inversion.curve import Curve, Range
-from bayeslsq.studies.inversion.tabulation import tabulate
+from bayeslsq.studies.inversion.curve import Curve, Range, checked_range
 from bayeslsq.studies.inversion.target import Target, target_of
 from bayeslsq.studies.json_data import json_ready
 from bayeslsq.summary import COLUMNS, describe
 
 #: The share of honest repeats that are reported as differing by more than their noise.
 _STRAY_LEVEL = 0.005
+#: How many points the posterior is tabulated at, and how many if each needs an integral of its own.
+_POINTS, _COSTLY_POINTS = 20_000, 400
+#: The log of the posterior's peak over those of the prior and the likelihood, below which the two conflict.
+_CONFLICT = -14.0
+#: A density below this share of the highest is taken for none.
+_NEGLIGIBLE = 1e-30
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,7 +155,7 @@ def invert(
         if prior is not None:
             if not 0 < width < math.inf:
                 raise ImproperError(NO_PROPER_POSTERIOR)
-            posterior = tabulate(prior, forecast, target.value, near, curve.bounds)
+            posterior = _posterior(prior, forecast, target.value, near, curve.bounds)
     return Inversion(
         name=curve.name,
         unit=model.units.get(curve.name, ""),
@@ -186,3 +192,47 @@ def _warnings(
             "These readings differ by more than their noise explains, yet were averaged as repeats of one "
             "unknown. If they are of different samples, invert each alone."
         )
+
+
+def _posterior(
+    prior: Normal | Range, forecast: Callable[[Array], Marginal], value: float, near: Array, bounds: Range
+) -> Tabulated:
+    """Return the posterior within `bounds`. The points `near` must resolve the peak of the likelihood."""
+    if isinstance(prior, Normal):
+        centre, sd, ends = prior.mean, prior.sd, bounds
+    else:
+        low, high = checked_range(prior, "prior")
+        centre, sd, ends = (low + high) / 2, math.inf, (max(low, bounds[0]), min(high, bounds[1]))
+        if not 0 < ends[1] - ends[0] < math.inf:
+            raise ModelError(
+                "A uniform prior on x needs two finite ends that overlap ", option("bounds"), "."
+            )
+
+    def log_posterior(x: Array, is_exact: bool) -> Array:
+        logs = forecast(x).logpdf(value) if is_exact else forecast(x).bulk_logpdf(value)
+        logs = np.nan_to_num(logs - ((x - centre) / sd) ** 2 / 2, nan=-np.inf, neginf=-np.inf)
+        if not np.isfinite(logs.max()):
+            raise ModelError("The curve has no value where the prior on x lies. Check the prior's units.")
+        return np.asarray(logs)
+
+    own = around(centre, min(sd, (ends[1] - ends[0]) / 8))
+    points = np.unique(np.clip(np.concatenate([near, own]), *ends))
+    logs = log_posterior(points, False)
+    # A prior that conflicts with the readings puts the mass far in the forecast's tail, where only
+    # a Student-t's density is cheap.
+    peak = forecast(near[[len(near) // 2]]).logpdf(value)[0]
+    is_conflict = logs.max() - peak < _CONFLICT
+    is_far = is_conflict and np.isnan(forecast(points[:1]).dof).all()
+    if is_far:
+        points = _resampled(points, _COSTLY_POINTS)
+        logs = log_posterior(points, True)
+    for _ in range(3 if is_conflict else 1):  # Trim the points to those that hold the mass, and fill in.
+        held = np.flatnonzero(logs - logs.max() > math.log(_NEGLIGIBLE))
+        points = _resampled(points[max(held[0] - 1, 0) : held[-1] + 2], _COSTLY_POINTS if is_far else _POINTS)
+        logs = log_posterior(points, is_far)
+    return Tabulated(points, np.exp(logs - logs.max()))
+
+
+def _resampled(points: Array, count: int) -> Array:
+    """Return about `count` points that are crowded where `points` are."""
+    return np.unique(np.interp(np.linspace(0, len(points) - 1, count), np.arange(len(points)), points))

@@ -15,13 +15,10 @@ from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR
 from bayeslsq.errors import DataError, ImproperError, UnsupportedError, require_kind
 from bayeslsq.inference.downdating import conditioned
-from bayeslsq.inference.over_sigma import solve
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows
 
@@ -136,18 +133,16 @@ def stacking_weights(results: Sequence[LeaveOneOut]) -> Array:
 
 def _scores(post: Posterior, rows: Rows) -> Array:
     """Do as `Solution.leave_one_out`, but fit again where taking a row out would lose digits."""
-    prior, pooled, solution = prior_of(post), likelihood_of(post).pooled, solution_of(post)
+    prior, likelihood, solution = prior_of(post), likelihood_of(post), solution_of(post)
     if np.any(solution.sigma._is_improper()) or solution.sigma.mean() == 0:
         raise ImproperError(NO_PROPER_POSTERIOR)
     readings, scores = conditioned(rows), solution.leave_one_out(rows)
-    prior_rows = prior.triangle_for(pooled)
     for row in np.flatnonzero(np.isnan(scores[0])).tolist():
         design, target, noise, _ = (field[row] for field in readings)
-        rest = StaticLikelihood.of(_without(rows, row).independent()).pooled.about(pooled.origin)
-        refit = solve(prior, rest, merge(rest.triangle, prior_rows))
+        refit = likelihood.solve_subset(_without(rows, row).independent(), prior)
         error = refit.combine(design, -target, noise)
         scores[:2, row] = error.logpdf(0.0), error.cdf(0.0)
-        if not (is_determined(design, refit.nulls, rest.count) and np.isfinite(scores[0, row])):
+        if not (is_determined(design, refit.nulls, likelihood.count) and np.isfinite(scores[0, row])):
             position = row if rows.kept is None else int(np.flatnonzero(rows.kept)[row])
             raise ImproperError(
                 f"The reading in {row_name(rows.index, position)} cannot be predicted from the others: it "

@@ -64,11 +64,7 @@ class Fit:
             source = solution.marginal(parameter.source)
             assert source is not None
             return parameter.link.marginal(source) if parameter.link else source
-        if (
-            name == "sigma"
-            and name not in solution.names
-            and (reader.noise.sds or reader.noise.cov is not None)
-        ):
+        if name == "sigma" and (reader.noise.sds or reader.noise.cov is not None):
             raise UnsupportedError("This model has no single sigma: the noise of each row is given.")
         if (marginal := solution.marginal(name)) is None:
             known = self.parameters

@@ -92,12 +92,8 @@ def forecast(fit: Fit, new: Any) -> Prediction | None:
         return None
     if not (inputs := stream.design.single_input(new, stream.aliases)):
         return None
-    prior, origin, (predictors, offset), (stack, count, _, _) = (
-        stream.prior,
-        stream.origin,
-        inputs,
-        fit.running,
-    )
+    prior, origin = stream.prior, stream.origin
+    (predictors, offset), (stack, count, _, _) = inputs, fit.running
     if prior.pseudo_count and len(stack) == 1:
         stack = np.array([stack[0], fit.likelihood.with_prior(prior)])
         fit.running = stack, *fit.running[1:]

@@ -47,7 +47,7 @@ class Record(NamedTuple):
 
 
 class Tracker:
-    """Fills a `Record`. The state at the start of each chunk is cheap to find, so chunks run in threads."""
+    """Fills a `Record`. The rows are cut into chunks, whose jobs run in threads."""
 
     def __init__(self, start: Filter, prior: JointPrior, rows: Rows, gain: bool, cov: bool) -> None:
         self._state, self._prior, self._rows, self._roots = start, prior, rows, gain or cov
@@ -57,18 +57,11 @@ class Tracker:
         def room(wanted: bool, *shape: int) -> Array | None:
             return np.empty((length, *shape)) if wanted else None
 
-        self.record = Record(
-            Estimates(np.empty((length, width)), np.empty((length, width)), room(cov, width, width)),
-            Forecasts(
-                np.empty(length),
-                room(not closed),
-                room(closed),
-                room(unknown),
-                room(unknown),
-                room(not closed),
-            ),
-            room(gain, width),
+        estimates = Estimates(np.empty((length, width)), np.empty((length, width)), room(cov, width, width))
+        forecasts = Forecasts(
+            np.empty(length), room(not closed), room(closed), room(unknown), room(unknown), room(not closed)
         )
+        self.record = Record(estimates, forecasts, room(gain, width))
 
     def run(self) -> Filter:
         """Fill the record, and return the likelihood after the last row."""

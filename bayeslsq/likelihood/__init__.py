@@ -15,5 +15,8 @@ _NO_COEFFICIENTS = JointPrior((), {}, 1.0, {})
 
 
 def starting_likelihood(reader: Reader, dynamics: Dynamics, prior: JointPrior | None) -> Likelihood:
-    """Return the likelihood of no rows. This is the one place where a model's kind is chosen."""
+    """Return the likelihood of no rows. This is the one place where a model's kind is chosen.
+
+    A kind that goes by the design or the noise, and not by the dynamics, is told from `reader`.
+    """
     return dynamics.start(prior or _NO_COEFFICIENTS)

@@ -1,18 +1,16 @@
 """The likelihoods of many groups that share no parameter, kept as arrays so as to be solved all at once."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.grouping import group_triangles
 from bayeslsq.kernels.origin import FEW_ROWS, better_origin, is_far, residuals
 from bayeslsq.kernels.stacks import merge_stacks, solve_stack
 from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.likelihood.static import StaticLikelihood
-from bayeslsq.priors.coefficients import GPrior
 from bayeslsq.priors.joint import JointPrior
 
 
@@ -56,23 +54,10 @@ class ByGroup(NamedTuple):
 
     def with_prior(self, prior: JointPrior) -> Array:
         """Return each group's triangle merged with the priors that can be written as rows."""
-        stack, counts = self.stack, self.counts
         if not prior.pseudo_count:
-            return stack
-        rows = prior.triangle[None]
-        if prior.zellner:  # As `JointPrior.triangle_for`, for every group at once.
-            covered, zellner = prior.zellner
-            assert isinstance(zellner, GPrior)
-            flat, rows = len(prior.flat), np.zeros_like(stack)
-            rows[:, : len(covered), covered] = reorder(stack, np.array([*prior.flat, *covered]))[
-                :, flat:-1, flat:-1
-            ]
-            g = np.asarray(zellner.g or np.where(counts > 0, counts, 1.0))
-            rows = np.linalg.qr(rows / np.sqrt(g)[..., None, None], mode="r")
-        if self.origins is not None:
-            rows = np.broadcast_to(rows, stack.shape).copy()
-            rows[..., -1] = (rows[..., :-1] @ (prior.means - self.origins)[..., None])[..., 0]
-        merge_stacks(merged := stack.copy(), rows)
+            return self.stack
+        rows = prior.triangle_for(Statistics(self.stack, cast(float, self.counts), origin=self.origins))
+        merge_stacks(merged := self.stack.copy(), rows.reshape(-1, *rows.shape[-2:]))
         return merged
 
 

@@ -12,8 +12,9 @@ from bayeslsq.arguments import finite_number
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import NewRows, Rows
 from bayeslsq.digits import significant
+from bayeslsq.distributions.joint_rows import JointRows
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
-from bayeslsq.inference.solution import LinearRows, Solution
+from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import pieces
@@ -138,7 +139,7 @@ class DriftLikelihood(Ordered):
 
     def forecast(
         self, prior: JointPrior, solution: Solution, rows: NewRows, times: Array | None
-    ) -> Callable[..., LinearRows]:
+    ) -> Callable[..., JointRows]:
         if not self.needs_times:
             return super().forecast(prior, solution, rows, times)
         elapsed = self._time_until(times)

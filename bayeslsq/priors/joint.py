@@ -118,12 +118,9 @@ class JointPrior:
     @cached_property
     def triangle(self) -> Array:
         """The priors that can be written as rows of data, on the scale of the data's own rows."""
-        return self._triangle(None)
-
-    def _triangle(self, origin: Array | None) -> Array:
-        triangle = self.relative.triangle(self.width, origin)
+        triangle = self.relative.triangle(self.width)
         if isinstance(self.sigma, float):
-            triangle += self.sigma * self.absolute.triangle(self.width, origin)
+            triangle += self.sigma * self.absolute.triangle(self.width)
         return triangle
 
     def error_count(self, count: Any) -> Any:
@@ -157,15 +154,21 @@ class JointPrior:
         return float(np.log(diagonal[diagonal > 0]).sum())
 
     def triangle_for(self, pooled: Statistics) -> Array:
-        """Return `triangle`, or the rows that a g-prior makes of the design, from the data's origin."""
-        if self.zellner is None:
-            return self.triangle if pooled.origin is None else self._triangle(pooled.origin)
-        covered, prior = sorted(self.zellner.positions), self.zellner.prior
-        assert isinstance(prior, GPrior)
-        ordered, rest = reorder(pooled.triangle, np.array(self.flat + covered)), slice(len(self.flat), -1)
-        triangle = np.zeros_like(ordered)
-        triangle[np.ix_(covered, covered)] = ordered[rest, rest] / np.sqrt(prior.g or pooled.count or 1.0)
-        return Statistics(triangle).about(pooled.origin).triangle
+        """Return `triangle`, or the rows that a g-prior makes of the design, from the data's origin.
+
+        The fields of `pooled` may have a first axis, with one entry for each of many fits.
+        """
+        rows, origin = self.triangle, pooled.origin
+        if self.zellner:
+            covered, prior = sorted(self.zellner.positions), self.zellner.prior
+            assert isinstance(prior, GPrior)
+            ordered, rest = reorder(pooled.triangle, np.array(self.flat + covered)), slice(len(self.flat), -1)
+            g, rows = np.asarray(prior.g or np.where(pooled.count, pooled.count, 1.0)), np.zeros_like(ordered)
+            rows[(..., *np.ix_(covered, covered))] = ordered[..., rest, rest] / np.sqrt(g)[..., None, None]
+        if origin is not None:
+            rows = np.broadcast_to(rows, pooled.triangle.shape).copy()
+            rows[..., -1] = (rows[..., :-1] @ (self.means - origin)[..., None])[..., 0]
+        return rows
 
 
 _NORMAL = Normal | JointNormal

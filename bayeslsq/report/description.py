@@ -12,7 +12,7 @@ import numpy as np
 from bayeslsq.arguments import probability
 from bayeslsq.digits import beside, correlation, degrees, percent, significant
 from bayeslsq.errors import ModelError, require_kind
-from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
+from bayeslsq.internals import prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.scalar import Reciprocal
@@ -207,19 +207,16 @@ def _table(findings: Findings, concise: bool) -> Grid:
 def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
     solution, prior = solution_of(findings.post), prior_of(findings.post)
     opening = f"{'In brackets' if concise else 'After ±'} is the standard uncertainty:"
-    if math.isnan(solution.dof):
-        table = specification_of(findings.post).parameters.values()
-        over = ", ".join(one.source for one in table if one.role == "hyperparameter")
-        yield f"{opening} the posterior sd, averaged over {over}."
+    if solution.averaged_over:
+        yield f"{opening} the posterior sd, averaged over {solution.averaged_over}."
     elif solution.dof > 0:
         is_normal = solution.dof == math.inf
         meaning = "the posterior sd" if is_normal else "the Student-t's scale (the standard error)"
         yield f"{opening} {meaning}."
         if factor := max(np.nan_to_num([one.estimate.coverage_factor for one in findings.quantities])):
             yield f"Degrees of freedom: {degrees(solution.dof)}. Coverage factor: k = {factor:.2f}."
-        if isinstance(prior.sigma, Reciprocal) and not prior.pseudo_count and solution.sigma.median():
-            scatter = likelihood_of(findings.post).pooled.least_squares().residual / math.sqrt(solution.dof)
-            yield f"The classical residual sd is {significant(scatter, 3)}."
+        if solution.scale and isinstance(prior.sigma, Reciprocal) and not prior.pseudo_count:
+            yield f"The classical residual sd is {significant(solution.scale, 3)}."
 
 
 def _other_notes(findings: Findings) -> Iterator[str]:

@@ -87,9 +87,9 @@ def estimates_of(marginal: Marginal, prob: float, hdi: bool) -> list[Estimate]:
 def uncertainty_and_dof(marginal: Marginal) -> tuple[Values, Values]:
     """Return the number after the ± and its degrees of freedom, with NaN where there is none."""
     if isinstance(marginal, Linear):
-        return standard_uncertainty(marginal), marginal.dof if isinstance(marginal, StudentT) else math.nan
+        return marginal.standard_uncertainty, marginal.dof
     if isinstance(marginal, Exponentiated):
-        relative = marginal.rate * standard_uncertainty(marginal.logarithm)
+        relative = marginal.rate * marginal.logarithm.standard_uncertainty
         return marginal.median() * np.where(relative <= _MOST_RELATIVE, relative, np.nan), math.nan
     return math.nan, math.nan
 
@@ -106,12 +106,7 @@ def derived_estimate(post: Posterior, expression: str, prob: float, hdi: bool) -
     miss = np.abs(np.subtract(marginal.interval(0.95), (lower, upper))).max()
     if not miss < _MOST_MISPLACED * (upper - lower) / 2:
         return estimate
-    return estimate._replace(standard_uncertainty=float(standard_uncertainty(tangent)))
-
-
-def standard_uncertainty(marginal: Linear) -> float:
-    """Return the GUM's standard uncertainty: the scale of a Student-t, and otherwise the sd."""
-    return marginal.scale if isinstance(marginal, StudentT) else marginal.std()
+    return estimate._replace(standard_uncertainty=float(tangent.standard_uncertainty))
 
 
 def parameter_estimates(post: Posterior, prob: float, hdi: bool) -> dict[str, Estimate]:
@@ -142,7 +137,7 @@ def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict
     ).T
     if not (len(rows) and np.isfinite(values).all() and ((own > 0) & (own < np.inf)).all()):
         return estimates
-    rows = rows / np.reshape(standard_uncertainty(solution_of(post).combine(rows)), (-1, 1))
+    rows = rows / np.reshape(solution_of(post).combine(rows).standard_uncertainty, (-1, 1))
     # How many digits better each coefficient would be known if the others were fixed.
     gains = np.log10(np.maximum(own * np.linalg.norm(rows, axis=0), 1))
     antilogs = {

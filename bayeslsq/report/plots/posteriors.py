@@ -146,7 +146,7 @@ def _ellipse_sizes(post: Posterior, pair: list[str], levels: Array) -> tuple[Arr
         sds, rho = np.sqrt(solution.shape_matrix().diagonal()[at]), post.corr.loc[pair[0], pair[1]]
         root = sds[:, None] * [[1, 0], [rho, math.sqrt(max(1 - rho**2, 1e-16))]]
         return root, np.quantile(np.hypot(*np.linalg.solve(root, gaps.T)), levels)
-    if not 0 < solution.sigma.median() < math.inf:
+    if not 0 < solution.scale < math.inf:
         raise ImproperError(NO_PROPER_POSTERIOR)
     squares, dof = -2 * np.log1p(-levels), solution.dof
     radii = np.sqrt(squares if dof == math.inf else dof * np.expm1(squares / dof))

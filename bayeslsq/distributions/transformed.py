@@ -111,8 +111,11 @@ class Transformed(Marginal):
                 sizes = np.log(np.abs(self._forward(np.clip(points, start, end)) - self._forward(centre)))
                 growth = (sizes[1] - sizes[0]) / 3  # The function grows as this power of X.
             if (sizes < math.inf).all():
-                is_endless = abs(points[1]) > abs(points[0])
-                tails.append(float(inner.tail / growth) if is_endless and growth > 0 else math.inf)
+                tail = inner.tail
+                if start == 0 and side < 0:  # Towards zero, read the power at which the mass falls.
+                    near, nearer = inner.logpdf(points)
+                    tail = (near - nearer) / 3 + 1 if nearer > -math.inf else math.inf
+                tails.append(float(tail / growth) if growth > 0 else math.inf)
             elif isinstance(inner, Linear) and np.isfinite(
                 self._forward(centre + side * 40 * (upper - lower))
             ):

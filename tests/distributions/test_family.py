@@ -107,3 +107,11 @@ def test_mixed_and_exponentiated_marginals_can_be_pickled():
     post = bl.exponential(log_noise_sd=bl.HalfNormal(0.1)).fit(LINE)
     for marginal in (post["a"], post["b"], post["sigma"]):
         assert pickle.loads(pickle.dumps(marginal)).interval() == marginal.interval()
+
+
+def test_the_reciprocal_of_a_sigma_that_may_be_zero_has_no_mean():
+    # Two rows say nothing of the noise about a line, so sigma keeps its half-Cauchy prior.
+    flat = {"a": bl.Flat(), "b": bl.Flat()}
+    post = line(flat, noise_sd=bl.HalfCauchy(1)).fit({"x": [1, 2], "y": [2.1, 3.9]})
+    assert bl.derive(post, "1/sigma").mean() == math.inf
+    assert bl.derive(post, "sigma**-0.5").mean() == approx(math.sqrt(2), rel=1e-9)

@@ -1,5 +1,7 @@
 """A model together with what is kept of its data."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ class Fit:
         self._solution: Solution | None = None
 
     @classmethod
-    def before_data(cls, specification: Specification) -> "Fit":
+    def before_data(cls, specification: Specification) -> Fit:
         """Return the fit of no rows."""
         prior = specification.prior if specification.names else None
         return cls(specification, starting_likelihood(specification.reader, specification.dynamics, prior))
@@ -78,7 +80,7 @@ class Fit:
         found = self.solution.identified().sample(draws, generator)
         return {name: parameter.values(found) for name, parameter in self.specification.parameters.items()}
 
-    def updated(self, data: Any, y: Any, noise_cov: Any) -> "Fit":
+    def updated(self, data: Any, y: Any, noise_cov: Any) -> Fit:
         """Return the fit after a table in memory: read its rows, and let the likelihood absorb them."""
 
         def absorb(settled: Reader, rows: Rows) -> tuple[tuple[Fit, Rows], Array]:
@@ -97,17 +99,17 @@ class Fit:
         refined = fit.likelihood.refined(rows, fit.specification.prior, lambda: fit.solution)
         return fit if refined is fit.likelihood else fit.holding(refined)
 
-    def absorbing(self, rows: Rows) -> "Fit":
+    def absorbing(self, rows: Rows) -> Fit:
         """Return the fit after uncorrelated rows that this model has read."""
         if not self.specification.names:
             return self.holding(self.likelihood.skip(rows.dropped))
         return self.holding(self.likelihood.update(rows, self.specification.prior))
 
-    def holding(self, likelihood: Likelihood) -> "Fit":
+    def holding(self, likelihood: Likelihood) -> Fit:
         """Return this with another likelihood."""
         return Fit(self.specification, likelihood, self.sources)
 
-    def under(self, specification: Specification) -> "Fit":
+    def under(self, specification: Specification) -> Fit:
         """Return this under its model as data have settled it, by when a formula may have its columns."""
         likelihood = self.likelihood
         if len(likelihood.pooled.triangle) <= len(specification.names):
@@ -115,11 +117,11 @@ class Fit:
             likelihood = blank.skip(likelihood.dropped, specification.prior)
         return Fit(specification, likelihood, self.sources)
 
-    def meeting(self, data: Any, y: Any) -> tuple["Fit", Rows]:
+    def meeting(self, data: Any, y: Any) -> tuple[Fit, Rows]:
         """Return this fit under the model as the data settle it, and their uncorrelated rows."""
         return self._meeting(*self.specification.reader.read(data, y))
 
-    def _meeting(self, settled: Reader, rows: Rows) -> tuple["Fit", Rows]:
+    def _meeting(self, settled: Reader, rows: Rows) -> tuple[Fit, Rows]:
         if settled is self.specification.reader:
             return self, rows.independent()
         if self.likelihood.rows:

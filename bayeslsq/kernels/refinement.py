@@ -28,8 +28,10 @@ def needs_refinement(fit: LeastSquares, rows: int) -> bool:
     if rows * len(fit.mean) > _SMALL_TABLE_CELLS:
         return error * fit.growth > 1e-10 * fit.magnitude
     # Digits far below its standard error mean nothing in a coefficient that is about zero.
-    floor, pairs = fit.residual / math.sqrt(rows), zip(fit.mean.tolist(), fit.spread.tolist(), strict=True)
-    return any(error * spread > 1e-13 * max(abs(mean), floor * spread) for mean, spread in pairs)
+    if error * math.sqrt(rows) <= 1e-13 * fit.residual:
+        return False
+    pairs = zip(fit.mean.tolist(), fit.spread.tolist(), strict=True)
+    return any(error * spread > 1e-13 * abs(mean) for mean, spread in pairs)
 
 
 def refine(fit: LeastSquares, design: Array, target: Array, multipliers: Array | None) -> Array:

@@ -10,6 +10,7 @@ from bayeslsq.errors import (
     DataError,
     FileError,
     ImproperError,
+    IntegrationError,
     ModelError,
     NotIdentifiedError,
     UnsupportedError,
@@ -21,9 +22,11 @@ from bayeslsq.merging import merge
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.prediction import Prediction
-from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal
+from bayeslsq.priors.bounded import LKJ, LogUniform, Uniform
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, StudentT
 from bayeslsq.priors.scalar import (
     Exponential,
+    Gamma,
     HalfCauchy,
     HalfNormal,
     HalfStudentT,
@@ -59,6 +62,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "LKJ",
     "BayesLsqError",
     "Calibration",
     "ChangeTest",
@@ -74,17 +78,20 @@ __all__ = [
     "Flat",
     "Forgetting",
     "GPrior",
+    "Gamma",
     "Groups",
     "HalfCauchy",
     "HalfNormal",
     "HalfStudentT",
     "History",
     "ImproperError",
+    "IntegrationError",
     "InverseGammaVariance",
     "Inversion",
     "JointNormal",
     "LeaveOneOut",
     "LogNormal",
+    "LogUniform",
     "Marginal",
     "Model",
     "ModelError",
@@ -95,6 +102,8 @@ __all__ = [
     "Posterior",
     "Prediction",
     "Simulation",
+    "StudentT",
+    "Uniform",
     "UnsupportedError",
     "Window",
     "calibrate",

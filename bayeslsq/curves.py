@@ -8,7 +8,7 @@ from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.expression import quoted
 from bayeslsq.errors import ModelError, Remedy, listing, option
 from bayeslsq.model import Model, NoiseSd
-from bayeslsq.priors.joint import Priors
+from bayeslsq.priors.assignment import Priors
 
 
 def exponential(

@@ -84,6 +84,10 @@ class ImproperError(BayesLsqError):
     """The result needs a distribution that integrates to one, and this one does not."""
 
 
+class IntegrationError(BayesLsqError):
+    """A numerical integral cannot be brought within its limit of error."""
+
+
 class NotIdentifiedError(BayesLsqError):
     """The data and the prior do not determine what was asked for.
 

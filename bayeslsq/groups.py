@@ -33,6 +33,7 @@ from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.summary import COLUMNS, describe
 
+_OTHER_KIND = "fit_groups cannot fit this kind of model. Split the data, and fit each part."
 _LARGEST_STACK_BYTES = 4 * 10**9
 
 
@@ -71,6 +72,8 @@ def _keyed(model: Model, data: Any, rows: Rows, by: Any) -> tuple[Rows, Array, p
     """Return the rows that have a key, the number of each one's group, the keys, and what each dropped."""
     if not model.names:
         raise DataError("The data have no usable row, so the formula has no columns. Pass some rows.")
+    if prior_of(model).has_hyperparameters:
+        raise UnsupportedError(_OTHER_KIND)
     reader, length = reader_of(model), len(rows.target) + rows.dropped
     codes, keys = group_codes(reader.table(data), by, length, reader.drops_missing)
     if (needed := 8 * len(keys) * (len(model.names) + 1) ** 2) > _LARGEST_STACK_BYTES:
@@ -197,7 +200,7 @@ def _check(model: Model, data: Any) -> None:
             "posterior for each group, and update it."
         )
     if not isinstance(blank, StaticLikelihood):
-        raise UnsupportedError("fit_groups cannot fit this kind of model. Split the data, and fit each part.")
+        raise UnsupportedError(_OTHER_KIND)
     if reader_of(model).noise.cov is not None:
         raise UnsupportedError(
             "noise_cov ties rows together, so they cannot be split into groups. Fit each group with its own."

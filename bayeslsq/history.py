@@ -156,7 +156,7 @@ _NEEDS_CLOSED_FORM = (
 def track(start: Fit, rows: Rows, gain: bool, cov: bool) -> History:
     """Return what `Posterior.track` documents."""
     model, likelihood = start.specification, start.likelihood
-    if not isinstance(likelihood, Filter):
+    if not isinstance(likelihood, Filter) or model.prior.has_hyperparameters:
         raise UnsupportedError("This model has no row-by-row history. Use `update`, and read each posterior.")
     if model.prior.zellner:
         raise UnsupportedError(

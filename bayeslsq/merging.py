@@ -97,8 +97,12 @@ def _refuse_relabelling(model: Model, posteriors: Sequence[Posterior]) -> None:
 def _aspects(model: Model) -> dict[str, Any]:
     prior, noise = prior_of(model), reader_of(model).noise
     gaussians = [[field.tolist() for field in gaussian] for gaussian in (prior.absolute, prior.relative)]
+    learnt = [
+        (one.gaussian.positions.tolist(), one.gaussian.mean.tolist(), one.prior)
+        for one in prior.learnt.values()
+    ]
     return {
         "terms": reader_of(model).design.signature,
-        "priors": (gaussians, prior.zellner),
+        "priors": (gaussians, prior.zellner, prior.reported, prior.pinned, learnt),
         "noise": (noise.sigma, noise.weighing),
     }

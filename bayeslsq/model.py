@@ -22,12 +22,12 @@ from bayeslsq.fit import Fit
 from bayeslsq.labels import labelled
 from bayeslsq.likelihood import Dynamics, Static
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.assignment import OTHERS, PriorKey, Priors, checked_priors
 from bayeslsq.priors.coefficients import Flat, Prior
-from bayeslsq.priors.joint import OTHERS, PriorKey, Priors, checked_priors
-from bayeslsq.priors.scalar import NoisePrior
+from bayeslsq.priors.scalar import ScalarPrior
 from bayeslsq.specification import Specification
 
-NoiseSd: TypeAlias = float | str | NoisePrior | Flat | None
+NoiseSd: TypeAlias = float | str | ScalarPrior | Flat | None
 _CURVE_NOISE = {"noise_sd": "response_sd", "log_noise_sd": "noise_sd"}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from bayeslsq import streaming
 from bayeslsq.arguments import Seed, draw_count, random_generator
 from bayeslsq.design.foreign import is_dask
 from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.effects import effect_named, effects_table
 from bayeslsq.errors import ImproperError, UnsupportedError, listing
 from bayeslsq.fit import Fit
 from bayeslsq.history import History, Path, smooth, track
@@ -42,7 +43,8 @@ class Imported(Protocol):
 class Posterior:
     """What is known of a model's parameters after some rows. Get one from `Model.fit` or `Model.prior`.
 
-    It keeps no rows, only a triangle whose size depends on the number of coefficients.
+    It keeps no rows, only a triangle whose size depends on the number of coefficients. A multilevel
+    model adds a few numbers for each group.
     """
 
     __slots__ = ("_fit", "_imported")
@@ -100,6 +102,7 @@ class Posterior:
         noise_sd: ArrayLike | None = None,
         weight: ArrayLike | None = None,
         x_sd: Mapping[str, ArrayLike] | None = None,
+        groups: Literal["known", "new", "population"] = "known",
     ) -> Prediction:
         """Return the distributions of the curve, and of a new reading, at each row of `new`.
 
@@ -114,10 +117,13 @@ class Posterior:
         x_sd : mapping, optional
             The sd of each input that is itself uncertain. It widens both distributions by the curve's
             slope there, to first order, as the GUM propagates it.
+        groups : {"known", "new", "population"}
+            For a multilevel model. A level that the fit has seen gets its own effects, and any other is an
+            error. With "new" it is drawn from the population instead. "population" leaves all effects out.
         """
-        if noise_sd is None and x_sd is None and weight is None:
+        if noise_sd is None and x_sd is None and weight is None and groups == "known":
             return streaming.forecast(self._fit, new) or Prediction(self._fit, new)
-        return Prediction(self._fit, new, noise_sd, x_sd, weight)
+        return Prediction(self._fit, new, noise_sd, x_sd, weight, groups)
 
     def sample(self, draws: int, rng: Seed = None) -> pd.DataFrame:
         """Return independent joint draws, with a column for each of `parameters`."""
@@ -132,6 +138,14 @@ class Posterior:
         noise, its ``attrs`` hold `chi_square`, `chi_square_dof` and `p_value`.
         """
         return summarise(self._fit, prob)
+
+    def group_effects(self, factor: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """Return a summary of a grouping factor's effects, indexed by level and term.
+
+        An effect is how far a level's intercept or slope lies from the population's. The columns are those
+        of `summary`. If the model has one factor, it need not be named.
+        """
+        return effects_table(self._fit, factor, prob)
 
     def with_priors(self, priors: Any = None, **noise: Any) -> Posterior:
         """Return the posterior that other priors give from the same rows, without reading them again.
@@ -164,7 +178,7 @@ class Posterior:
         """Return the marginal distribution of a parameter."""
         if self._imported and name not in self._fit.specification.parameters:
             return self._imported.marginal(name, self._fit.solution) or self._fit.marginal(name)
-        return self._fit.marginal(name)
+        return effect_named(self._fit, name) or self._fit.marginal(name)
 
     __iter__ = None  # Otherwise Python would iterate by asking for the parameters 0, 1, 2...
 

@@ -30,7 +30,13 @@ class Prediction:
     _times: Array | None = None
 
     def __init__(
-        self, fit: Fit, new: Any, noise_sd: Any = None, x_sd: Any = None, weight: Any = None
+        self,
+        fit: Fit,
+        new: Any,
+        noise_sd: Any = None,
+        x_sd: Any = None,
+        weight: Any = None,
+        groups: str = "known",
     ) -> None:
         self._fit, rows = fit, fit.specification.reader.read_new(new, bool(fit.likelihood.rows))
         require_determined(fit, rows.design)

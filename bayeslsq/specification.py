@@ -8,14 +8,16 @@ from typing import Any
 
 import bayeslsq
 from bayeslsq.design.base import MOST_COEFFICIENTS
+from bayeslsq.design.grouping import families
 from bayeslsq.design.reader import Reader
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import ModelError, UnsupportedError, option
 from bayeslsq.likelihood import Dynamics, Static
 from bayeslsq.parameters import SIGMA, NoiseVariable, Parameter, parameter_table
 from bayeslsq.parameters.dimensions import units_of
+from bayeslsq.priors.assignment import PriorKey
 from bayeslsq.priors.coefficients import Prior
-from bayeslsq.priors.joint import JointPrior, PriorKey
+from bayeslsq.priors.joint import JointPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Specification:
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
         """Each name that results are reported under, in their order."""
-        return parameter_table(self.reader, self.noise_variable)
+        return parameter_table(self.reader, self.prior.reported if self.names else {}, self.noise_variable)
 
     @cached_property
     def units(self) -> Mapping[str, str]:
@@ -60,7 +62,16 @@ class Specification:
         """The priors of all parameters, laid out as arrays."""
         design, margin = self.reader.design, self.dynamics.rounding_margin
         sigma = self.reader.noise.sigma
-        return JointPrior(design.names, self.priors, sigma, design.terms, margin, design.intercept)
+        return JointPrior(
+            design.names,
+            self.priors,
+            sigma,
+            design.terms,
+            margin,
+            design.intercept,
+            design.smooths,
+            families(design.grouping),
+        )
 
     @cached_property
     def model(self) -> "bayeslsq.Model":

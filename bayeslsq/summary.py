@@ -31,6 +31,8 @@ def summarise(fit: Fit, prob: float) -> pd.DataFrame:
     coefficients = fit.solution.identified().combine(np.eye(width))
     marginals = [coefficients, *map(fit.marginal, parameters[width:])]
     values = np.vstack([describe(marginal, prob) for marginal in marginals])
+    for name, (position, _) in fit.specification.prior.pinned.items():  # The integral gives these directly.
+        values[position] = describe(fit.marginal(name), prob)
     if coefficients.dof < np.inf:
         values = np.column_stack([values, np.full((len(values), 2), np.nan)])
         values[:width, -2], values[:width, -1] = coefficients.standard_uncertainty, coefficients.dof

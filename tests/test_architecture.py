@@ -9,9 +9,10 @@ from known import ROOT
 PACKAGE = ROOT / "bayeslsq"
 #: Every package and top-level module. Each may import only those before it.
 LAYERS = """
-    errors kernels arguments labels digits terminal distributions priors design integration inference
-    multilevel likelihood sources parameters specification fit summary prediction tracking history streaming
-    posterior model internals curves provenance overlap merging groups files bridges studies report cli
+    errors kernels arguments labels progress digits terminal distributions priors design integration inference
+    multilevel likelihood sources parameters specification fit summary effects prediction tracking history
+    streaming posterior model internals curves provenance overlap merging groups files bridges studies
+    report cli
 """.split()  # noqa: SIM905
 ENTRY_POINTS = {"__init__.py", "__main__.py", "sklearn.py"}
 #: The one way upward: these say `import bayeslsq`, and use one of its names when a method is called.

@@ -15,8 +15,8 @@ from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.likelihood import Likelihood
 from bayeslsq.model import Model, NoiseSd
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.assignment import OTHERS, Priors
 from bayeslsq.priors.coefficients import Normal
-from bayeslsq.priors.joint import OTHERS, Priors
 from bayeslsq.priors.scalar import Exponential
 
 #: The prior sd of a coefficient, in sds of y for each sd of its feature, as in rstanarm.

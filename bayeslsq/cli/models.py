@@ -22,8 +22,8 @@ from bayeslsq.files.saved import load
 from bayeslsq.internals import reader_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.assignment import OTHERS, PriorKey
 from bayeslsq.priors.coefficients import Flat
-from bayeslsq.priors.joint import OTHERS, PriorKey
 
 _NOISE_KEYS = ("noise_sd", "log_noise_sd", "response_sd", "noise_cov")
 #: The key under which the context keeps the arguments as they were typed.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from bayeslsq.design.grouping import GroupFactor, GroupRows
 from bayeslsq.design.table import NOT_A_NUMBER, Table
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
@@ -72,6 +73,10 @@ class Design(ABC):
     categories: tuple[str, ...] = ()
     undecided: tuple[str, ...] = ()
     encoding: Any = None
+    #: The grouping factors of a multilevel formula, once it has its `names`.
+    grouping: tuple[GroupFactor, ...] = ()
+    #: The penalised coefficients of each smooth term. Their columns are scaled so that one sd suits all.
+    smooths: Mapping[str, Sequence[str]] = MappingProxyType({})
     #: The names of the columns within an input that is itself a table.
     parts: tuple[str, ...] = ()
     #: Whether the design matrix is the user's own array.
@@ -96,6 +101,10 @@ class Design(ABC):
     def intercept(self) -> str | None:
         """The coefficient that multiplies a constant."""
         return "Intercept" if "Intercept" in self.names else None
+
+    def group_rows(self, columns: Columns, length: int) -> tuple[GroupRows, ...]:
+        """Return each row's level and columns for each of `grouping`."""
+        return ()
 
     def known_labels(self, name: str) -> frozenset[str]:
         """Return a column's levels so far, and any text that it is compared with, as they are spelt."""

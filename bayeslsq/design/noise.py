@@ -16,8 +16,9 @@ from bayeslsq.design.parser import parse_expression
 from bayeslsq.design.screening import Screened
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, option
 from bayeslsq.kernels import Array
-from bayeslsq.priors.coefficients import Flat
-from bayeslsq.priors.scalar import FlatSigma, NoisePrior, Reciprocal
+from bayeslsq.priors.bounded import positive
+from bayeslsq.priors.coefficients import Flat, Prior
+from bayeslsq.priors.scalar import FlatSigma, Reciprocal, ScalarPrior
 
 _PER_ROW = ("sds", "weights", "counts")
 
@@ -71,7 +72,7 @@ class Noise:
 
     Attributes
     ----------
-    sigma : float or NoisePrior
+    sigma : float or ScalarPrior
         It is 1.0 when `sds` or a covariance matrix gives the noise.
     sds, weights, counts : PerRow or None
     cov : array or None
@@ -82,7 +83,7 @@ class Noise:
         The labels that `cov` came with.
     """
 
-    sigma: float | NoisePrior
+    sigma: float | ScalarPrior
     sds: PerRow | None = None
     weights: PerRow | None = None
     counts: PerRow | None = None
@@ -128,7 +129,7 @@ class Noise:
         return isinstance(self.sigma, float)
 
     @property
-    def prior(self) -> NoisePrior | None:
+    def prior(self) -> ScalarPrior | None:
         """The prior on sigma, if that is unknown."""
         return None if isinstance(self.sigma, float) else self.sigma
 
@@ -255,13 +256,13 @@ def _checked(rule: PerRow, role: str, columns: Screened) -> Array:
     return values
 
 
-def _sigma(sd: Any, argument: str) -> float | NoisePrior:
+def _sigma(sd: Any, argument: str) -> float | ScalarPrior:
     if sd is None:
         return Reciprocal()
     if isinstance(sd, Flat):
         return FlatSigma()
-    if isinstance(sd, NoisePrior):
-        return sd
+    if isinstance(sd, Prior):
+        return positive(sd, "The noise sd")
     if isinstance(sd, list | tuple) or np.ndim(sd):
         raise ModelError(
             f"For an sd in each row, put the values in the data and pass their name as `{argument}`."

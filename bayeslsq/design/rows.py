@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from bayeslsq.design.grouping import GroupRows
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
 
@@ -37,6 +38,8 @@ class Rows(NamedTuple):
         The index of the whole table.
     all_times : array, optional
         If rows were dropped, the times of the whole table.
+    groups : tuple of GroupRows
+        One for each grouping factor.
     """
 
     design: Array
@@ -51,6 +54,7 @@ class Rows(NamedTuple):
     kept: Array | None = None
     index: Any = None  # type: ignore[assignment]
     all_times: Array | None = None
+    groups: tuple[GroupRows, ...] = ()
 
     @property
     def dropped(self) -> int:
@@ -117,8 +121,11 @@ class Rows(NamedTuple):
 
     def take(self, selection: slice | Array) -> "Rows":
         """Return some of these rows, which must be uncorrelated."""
-        fields: tuple[Any, ...] = self[:-3]
-        return Rows(*(field[selection] if np.ndim(field) else field for field in fields))
+        fields: tuple[Any, ...] = self[:-4]
+        groups = tuple(own.take(selection) for own in self.groups)
+        return Rows(*(field[selection] if np.ndim(field) else field for field in fields))._replace(
+            groups=groups
+        )
 
 
 class NewRows(NamedTuple):
@@ -128,6 +135,10 @@ class NewRows(NamedTuple):
     offset: Any
     index: Any  # type: ignore[assignment]
     columns: Mapping[str, Array]
+    #: One for each grouping factor, or none to leave the group effects out.
+    groups: tuple[GroupRows, ...] = ()
+    #: Whether a level that the fit has not seen is drawn from the population, and not refused.
+    allows_new_groups: bool = False
 
 
 def largest_entry(triangles: Array) -> float:

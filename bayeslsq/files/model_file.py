@@ -21,8 +21,8 @@ from bayeslsq.files.schema import MOVE_UP, GaussianRecord, ModelRecord, validate
 from bayeslsq.internals import specification_of
 from bayeslsq.model import Model
 from bayeslsq.priors import scalar
+from bayeslsq.priors.assignment import PriorKey
 from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
-from bayeslsq.priors.joint import PriorKey
 
 #: The most bytes that a model file may have: room for a covariance matrix of 200 rows, written in full.
 LARGEST_FILE = 1_000_000

@@ -41,8 +41,8 @@ from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of, s
 from bayeslsq.model import Model
 from bayeslsq.parameters import SIGMA, NoiseVariable
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.assignment import OTHERS
 from bayeslsq.priors.coefficients import GPrior
-from bayeslsq.priors.joint import OTHERS
 from bayeslsq.sources import Source, Sources
 
 FORMAT = "bayeslsq fit"

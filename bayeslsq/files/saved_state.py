@@ -34,6 +34,16 @@ class WindowState(Record):
     times: list[Nanoseconds | float]
 
 
+class GroupsState(Record):
+    """The rows of a multilevel model, as `multilevel.cells` reduces them, and the moments of its columns."""
+
+    levels: list[list[int | str]]
+    codes: list[list[Annotated[int, Meta(ge=0, le=2**62)]]]
+    tops: list[list[float]]
+    within: list[list[float]]
+    moments: list[list[float]]
+
+
 class State(Record):
     """The triangle, each row from its diagonal on, the running sums, and each kind's `Likelihood.record`."""
 
@@ -47,6 +57,7 @@ class State(Record):
     window: WindowState | None = None
     origin: list[float] | None = None
     last_time: Nanoseconds | float | None = None
+    groups: GroupsState | None = None
 
 
 _SHARED_KEYS = {"rows", "dropped", "count", "log_scale", "triangle", "least_squares", "origin"}

@@ -139,6 +139,10 @@ class Solution(ABC):
         """Return the mean of each row's target at each draw from `sample`, with shape (draws, rows)."""
         return np.asarray(np.column_stack([draws[name] for name in self.names]) @ rows.design.T)
 
+    def effects(self, factor: str) -> tuple[Array, tuple[str, ...], JointRows] | None:
+        """Return a grouping factor's levels, its terms, and their effects level by level, or None."""
+        return None
+
     def identified(self) -> Self:
         """Return this solution, once sure that it determines every coefficient."""
         if len(self.nulls):

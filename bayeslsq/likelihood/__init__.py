@@ -4,6 +4,7 @@ from bayeslsq.design.reader import Reader
 from bayeslsq.likelihood.base import Dynamics, Likelihood
 from bayeslsq.likelihood.drift import Drift
 from bayeslsq.likelihood.forgetting import Forgetting
+from bayeslsq.likelihood.grouped import GroupedLikelihood
 from bayeslsq.likelihood.static import Static
 from bayeslsq.likelihood.window import Window
 from bayeslsq.priors.joint import JointPrior
@@ -15,8 +16,7 @@ _NO_COEFFICIENTS = JointPrior((), {}, 1.0, {})
 
 
 def starting_likelihood(reader: Reader, dynamics: Dynamics, prior: JointPrior | None) -> Likelihood:
-    """Return the likelihood of no rows. This is the one place where a model's kind is chosen.
-
-    A kind that goes by the design or the noise, and not by the dynamics, is told from `reader`.
-    """
+    """Return the likelihood of no rows. This is the one place where a model's kind is chosen."""
+    if prior and reader.design.grouping:
+        return GroupedLikelihood.empty(reader.design.grouping, prior.width)
     return dynamics.start(prior or _NO_COEFFICIENTS)

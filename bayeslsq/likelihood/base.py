@@ -13,6 +13,8 @@ from bayeslsq.design.rows import NewRows, Rows
 from bayeslsq.distributions.joint_rows import JointRows
 from bayeslsq.errors import FileError, NotIdentifiedError, UnsupportedError
 from bayeslsq.inference.goodness import ChiSquare, chi_square
+from bayeslsq.inference.hyper.conditional import Reducer
+from bayeslsq.inference.hyper.solution import OverHyperparameters
 from bayeslsq.inference.over_sigma import solve
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
@@ -76,6 +78,8 @@ class Likelihood(ABC):
     def solve(self, prior: JointPrior) -> Solution:
         """Return the joint posterior."""
         centred = self.centred_for(prior)
+        if prior.has_hyperparameters:
+            return OverHyperparameters(prior, Reducer(centred.pooled))
         return solve(prior, centred.pooled, centred.with_prior(prior))
 
     def solve_subset(self, rows: Rows, prior: JointPrior) -> Solution:
@@ -201,6 +205,12 @@ class Dynamics(ABC):
 
     def check(self, prior: JointPrior) -> None:
         """Refuse a prior that has no meaning under these dynamics."""
+        if prior.has_hyperparameters:
+            raise UnsupportedError(
+                f"{type(self).__name__} cannot be used with group terms, smooths, learnt widths, a bounded "
+                "prior on sigma, or priors on coefficients that are not normal or flat. Leave out one or "
+                "the other."
+            )
         if prior.zellner:
             raise UnsupportedError(
                 f"A GPrior is made from the whole design, so it cannot be used with {type(self).__name__}. "

@@ -67,7 +67,7 @@ class Parameter(NamedTuple):
     link : Antilog or NoiseVariable or None
         That function, if there is one.
     prior : prior or None
-        For a hyperparameter, the prior of its source.
+        For a hyperparameter, the prior of its source. None is the default that scales with the data.
     """
 
     role: Literal["coefficient", "antilog", "hyperparameter"]
@@ -81,11 +81,15 @@ class Parameter(NamedTuple):
             return self.link.from_source(draws[self.source]) if self.link else draws[self.source]
 
 
-def parameter_table(reader: Reader, noise: NoiseVariable) -> dict[str, Parameter]:
-    """Return the coefficients, then the parameters fitted as their logarithms, then the hyperparameters."""
+def parameter_table(reader: Reader, others: Mapping[str, Any], noise: NoiseVariable) -> dict[str, Parameter]:
+    """Return the coefficients, then the parameters fitted as their logarithms, then the hyperparameters.
+
+    `others` holds the priors of the hyperparameters other than sigma.
+    """
     table = {name: Parameter("coefficient", name) for name in reader.design.names}
     for name, (coefficient, rate) in reader.design.antilogs.items():
         table[name] = Parameter("antilog", coefficient, Antilog(rate))
+    table |= {name: Parameter("hyperparameter", name, None, prior) for name, prior in others.items()}
     if reader.noise.prior:
         link = noise if noise.power != 1 or noise.is_log else None
         table[noise.name] = Parameter("hyperparameter", "sigma", link, reader.noise.prior)

@@ -1,7 +1,7 @@
 """Priors on coefficients."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,14 +9,20 @@ from numpy.typing import ArrayLike
 
 from bayeslsq.arguments import covariance_matrix, finite_array, finite_number, positive_number
 from bayeslsq.errors import ModelError, listing
+from bayeslsq.priors.bounded import LKJ, positive
+from bayeslsq.priors.scalar import InverseGammaVariance, ScalarPrior
 
 
-def _one_spread(owner: str, positional: tuple[object, ...], sd: float | None, var: float | None) -> float:
+def _one_spread(
+    owner: str, positional: tuple[object, ...], sd: Any, var: float | None
+) -> float | ScalarPrior:
     if positional or (sd is None) == (var is None):
         raise ModelError(
             f"{owner} takes exactly one spread, by name: {owner}(mean, sd=...) or {owner}(mean, var=...). "
             "A bare number is a variance in textbooks but an sd in PyMC."
         )
+    if isinstance(sd, ScalarPrior):
+        return positive(sd, f"{owner}'s sd")
     if var is None:
         return positive_number(sd, f"{owner}'s sd")
     return math.sqrt(positive_number(var, f"{owner}'s var"))
@@ -35,15 +41,43 @@ class Normal:
     ----------
     mean : float
     sd, var : float
-        The spread, by keyword. Give one of them.
+        The spread, by keyword. Give one of them. If `sd` is itself a prior, such as ``HalfNormal(1)``, it is
+        learnt from all the coefficients that this prior covers.
     """
 
     mean: float
-    sd: float
+    sd: float | ScalarPrior
 
-    def __init__(self, mean: float, *bare: object, sd: float | None = None, var: float | None = None) -> None:
+    def __init__(
+        self, mean: float, *bare: object, sd: float | ScalarPrior | None = None, var: float | None = None
+    ) -> None:
         object.__setattr__(self, "sd", _one_spread("Normal", bare, sd, var))
         object.__setattr__(self, "mean", finite_number(mean, "Normal's mean"))
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """A Student-t prior on each coefficient that it covers. Far from its centre, it gives way to the data.
+
+    Parameters
+    ----------
+    center : float
+    scale, dof : float
+        By keyword. PyMC calls them `sigma` and `nu`.
+    """
+
+    center: float
+    _: KW_ONLY
+    scale: float
+    dof: float
+
+    def __post_init__(self) -> None:
+        for name, check in (("center", finite_number), ("scale", positive_number), ("dof", positive_number)):
+            object.__setattr__(self, name, check(getattr(self, name), f"StudentT's {name}"))
+
+    def as_normal(self) -> Normal:
+        """Return the same prior on one coefficient, as a normal whose sd is uncertain."""
+        return Normal(self.center, sd=InverseGammaVariance(self.dof / 2, self.dof * self.scale**2 / 2))
 
 
 @dataclass(frozen=True, init=False)
@@ -116,8 +150,8 @@ class NoiseScaled:
     prior: Normal | JointNormal
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prior, Normal | JointNormal):
-            raise ModelError(f"NoiseScaled wraps a Normal or a JointNormal, not {self.prior!r}.")
+        if not isinstance(self.prior, Normal | JointNormal) or is_learnt(self.prior):
+            raise ModelError(f"NoiseScaled wraps a Normal of known sd or a JointNormal, not {self.prior!r}.")
 
 
 @dataclass(frozen=True)
@@ -140,14 +174,21 @@ class GPrior:
             object.__setattr__(self, "g", positive_number(self.g, "GPrior's g"))
 
 
-Prior: TypeAlias = Flat | Normal | JointNormal | NoiseScaled | GPrior
+Prior: TypeAlias = Flat | Normal | JointNormal | NoiseScaled | GPrior | StudentT | ScalarPrior | LKJ
+
+
+def is_learnt(prior: Prior) -> bool:
+    """Tell whether a prior is a normal whose sd is learnt."""
+    return isinstance(prior, Normal) and isinstance(prior.sd, ScalarPrior)
 
 
 def widened(prior: Any, factor: float, count: float) -> Any:
     """Return a prior with every sd multiplied by `factor`. `count` is the default g of a g-prior."""
     match prior:
-        case Normal():
-            return Normal(prior.mean, sd=prior.sd * factor)
+        case Normal(sd=float(sd)):
+            return Normal(prior.mean, sd=sd * factor)
+        case StudentT():
+            return StudentT(prior.center, scale=prior.scale * factor, dof=prior.dof)
         case JointNormal():
             return JointNormal(prior.mean, np.array(prior.cov) * factor**2)
         case NoiseScaled():

@@ -2,30 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, cast
+from types import MappingProxyType
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import lapack
 
-from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
+from bayeslsq.errors import ModelError
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import reorder
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal, Prior
-from bayeslsq.priors.scalar import NoisePrior
+from bayeslsq.priors.assignment import Block, PriorKey, assign
+from bayeslsq.priors.bounded import LKJ
+from bayeslsq.priors.coefficients import (
+    Flat,
+    GPrior,
+    JointNormal,
+    NoiseScaled,
+    Normal,
+    Prior,
+    StudentT,
+    is_learnt,
+)
+from bayeslsq.priors.hyperparameters import (
+    MOST_HYPERPARAMETERS,
+    named_priors,
+)
+from bayeslsq.priors.scalar import NoisePrior, Reciprocal, ScalarPrior
 
-PriorKey: TypeAlias = str | tuple[str, ...]
-Priors: TypeAlias = Mapping[Any, Prior] | Prior | None
-#: The key of the prior for every coefficient that has none of its own.
-OTHERS = "*"
 _LONGEST_REST = 1e6
-
-
-class Block(NamedTuple):
-    """One prior and the positions of the coefficients that it covers."""
-
-    positions: tuple[int, ...]
-    prior: Prior
 
 
 class Gaussian(NamedTuple):
@@ -45,6 +50,13 @@ class Gaussian(NamedTuple):
         return triangle
 
 
+class Learnt(NamedTuple):
+    """A normal prior of sd one that is to be scaled by a hyperparameter, and that one's prior or None."""
+
+    gaussian: Gaussian
+    prior: ScalarPrior | None
+
+
 class JointPrior:
     """The prior of the coefficients and the noise together.
 
@@ -54,7 +66,7 @@ class JointPrior:
         The coefficients.
     priors : mapping
         As `Model` takes it.
-    sigma : float or NoisePrior
+    sigma : float or ScalarPrior
         The known sd of a row of weight one, or its prior.
     groups : mapping
         Names that stand for several coefficients, such as a formula's terms.
@@ -62,6 +74,10 @@ class JointPrior:
         The `rounding_margin` of the model's dynamics.
     intercept : str, optional
         The coefficient whose column is constant, which a g-prior leaves flat unless it names it.
+    smooths : mapping
+        The coefficients of each smooth term that share a learnt sd.
+    families : mapping
+        The sds and correlations of the group effects, by keys such as ``sd(g)`` and ``cor(g)``.
 
     Attributes
     ----------
@@ -71,26 +87,47 @@ class JointPrior:
         `priors`, with each labelled one put in the order of its key.
     absolute, relative : Gaussian
         The normal priors in the coefficients' own units, and those in units of the noise.
+    named : dict
+        The prior of each sd and correlation of a group or a smooth. None stands for the default of an sd.
+    learnt : dict of Learnt
+        By the name of the sd.
+    pinned : dict
+        The position and the prior of each coefficient that is a hyperparameter, as its prior is not normal.
+    reported : dict
+        The hyperparameters that results list, other than sigma and coefficients, with their priors as stated.
     """
 
     def __init__(
         self,
         names: Sequence[str],
         priors: Mapping[PriorKey, Prior],
-        sigma: float | NoisePrior,
+        sigma: float | ScalarPrior,
         groups: Mapping[str, Sequence[str]],
         margin: float = 0.0,
         intercept: str | None = None,
+        smooths: Mapping[str, Sequence[str]] = MappingProxyType({}),
+        families: Mapping[str, Sequence[str]] = MappingProxyType({}),
     ) -> None:
         self._margin = margin
         self.names, self.sigma, self.width = tuple(names), sigma, len(names)
-        assigned = _assign(self.names, priors, groups, intercept)
+        self.intercept = intercept
+        self.named, others = named_priors(
+            priors, {**{f"sd({term})": [f"sd({term})"] for term in smooths}, **families}
+        )
+        smooths = {term: members for term, members in smooths.items() if term not in others}
+        # A smooth's coefficients are spoken for, so that "*" leaves them alone.
+        penalties = {tuple(members): Normal(0, sd=Reciprocal()) for members in smooths.values()}
+        assigned = assign(self.names, others | penalties, groups, intercept)
         self.blocks = list(assigned.values())
+        self._find_hyperparameters(assigned, {tuple(members): term for term, members in smooths.items()})
+        self.reported |= {name: self.named[name] for members in families.values() for name in members}
         self.stated = {
             key: assigned[key].prior if key in assigned else prior for key, prior in priors.items()
         }
         self.flat = [at for block in self.blocks if isinstance(block.prior, Flat) for at in block.positions]
-        self.absolute = _gather([(at, prior) for at, prior in self.blocks if isinstance(prior, _NORMAL)])
+        self.absolute = _gather(
+            [(at, prior) for at, prior in self.blocks if isinstance(prior, _NORMAL) and not is_learnt(prior)]
+        )
         self.relative = _gather(
             [(at, prior.prior) for at, prior in self.blocks if isinstance(prior, NoiseScaled)]
         )
@@ -100,12 +137,27 @@ class JointPrior:
                 "A GPrior can be combined with Flat priors only. Give one GPrior a tuple of names as its "
                 "key, and leave the other coefficients flat."
             )
-        #: Whether the posterior is a normal or a Student-t, with no integral over sigma.
-        self.is_closed_form = isinstance(sigma, float) or (
-            sigma.conjugate is not None and not len(self.absolute.positions)
+        count = len(self.learnt) + len(self.pinned) + sum(map(len, families.values()))
+        #: Whether the posterior needs more than a closed form or the quick integral over sigma.
+        self.has_hyperparameters = count > 0 or not isinstance(sigma, float | NoisePrior)
+        if (count := count + (not isinstance(sigma, float))) > MOST_HYPERPARAMETERS:
+            raise ModelError(
+                f"This model has {count} hyperparameters, and the limit is {MOST_HYPERPARAMETERS}. They are "
+                "sigma, each learnt sd and correlation, and each coefficient whose prior is not normal or "
+                "flat. Write (1 + x || g) to leave out correlations, drop a group term, use Normal priors, "
+                "or use PyMC."
+            )
+        if self.zellner and families:
+            raise ModelError(
+                "A GPrior assumes independent rows, so it cannot join group terms. Use Normal priors."
+            )
+        #: Whether the posterior is a normal or a Student-t, with no integral at all.
+        self.is_closed_form = not self.has_hyperparameters and (
+            isinstance(sigma, float) or (sigma.conjugate is not None and not len(self.absolute.positions))
         )
         #: How many readings the rows of `triangle` count as.
-        self.pseudo_count = self.width - len(self.flat)
+        self.pseudo_count = self.width - len(self.flat) - len(self.pinned)
+        self.pseudo_count -= sum(len(learnt.gaussian.positions) for learnt in self.learnt.values())
         if not isinstance(sigma, float):
             self.pseudo_count -= len(self.absolute.positions)
 
@@ -113,7 +165,42 @@ class JointPrior:
     def improper(self) -> list[str]:
         """The parameters whose prior does not integrate to one."""
         noise = [] if isinstance(self.sigma, float) or self.sigma.is_proper else ["sigma"]
-        return [self.names[position] for position in sorted(self.flat)] + noise
+        sds = [
+            name
+            for name, prior in self.reported.items()
+            if isinstance(prior, ScalarPrior) and not prior.is_proper
+        ]
+        return [self.names[position] for position in sorted(self.flat)] + sds + noise
+
+    def _find_hyperparameters(
+        self, assigned: Mapping[PriorKey, Block], smooths: Mapping[PriorKey, str]
+    ) -> None:
+        self.learnt: dict[str, Learnt] = {}
+        self.pinned: dict[str, tuple[int, ScalarPrior]] = {}
+        self.reported: dict[str, Any] = {}
+
+        def learn(name: str, positions: tuple[int, ...], normal: Any, prior: Any) -> None:
+            self.learnt[name] = Learnt(_gather([(positions, Normal(normal.mean, sd=1))]), prior)
+
+        for key, (positions, prior) in assigned.items():
+            if isinstance(prior, Normal) and is_learnt(prior):
+                name = f"sd({smooths.get(key) or (key if isinstance(key, str) else ','.join(key))})"
+                self.reported[name] = self.named[name] if key in smooths else prior.sd
+                learn(name, positions, prior, self.reported[name])
+            elif isinstance(prior, StudentT):
+                for at in positions:
+                    learn(
+                        f"the width of {self.names[at]}'s prior",
+                        (at,),
+                        prior.as_normal(),
+                        prior.as_normal().sd,
+                    )
+            elif isinstance(prior, ScalarPrior):
+                self.pinned |= {self.names[at]: (at, prior) for at in positions}
+            elif isinstance(prior, LKJ):
+                raise ModelError(
+                    f"LKJ is a prior on correlations, under a key such as 'cor(g)', and {key!r} is none."
+                )
 
     @cached_property
     def triangle(self) -> Array:
@@ -134,7 +221,7 @@ class JointPrior:
     def means(self) -> Array:
         """The mean of each coefficient's normal prior, and zero for the others."""
         means = np.zeros(self.width)
-        for normal in (self.absolute, self.relative):
+        for normal in (self.absolute, self.relative, *(learnt.gaussian for learnt in self.learnt.values())):
             means[normal.positions] = normal.mean
         return means
 
@@ -174,109 +261,6 @@ class JointPrior:
 _NORMAL = Normal | JointNormal
 
 
-def checked_priors(priors: Priors) -> dict[PriorKey, Prior]:
-    """Return the `priors` argument of a model as a mapping."""
-    if hasattr(priors, "columns"):
-        raise ModelError(
-            "The second argument of Model is the priors. Pass the data to `fit`: Model(...).fit(data)."
-        )
-    checked: dict[Any, Any] = (
-        dict(priors) if isinstance(priors, Mapping) else {} if priors is None else {OTHERS: priors}
-    )
-    for key, prior in checked.items():
-        if not all(isinstance(name, str) for name in (key if isinstance(key, tuple) else (key,))):
-            raise ModelError(f"A key of `priors` must be a name or a tuple of names, not {key!r}.")
-        if not isinstance(prior, Prior):
-            hint = (" It is a prior on sigma: pass it as ", option("noise_sd"), ".")
-            raise ModelError(
-                f"The prior for {key!r} must be Normal(mean, sd=...), Flat(), JointNormal(...), "
-                f"NoiseScaled(...) or GPrior(...), not {prior!r}.",
-                *(hint if isinstance(prior, NoisePrior) else ()),
-            )
-    return checked
-
-
-def _aligned(prior: Prior, members: list[str], names: tuple[str, ...]) -> Prior:
-    """Put a labelled `JointNormal` in the order of the coefficients that it covers."""
-    if isinstance(prior, NoiseScaled) and isinstance(prior.prior, JointNormal):
-        return NoiseScaled(cast(JointNormal, _aligned(prior.prior, members, names)))
-    # Labels that are no coefficient's name say nothing of the order.
-    if not isinstance(prior, JointNormal) or set(prior.labels).isdisjoint(names):
-        return prior
-    if sorted(prior.labels) != sorted(members):
-        raise ModelError(
-            f"The JointNormal for {listing(members)} is labelled {listing(prior.labels)}. Make its key "
-            "and its labels agree, or pass plain arrays."
-        )
-    return prior.ordered(tuple(members))
-
-
-def _assign(
-    names: tuple[str, ...],
-    priors: Mapping[PriorKey, Prior],
-    groups: Mapping[str, Sequence[str]],
-    intercept: str | None,
-) -> dict[PriorKey, Block]:
-    positions = {name: position for position, name in enumerate(names)}
-    taken: set[str] = set()
-    blocks = {}
-
-    def cover(members: list[str], prior: Prior, key: PriorKey) -> None:
-        for name in members:
-            if name in taken:
-                raise ModelError(
-                    f"The coefficient {name!r} has two priors. Remove one from ",
-                    Remedy("`priors`", "--prior"),
-                    ".",
-                )
-            taken.add(name)
-        prior = _aligned(prior, members, names)
-        inner = prior.prior if isinstance(prior, NoiseScaled) else prior
-        if isinstance(inner, JointNormal) and len(inner.mean) != len(members):
-            raise ModelError(
-                f"The JointNormal for {key!r} has {len(inner.mean)} means, but that key stands for "
-                f"{len(members)} coefficients ({listing(members)}). Use a tuple of names as its key."
-            )
-        if members:
-            blocks[key] = Block(tuple(positions[name] for name in members), prior)
-
-    def expand(name: str) -> Sequence[str]:
-        if name in positions:
-            return [name]
-        if name in groups:
-            return groups[name]
-        of_noise = (" Give the noise's prior as ", option("noise_sd"), ".")
-        hint = of_noise if name == "sigma" else (suggestion(name, [*groups, *names]),)
-        terms = f" A key may also be one of the terms {listing(groups)}." if groups else ""
-        raise ModelError(
-            Remedy("`priors`", "--prior"),
-            f" names {name!r}, but the coefficients are {listing(names)}.",
-            *hint,
-            terms,
-        )
-
-    for key, prior in priors.items():
-        if key != OTHERS:
-            parts = (key,) if isinstance(key, str) else key
-            cover([name for part in parts for name in expand(part)], prior, key)
-    if isinstance(priors.get(OTHERS), GPrior):
-        # Shrinking the intercept to zero would pass the response's whole level off as noise.
-        if intercept and intercept not in taken:
-            cover([intercept], Flat(), (OTHERS, intercept))
-        if not taken:
-            raise ModelError(
-                "A GPrior should leave the intercept flat, and this model does not say which that is. Name "
-                "it, as in ",
-                Remedy(
-                    f"priors={{{names[0]!r}: Flat(), '*': GPrior()}}",
-                    f"--prior '{names[0]}=flat' --prior '*=GPrior()'",
-                ),
-                ". If there is none, key the GPrior by a tuple of all the names.",
-            )
-    cover([name for name in names if name not in taken], priors.get(OTHERS, Flat()), OTHERS)
-    return blocks
-
-
 def _gather(blocks: Sequence[tuple[tuple[int, ...], Normal | JointNormal]]) -> Gaussian:
     positions = np.array(sorted(position for covered, _ in blocks for position in covered), dtype=np.intp)
     mean, root = np.empty(len(positions)), np.zeros((len(positions), len(positions)))
@@ -284,7 +268,7 @@ def _gather(blocks: Sequence[tuple[tuple[int, ...], Normal | JointNormal]]) -> G
         slots = np.searchsorted(positions, covered)
         mean[slots] = prior.mean
         if isinstance(prior, Normal):
-            root[slots, slots] = prior.sd
+            root[slots, slots] = cast(float, prior.sd)
         else:
             # Cholesky in reverse order gives an upper-triangular root, whose inverse is a triangle.
             reverse = np.argsort(-slots)

@@ -1,11 +1,12 @@
-"""Priors on sigma, the sd of the noise.
+"""Priors on one number that has an edge, such as an sd.
 
-The integral over sigma runs in ``u = log(sigma)``, so the densities here are densities of u.
+Each is a density of a coordinate that runs over the whole real line: the log of a positive number, or the
+logit of one that lies between two bounds. The integrals are taken in those coordinates.
 """
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,75 @@ from bayeslsq.kernels import Array
 
 
 @dataclass(frozen=True)
-class NoisePrior(ABC):
-    """What the integral over sigma needs to know of a prior."""
+class ScalarPrior(ABC):
+    """What an integral needs to know of the prior of one number."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            check = finite_number if field.name == "log_mean" else positive_number
+            check = finite_number if field.name in ("log_mean", "lower", "upper") else positive_number
             value = check(getattr(self, field.name), f"{type(self).__name__}'s {field.name}")
             object.__setattr__(self, field.name, value)
+
+    @property
+    @abstractmethod
+    def support(self) -> tuple[float, float]:
+        """The lowest and the highest value."""
+
+    @abstractmethod
+    def value(self, coordinate: Any) -> Any:
+        """Return the number at a coordinate."""
+
+    @abstractmethod
+    def coordinate(self, value: Any) -> Any:
+        """Return the coordinate of a number, which is infinite at an edge and beyond it."""
+
+    @abstractmethod
+    def log_slope(self, coordinate: Any) -> Any:
+        """Return the log of the derivative of `value`."""
+
+    @abstractmethod
+    def log_density_at(self, coordinate: Any) -> Any:
+        """Return the log density of the coordinate."""
+
+    @property
+    @abstractmethod
+    def landmarks(self) -> tuple[float, ...]:
+        """Coordinates beyond which the density only follows its tails."""
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        """The rates at which the log density falls as the coordinate goes down, and as it goes up."""
+        return 1.0, math.inf
+
+    @property
+    def conjugate(self) -> tuple[float, float] | None:
+        """The degrees of freedom and sum of squares that it is worth on sigma, if it is of that family."""
+        return None
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether the density integrates to one."""
+        return min(self.tails) > 0
+
+
+@dataclass(frozen=True)
+class NoisePrior(ScalarPrior):
+    """A prior on a positive number, with what the quick integral over sigma needs besides."""
+
+    support = (0.0, math.inf)
+
+    def value(self, coordinate: Any) -> Any:
+        return np.exp(coordinate)
+
+    def coordinate(self, value: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(value, 0.0))
+
+    def log_slope(self, coordinate: Any) -> Any:
+        return coordinate
+
+    def log_density_at(self, coordinate: Any) -> Any:
+        return self.log_density(np.exp(coordinate))
 
     @abstractmethod
     def log_density(self, sigma: Any) -> Any:
@@ -35,26 +97,6 @@ class NoisePrior(ABC):
     @abstractmethod
     def curvature(self, sigma: Array) -> Any:
         """Return an upper bound on minus the second derivative of `log_density`."""
-
-    @property
-    @abstractmethod
-    def landmarks(self) -> tuple[float, ...]:
-        """Values of ``log(sigma)`` beyond which the density only follows its tails."""
-
-    @property
-    def tails(self) -> tuple[float, float]:
-        """The powers of sigma at which the density falls towards zero and towards infinity."""
-        return 1.0, math.inf
-
-    @property
-    def conjugate(self) -> tuple[float, float] | None:
-        """The degrees of freedom and sum of squares that the prior is worth, if it is of that family."""
-        return None
-
-    @property
-    def is_proper(self) -> bool:
-        """Whether the density integrates to one."""
-        return min(self.tails) > 0
 
 
 @dataclass(frozen=True)
@@ -104,7 +146,7 @@ class _Scaled(NoisePrior):
 
 @dataclass(frozen=True)
 class HalfNormal(_Scaled):
-    """A half-normal prior on sigma.
+    """A half-normal prior on sigma or another positive number.
 
     Parameters
     ----------
@@ -146,7 +188,7 @@ class _HalfT(_Scaled):
 
 @dataclass(frozen=True)
 class HalfCauchy(_HalfT):
-    """A half-Cauchy prior on sigma.
+    """A half-Cauchy prior on sigma or another positive number.
 
     Parameters
     ----------
@@ -159,7 +201,7 @@ class HalfCauchy(_HalfT):
 
 @dataclass(frozen=True, kw_only=True)
 class HalfStudentT(_HalfT):
-    """A half-Student-t prior on sigma.
+    """A half-Student-t prior on sigma or another positive number.
 
     Parameters
     ----------
@@ -177,7 +219,7 @@ class HalfStudentT(_HalfT):
 
 @dataclass(frozen=True, kw_only=True)
 class Exponential(NoisePrior):
-    """An exponential prior on sigma.
+    """An exponential prior on sigma or another positive number.
 
     Parameters
     ----------
@@ -203,7 +245,7 @@ class Exponential(NoisePrior):
 
 @dataclass(frozen=True)
 class LogNormal(NoisePrior):
-    """A log-normal prior on sigma.
+    """A log-normal prior on sigma or another positive number.
 
     Parameters
     ----------
@@ -229,6 +271,40 @@ class LogNormal(NoisePrior):
     def landmarks(self) -> tuple[float, ...]:
         reach = 9 * self.log_sd
         return self.log_mean - reach, self.log_mean + reach + 2 * self.log_sd**2
+
+
+@dataclass(frozen=True)
+class Gamma(NoisePrior):
+    """A gamma prior on sigma or another positive number. Its mean is ``shape / rate``.
+
+    Parameters
+    ----------
+    shape : float
+        PyMC calls it `alpha`.
+    rate : float
+        By keyword, because SciPy takes its reciprocal. PyMC calls it `beta`.
+    """
+
+    shape: float
+    _: KW_ONLY
+    rate: float
+
+    def log_density(self, sigma: Any) -> Any:
+        return self.shape * np.log(self.rate * sigma) - self.rate * sigma - math.lgamma(self.shape)
+
+    def log_change(self, sigma: Array, shift: Array) -> Array:
+        return self.shape * shift - self.rate * sigma * np.expm1(shift)
+
+    def curvature(self, sigma: Array) -> Any:
+        return self.rate * sigma
+
+    @property
+    def landmarks(self) -> tuple[float, ...]:
+        return -math.log(self.rate), math.log((self.shape + 2) / self.rate)
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        return self.shape, math.inf
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,7 @@ def _posterior(
     prior: Normal | Range, forecast: Callable[[Array], Marginal], value: float, near: Array, bounds: Range
 ) -> Tabulated:
     """Return the posterior within `bounds`. The points `near` must resolve the peak of the likelihood."""
-    if isinstance(prior, Normal):
+    if isinstance(prior, Normal) and isinstance(prior.sd, float):
         centre, sd, ends = prior.mean, prior.sd, bounds
     else:
         low, high = checked_range(prior, "prior")

@@ -1,0 +1,84 @@
+"""The group terms of a multilevel model, such as ``(1 + x | g)``, and their rows."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+
+
+class GroupFactor(NamedTuple):
+    """A grouping factor, with all the terms that vary by its levels.
+
+    Attributes
+    ----------
+    name : str
+        A column, or several joined by colons.
+    terms : tuple of str
+        The names of the columns that its effects multiply.
+    blocks : tuple of tuple of int
+        The terms whose effects are correlated, by position. Every term is in exactly one.
+    """
+
+    name: str
+    terms: tuple[str, ...]
+    blocks: tuple[tuple[int, ...], ...]
+
+    @property
+    def sds(self) -> list[str]:
+        """The name of each term's sd."""
+        return [f"sd({term}|{self.name})" for term in self.terms]
+
+    @property
+    def correlations(self) -> dict[str, tuple[int, int]]:
+        """The name of each correlation, and the positions of its two terms."""
+        pairs = (pair for block in self.blocks for pair in itertools.combinations(block, 2))
+        return {f"cor({self.terms[i]},{self.terms[j]}|{self.name})": (i, j) for i, j in pairs}
+
+
+class GroupRows(NamedTuple):
+    """One factor in some rows.
+
+    Row i has the level ``labels[codes[i]]``, whose effects multiply ``columns[i]``.
+    The labels are distinct: whole numbers if all can be, and otherwise text.
+    """
+
+    labels: Array
+    codes: Array
+    columns: Array
+
+    def take(self, selection: slice | Array) -> "GroupRows":
+        """Return some of the rows."""
+        return GroupRows(self.labels, self.codes[selection], self.columns[selection])
+
+    def used(self) -> tuple[Array, Array]:
+        """Return the labels that some row has, and each row's place among those."""
+        present = np.bincount(self.codes, minlength=len(self.labels)) > 0
+        return (
+            (self.labels, self.codes)
+            if present.all()
+            else (self.labels[present], (present.cumsum() - 1)[self.codes])
+        )
+
+
+def as_group_labels(keys: Sequence[int | str]) -> Array:
+    """Return labels as `GroupRows` holds them."""
+    are_whole = all(type(key) is int and abs(key) < 2**63 for key in keys)
+    return np.array(keys, np.int64) if are_whole else np.array([*map(str, keys)], np.dtypes.StringDType())
+
+
+def families(factors: Sequence[GroupFactor]) -> dict[str, list[str]]:
+    """Return the names of each factor's sds and correlations, by the keys that stand for all of them."""
+    pairs = (
+        pair
+        for one in factors
+        for pair in ((f"sd({one.name})", one.sds), (f"cor({one.name})", [*one.correlations]))
+    )
+    return {key: members for key, members in pairs if members}
+
+
+def distinct_terms(factors: Sequence[GroupFactor]) -> list[str]:
+    """Return the terms of all the factors, once each."""
+    return list(dict.fromkeys(term for factor in factors for term in factor.terms))

@@ -1,0 +1,261 @@
+"""The model at given hyperparameters, where it is Gaussian and linear.
+
+Everything here works on many values at once. `values` maps each hyperparameter's name to an array of them,
+and other arrays have a last axis of lanes, one for each.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.elimination import absorb, add_up
+from bayeslsq.kernels.factor import merge
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.priors.hyperparameters import Hyperparameter
+from bayeslsq.priors.joint import JointPrior
+
+Values: TypeAlias = Mapping[str, Array]
+#: Beyond this many coefficients, LAPACK on one triangle at a time is quicker than rotations in lanes.
+_MOST_IN_LANES = 40
+
+
+class Reduced(NamedTuple):
+    """The likelihood of the coefficients b, with all else integrated out.
+
+    Its log is
+    ``log_scale - count * log(sigma * sqrt(2 pi)) - |triangle @ [b - origin, -1]|**2 / (2 sigma**2)``.
+    """
+
+    triangle: Array
+    log_scale: Any
+
+
+class Gaussians(NamedTuple):
+    """The coefficients given the hyperparameters, with a first axis of lanes.
+
+    They are ``origin + shift + root @ (standard normals)``.
+    """
+
+    shift: Array
+    root: Array
+
+
+class Terms(NamedTuple):
+    """Some quantities, as they depend on the coefficients b and on independent standard normals z.
+
+    Quantity i is ``design[i] @ [origin - b, 1]``, plus ``sigma * loadings[k] * z[normals[k]]`` for each k
+    with ``owners[k] == i``. No quantity has the same normal twice.
+    """
+
+    design: Array
+    owners: Array = np.empty(0, np.intp)
+    normals: Array = np.empty(0, np.intp)
+    loadings: Array = np.empty((0, 1))
+
+    def through(self, gaussians: Gaussians) -> tuple[Array, Array]:
+        """Return the means, (lanes, quantities), and their loadings on the coefficients' normals."""
+        design = np.moveaxis(self.design, -1, 0)
+        weights = np.ascontiguousarray(-design[..., :-1])
+        return design[..., -1] + (weights @ gaussians.shift[..., None])[..., 0], weights @ gaussians.root
+
+    def drawn(self, lanes: Array, shifts: Array, sigma: Array, generator: np.random.Generator) -> Array:
+        """Return one draw of the quantities in each of `lanes`, given those of the coefficients and sigma."""
+        design = self.design[..., lanes if self.design.shape[-1] > 1 else [0]]
+        draws = design[:, -1] - (design[:, :-1] * shifts.T).sum(axis=1)
+        if len(self.owners):
+            normals, places = np.unique(self.normals, return_inverse=True)
+            unit = generator.standard_normal((len(normals), len(lanes)))
+            draws += sigma * add_up(self.loadings[:, lanes] * unit[places], self.owners, len(draws))
+        return np.asarray(draws.T)
+
+    def side_by_side(self, scales: Array) -> Any:
+        """Return the loadings of all lanes, each times its scale, as one sparse matrix."""
+        from scipy import sparse
+
+        columns = self.normals[:, None] * len(scales) + np.arange(len(scales))
+        places = self.owners.repeat(len(scales)), np.unique(columns, return_inverse=True)[1].ravel()
+        return sparse.csr_array(((self.loadings * scales).ravel(), places), (len(self.design), columns.size))
+
+
+class Quantities(ABC):
+    """Linear functions of all that is Gaussian given the hyperparameters, such as the curve at new rows."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def mixed(self, weights: Any) -> Self:
+        """Return weighted sums of these, given a sparse matrix with a row for each sum."""
+
+    @abstractmethod
+    def at(self, values: Values) -> Terms:
+        """Return them in terms of the coefficients."""
+
+    def cells(self) -> int:
+        """Return about how many floats `at` needs for one lane."""
+        return len(self)
+
+    def cost(self) -> float:
+        """Return about how many seconds `at` takes for one lane."""
+        return 0.0
+
+
+class Combinations(Quantities):
+    """``weights @ coefficients + offset``."""
+
+    def __init__(self, weights: Array, offset: Any) -> None:
+        self.weights, self.offset = weights, np.broadcast_to(offset, len(weights))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def mixed(self, weights: Any) -> "Combinations":
+        return Combinations(weights @ self.weights, weights @ self.offset)
+
+    def at(self, values: Values) -> Terms:
+        return Terms(np.column_stack([-self.weights, self.offset])[..., None])
+
+
+class Reducer:
+    """A likelihood as a function of the hyperparameters. This one has none but sigma.
+
+    Attributes
+    ----------
+    pooled : Statistics
+        The triangle of all the rows, as if they were independent.
+    cost : float
+        About how many seconds `at` takes for one lane.
+    """
+
+    cost = 0.0
+
+    def __init__(self, pooled: Statistics) -> None:
+        self.pooled = pooled
+
+    def hyperparameters(self) -> list[Hyperparameter]:
+        """Return those of the likelihood, apart from sigma."""
+        return []
+
+    def scatters(self) -> tuple[float, float]:
+        """Return about the least that sigma could be, once all has been fitted, and a likely value."""
+        scatter = abs(self.pooled.triangle.item(-1)) / math.sqrt(max(self.pooled.count, 1))
+        return scatter, scatter
+
+    def at(self, values: Values) -> Reduced:
+        """Return the likelihood of the coefficients."""
+        return Reduced(self.pooled.triangle[..., None], self.pooled.log_scale)
+
+    def barrier(self, values: Values) -> Any:
+        """Return a log density that keeps a search for modes away from values that do not go together."""
+        return 0.0
+
+    def quantities(self, rows: NewRows | Rows) -> Quantities:
+        """Return the fitted values at some rows, without their offset."""
+        return self.combinations(rows.design)
+
+    def combinations(self, weights: Array) -> Combinations:
+        """Return ``weights @ coefficients``."""
+        origin = self.pooled.origin
+        return Combinations(weights, 0.0 if origin is None else weights @ origin)
+
+    def effects(self, factor: str) -> tuple[Array, tuple[str, ...], Quantities] | None:
+        """Return a grouping factor's levels, its terms and its effects, or None if it is not one."""
+        return None
+
+    def spent(self) -> float:
+        """Return about how many seconds `at` has taken so far."""
+        return 0.0
+
+
+class Conditional:
+    """Joins the priors of the coefficients to their likelihood.
+
+    Attributes
+    ----------
+    nulls : array, shape (k, p)
+        The directions that neither determines.
+    cost : float
+        About how many seconds one lane takes.
+    """
+
+    def __init__(self, prior: JointPrior, pooled: Statistics) -> None:
+        width, self._pooled, self._pinned = prior.width, pooled, prior.pinned
+        self._origin = np.zeros(width) if pooled.origin is None else pooled.origin
+        self._free = np.delete(np.arange(width), [at for at, _ in self._pinned.values()])
+        self.cost = 1e-7 + min(3e-10 * width**3, 2e-5 + 3e-11 * width**3)
+        flat = np.array(sorted(prior.flat), np.intp)
+        found = (
+            Statistics(np.linalg.qr(pooled.triangle[:, [*flat, -1]], mode="r"), pooled.count)
+            .least_squares()
+            .nulls
+            if len(flat)
+            else np.empty((0, 0))
+        )
+        self.nulls = np.zeros((len(found), width))
+        self.nulls[:, flat] = found
+        constant = prior.triangle_for(pooled).copy()
+        for null in self.nulls:  # Any prior will do for a direction that changes nothing.
+            last = np.flatnonzero(null)[-1]
+            constant[last, last] = np.linalg.norm(pooled.triangle[:, last]) or 1.0
+        # Each part of the prior is rows that are multiplied by sigma, and divided by a hyperparameter or not.
+        kept = np.ix_([*self._free, -1], [*self._free, -1])
+        self._constant = constant[kept]
+        parts = {} if isinstance(prior.sigma, float) else {"": prior.absolute}
+        parts |= {name: learnt.gaussian for name, learnt in prior.learnt.items()}
+        self._parts = {
+            name: part.triangle(width, pooled.origin)[kept]
+            for name, part in parts.items()
+            if len(part.positions)
+        }
+        self._rows = np.flatnonzero(sum(self._parts.values(), self._constant).diagonal())
+
+    def log_likelihood(self, values: Values, reduced: Reduced) -> Array:
+        """Return the log likelihood of the hyperparameters, with the coefficients integrated out."""
+        sigma, (triangle, log_volume) = values["sigma"], self._joined(values, reduced)
+        pivots = np.abs(triangle.diagonal())
+        count = self._pooled.count + len(self._rows) - len(self._free)
+        misfit = count * np.log(math.sqrt(2 * math.pi) * sigma) + (pivots[:, -1] / sigma) ** 2 / 2
+        return np.asarray(reduced.log_scale + log_volume - np.log(pivots[:, :-1]).sum(axis=1) - misfit)
+
+    def gaussians(self, values: Values, reduced: Reduced) -> Gaussians:
+        """Return the posterior of the coefficients."""
+        triangle = np.moveaxis(self._joined(values, reduced)[0], -1, 0)
+        inverse = np.linalg.inv(triangle[:, :-1, :-1])
+        shift, root = (
+            np.empty((len(triangle), len(self._origin))),
+            np.zeros((len(triangle), len(self._origin), len(self._free))),
+        )
+        shift[:, self._free] = (inverse @ triangle[:, :-1, -1:])[..., 0]
+        root[:, self._free] = values["sigma"][:, None, None] * inverse
+        for name, (position, _) in self._pinned.items():
+            shift[:, position] = values[name] - self._origin[position]
+        return Gaussians(shift, root)
+
+    def _joined(self, values: Values, reduced: Reduced) -> tuple[Array, Array]:
+        """Return the triangle of the data and the prior on the free coefficients, and the prior's volume."""
+        sigma = values["sigma"]
+        triangle = np.array(
+            np.broadcast_to(reduced.triangle, (*reduced.triangle.shape[:2], len(sigma))), order="C"
+        )
+        if self._pinned:  # Their terms are known, so they leave the design and join the response.
+            for name, (position, _) in self._pinned.items():
+                triangle[:, -1] -= triangle[:, position] * (values[name] - self._origin[position])
+            rows, triangle = triangle[:, [*self._free, -1]], np.zeros((*self._constant.shape, len(sigma)))
+            absorb(triangle, rows)
+        rows = np.repeat(self._constant[self._rows, :, None], len(sigma), axis=-1)
+        for name, part in self._parts.items():
+            rows += part[self._rows, :, None] * (sigma / values[name] if name else sigma)
+        log_volume = np.log(np.abs(rows[np.arange(len(rows)), self._rows])).sum(axis=0)
+        if len(self._free) <= _MOST_IN_LANES:
+            absorb(triangle, rows)
+        elif len(rows):
+            square = np.zeros(triangle.shape[:2])
+            for lane in range(len(sigma)):
+                square[self._rows] = rows[..., lane]
+                triangle[..., lane] = merge(triangle[..., lane], square)
+        return triangle, log_volume

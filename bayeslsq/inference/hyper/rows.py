@@ -1,0 +1,256 @@
+"""Quantities that are normal at each node of the integral over the hyperparameters."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.distributions.joint_rows import JointRows
+from bayeslsq.distributions.marginal import Linear
+from bayeslsq.distributions.mixture import NormalMixture, mixed_log_generating
+from bayeslsq.inference.hyper.conditional import Quantities
+from bayeslsq.inference.hyper.mixing import Mixing
+from bayeslsq.integration.rule import Rule
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.factor import pieces
+from bayeslsq.priors.scalar import HalfNormal
+
+#: The most means, and variances, that are held at once.
+MOST_CELLS = 10_000_000
+#: A normal is widened to this share of its mixture's sd, so that a density has no gaps between the nodes.
+_LEAST_WIDTH = 0.02
+#: Draws come from scattered nodes unless that would take longer than this many seconds.
+_SECONDS_FOR_DRAWS = 5.0
+
+
+def selected(quantities: Quantities, rows: Array) -> Quantities:
+    """Return some of the quantities."""
+    from scipy import sparse
+
+    if len(rows) == len(quantities) and (rows == np.arange(len(rows))).all():
+        return quantities
+    return quantities.mixed(
+        sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(rows), len(quantities)))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class MixedRows(JointRows):
+    """``quantities + offset``, plus independent noise of sd ``hypot(noise * sigma, extra)``."""
+
+    mixing: Mixing
+    quantities: Quantities
+    offset: Array
+    noise: Array
+    extra: Array
+
+    @classmethod
+    def of(
+        cls, mixing: Mixing, quantities: Quantities, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0
+    ) -> "MixedRows":
+        """Return the rows, given an offset and noise that may be the same for all."""
+        return cls(
+            mixing, quantities, *(np.broadcast_to(part, len(quantities)) for part in (offset, noise, extra))
+        )
+
+    def __len__(self) -> int:
+        return len(self.quantities)
+
+    def mean(self) -> Array:
+        return np.asarray(_Table(self).mean + self.offset)
+
+    def marginal(self, is_lone: bool = False) -> Linear:
+        """Return the distribution of each row, or of the only one."""
+        table = _Table(self)
+        mean, sd, tail = (
+            part[0] if is_lone else part for part in (table.mean + self.offset, table.sd, table.tail)
+        )
+        marginal = NormalMixture(
+            table.rule.weights,
+            table.components,
+            mean,
+            sd,
+            tail,
+            log_generating=table.log_generating
+            if not is_lone
+            else lambda rate: table.log_generating(rate)[0],
+            far_logpdf=table.far_logpdf,
+        )
+        marginal._joint = None if is_lone else self
+        return marginal
+
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        return self.draw_with_parameters(count, generator)[2]
+
+    def draw_with_parameters(
+        self, count: int, generator: np.random.Generator
+    ) -> tuple[dict[str, Array], Array, Array]:
+        """Return joint draws of the hyperparameters, the coefficients and the rows."""
+        mixing, integral = self.mixing, self.mixing.integral
+        is_cheap = (self.quantities.cost() + mixing.conditional.cost) * min(
+            count, 16_384
+        ) < _SECONDS_FOR_DRAWS
+        rule = integral.scattered if is_cheap else integral.rule
+        used, chosen = np.unique(
+            generator.choice(len(rule.weights), count, p=rule.weights), return_inverse=True
+        )
+        order, starts = np.argsort(chosen, kind="stable"), np.append(0, np.bincount(chosen).cumsum())
+        coefficients, draws = np.empty((count, mixing.prior.width)), np.empty((count, len(self)))
+        values = mixing.values(rule.nodes[used][chosen])
+        for piece, own, gaussians, terms in mixing.given(rule.nodes[used], self.quantities):
+            members = order[starts[piece.start] : starts[piece.stop]]
+            for part in pieces(
+                len(members),
+                1_000_000 // (gaussians.root[0].size + terms.design[..., 0].size + len(terms.owners)) + 1,
+            ):
+                at = members[part]
+                lanes = chosen[at] - piece.start
+                unit = generator.standard_normal((len(at), gaussians.root.shape[2], 1))
+                coefficients[at] = gaussians.shift[lanes] + (gaussians.root[lanes] @ unit)[..., 0]
+                draws[at] = terms.drawn(lanes, coefficients[at], own["sigma"][lanes], generator)
+        if self.noise.any() or self.extra.any():
+            draws += np.hypot(values["sigma"][:, None] * self.noise, self.extra) * generator.standard_normal(
+                draws.shape
+            )
+        origin = mixing.reducer.pooled.origin
+        return values, coefficients + (0.0 if origin is None else origin), draws + self.offset
+
+    def cov(self) -> Array:
+        table = _Table(self)
+        cov = self.cov_at(table.rule, table.mean)
+        unbounded = np.isinf(table.sd)
+        cov[np.ix_(unbounded, unbounded)] *= np.inf
+        np.fill_diagonal(cov, table.sd**2)
+        return cov
+
+    def cov_at(self, rule: Rule, mean: Array) -> Array:
+        """Return the covariance without noise about `mean`, as a rule gives it."""
+        cov = np.zeros((len(self), len(self)))
+        for piece, values, gaussians, terms in self.mixing.given(rule.nodes, self.quantities):
+            means, loadings = terms.through(gaussians)
+            roots = np.sqrt(rule.weights[piece])
+            dense = np.concatenate([loadings, (means - mean)[..., None]], axis=2) * roots[:, None, None]
+            cov += np.tensordot(dense, dense, axes=([0, 2], [0, 2]))
+            if len(terms.owners):
+                spread = terms.side_by_side(roots * values["sigma"])
+                cov += (spread @ spread.T).toarray()
+        return cov
+
+    def combine(self, weights: Array) -> Linear:
+        from scipy import sparse
+
+        noise, extra = (np.linalg.norm(weights * sd) for sd in (self.noise, self.extra))
+        total = self.quantities.mixed(sparse.csr_array(weights[None]))
+        return MixedRows.of(self.mixing, total, weights @ self.offset, noise, extra).marginal(is_lone=True)
+
+    def take(self, rows: Array) -> "MixedRows":
+        return MixedRows(
+            self.mixing,
+            selected(self.quantities, rows),
+            self.offset[rows],
+            self.noise[rows],
+            self.extra[rows],
+        )
+
+    def sums_with(self, row: int) -> Linear:
+        from scipy import sparse
+
+        count = len(self)
+        adder = sparse.eye_array(count) + sparse.csr_array(
+            (np.ones(count), np.full(count, row), np.arange(count + 1)), (count, count)
+        )
+        noise, extra = (
+            np.where(np.arange(count) == row, 2 * sd, np.hypot(sd, sd[row]))
+            for sd in (self.noise, self.extra)
+        )
+        return MixedRows(
+            self.mixing, self.quantities.mixed(adder), self.offset + self.offset[row], noise, extra
+        ).marginal()
+
+    def at(self, nodes: Array) -> tuple[Array, Array]:
+        """Return the means, without the offset, and the variances at each node, both (rows, nodes)."""
+        means, variances = self.mixing.moments(nodes, self.quantities)
+        variances += (self.noise[:, None] * self.mixing.values(nodes)["sigma"]) ** 2 + self.extra[
+            :, None
+        ] ** 2
+        return means, variances
+
+
+class _Table:
+    """The normals of some rows at each node. Of many rows, it holds one block at a time."""
+
+    def __init__(self, rows: MixedRows) -> None:
+        self._rows, mixing = rows, rows.mixing
+        # Where a coefficient is itself a hyperparameter, the normals may be narrow beside the gaps
+        # between nodes.
+        self.rule = mixing.integral.scattered if mixing.prior.pinned else mixing.integral.rule
+        self._length, self._block = MOST_CELLS // len(self.rule.weights) + 1, -1
+        self.mean, self.sd, self.tail, self._added = np.empty((4, len(rows)))
+        self._exposures = np.empty((len(rows), len(mixing.rays)))
+        for block in reversed(range(math.ceil(len(rows) / self._length))):
+            self._load(block)
+
+    def components(self, rows: Array) -> tuple[Array, Array]:
+        """Return the centred means and the sds of these rows at each node."""
+        blocks, places = np.divmod(rows, self._length)
+        means, sds = np.empty((2, len(rows), len(self.rule.weights)))
+        for block in np.unique(blocks):
+            if block != self._block:
+                self._load(block)
+            means[blocks == block], sds[blocks == block] = (
+                part[places[blocks == block]] for part in self._held
+            )
+        return means, sds
+
+    def log_generating(self, rate: float) -> Array:
+        """Return ``log E[exp(rate * (X - mean))]``, or NaN where it rests on mass beyond the nodes."""
+        mixing, shape = self._rows.mixing, self.mean.shape
+        # Of the priors, only a half-normal can outrun exp(constant * sd**2).
+        priors = [[mixing.hyperparameters[axis].prior for axis in ray.axes] for ray in mixing.rays]
+        bearable = [own[0].scale ** -2 if isinstance(own[0], HalfNormal) else 1e-300 for own in priors]
+        alone = [len(own) == 1 for own in priors]
+        with np.errstate(divide="ignore", over="ignore"):
+            load = (rate**2 * self._exposures / bearable)[:, alone].max(axis=1, initial=0.0)
+            found = mixed_log_generating(rate, np.log(self.rule.weights), self.components, shape)
+        return np.select([load > 1, load > 0.5], [np.inf, np.nan], found)
+
+    def far_logpdf(self, rows: Array, gaps: Array) -> Array:
+        """Return densities far in the tails, each by an integral that has the reading's density inside."""
+        mixing, result = self._rows.mixing, np.empty(len(rows))
+        for at, (row, value) in enumerate(zip(rows, self.mean[rows] + gaps, strict=True)):
+            one = self._rows.take(np.array([row]))
+
+            def log_normal(nodes: Array, one: MixedRows = one, value: float = value, row: int = row) -> Array:
+                (mean,), (variance,) = one.at(nodes)
+                variance = variance + self._added[row]
+                return np.asarray(-((value - mean) ** 2 / variance + np.log(2 * math.pi * variance)) / 2)
+
+            result[at] = mixing.reweighted(log_normal).log_total - mixing.integral.log_total
+        return result
+
+    def _load(self, block: int) -> None:
+        mixing, weights = self._rows.mixing, self.rule.weights
+        rows = np.arange(block * self._length, min((block + 1) * self._length, len(self.mean)))
+        nodes = np.vstack([self.rule.nodes, *(ray.nodes for ray in mixing.rays)])
+        with np.errstate(all="ignore"):
+            means, variances = self._rows.take(rows).at(nodes)
+            (means, far_means), (variances, far) = (
+                np.split(part, [len(weights)], axis=1) for part in (means, variances)
+            )
+            self.mean[rows] = means @ weights
+            means = means - self.mean[rows, None]
+            within, between = variances @ weights, means**2 @ weights
+            # Along a ray, a quantity either stays bounded or grows in step with the hyperparameters.
+            sizes = far + (far_means - self.mean[rows, None]) ** 2
+            grows = sizes[:, 1::2] > math.e * sizes[:, ::2]
+            self.tail[rows] = np.where(grows, [ray.decay for ray in mixing.rays], np.inf).min(
+                axis=1, initial=np.inf
+            )
+            lengths = np.exp([2 * ray.nodes[1, ray.axes[0]] for ray in mixing.rays])
+            self._exposures[rows] = np.where(far[:, 1::2] > math.e * far[:, ::2], far[:, 1::2] / lengths, 0.0)
+            self.sd[rows] = np.where(self.tail[rows] > 2, np.sqrt(within + between), np.inf)
+            # Widening a normal, and drawing the means in to match, leaves the variance as it is.
+            self._added[rows] = added = np.maximum(_LEAST_WIDTH**2 * between - within, 0.0)
+            means *= np.sqrt(1 - np.nan_to_num(added / between))[:, None]
+        self._block, self._held = block, (means, np.sqrt(np.maximum(variances + added[:, None], 1e-300)))

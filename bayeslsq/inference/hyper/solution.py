@@ -1,0 +1,123 @@
+"""The posterior of a model with hyperparameters besides sigma."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.distributions.marginal import Linear, Marginal, StudentT
+from bayeslsq.distributions.transformed import Transformed
+from bayeslsq.inference.hyper.conditional import Reducer
+from bayeslsq.inference.hyper.held_out import score_groups, score_rows
+from bayeslsq.inference.hyper.mixing import Mixing
+from bayeslsq.inference.hyper.rows import MixedRows
+from bayeslsq.inference.solution import Solution
+from bayeslsq.integration.rule import Rule
+from bayeslsq.kernels import Array
+from bayeslsq.priors.joint import JointPrior
+
+
+class OverHyperparameters(Solution):
+    """A Gaussian at each value of the hyperparameters, mixed over their posterior."""
+
+    def __init__(self, prior: JointPrior, reducer: Reducer) -> None:
+        self.mixing = mixing = Mixing(prior, reducer)
+        self.names, self.nulls, self.numerical_error = prior.names, mixing.conditional.nulls, mixing.error
+        self.priors = {one.name: one.prior for one in mixing.hyperparameters}
+        self.hyperparameters = tuple(dict.fromkeys([*prior.reported, "sigma"]))
+        self.averaged_over = ", ".join(one.name for one in mixing.hyperparameters)
+
+    @cached_property
+    def mean(self) -> Array:  # type: ignore[override]
+        return self._moments[0]
+
+    @cached_property
+    def sigma(self) -> Marginal:
+        sigma = self.mixing.prior.sigma
+        return StudentT(sigma, 0.0) if isinstance(sigma, float) else self._hyperparameter("sigma")
+
+    def sd(self) -> Array:
+        return self._moments[1].copy()
+
+    def cov(self, weights: Array | None = None) -> Array:
+        return self._combinations(np.eye(len(self.names)) if weights is None else weights).cov()
+
+    def shape_matrix(self) -> Array:
+        if np.isfinite(self._moments[1]).all():
+            return self.cov()
+        rows, (nodes, weights) = self._combinations(np.eye(len(self.names))), self.mixing.integral.rule
+        typical = nodes[[weights.argmax()]]
+        return rows.cov_at(Rule(typical, np.ones(1)), rows.at(typical)[0][:, 0])
+
+    def combine(self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0) -> Linear:
+        return self._combinations(np.atleast_2d(weights), offset, noise, extra).marginal(weights.ndim == 1)
+
+    def linear(self, rows: NewRows, noise: Any = 0.0, extra: Any = 0.0) -> MixedRows:
+        return MixedRows.of(self.mixing, self.mixing.reducer.quantities(rows), rows.offset, noise, extra)
+
+    def rise(self, start: NewRows, end: NewRows) -> Array:
+        if not start.groups:
+            return super().rise(start, end)
+        groups = tuple(
+            new._replace(columns=new.columns - old.columns)
+            for old, new in zip(start.groups, end.groups, strict=True)
+        )
+        return self.linear(
+            end._replace(design=end.design - start.design, offset=end.offset - start.offset, groups=groups)
+        ).mean()
+
+    def effects(self, factor: str) -> tuple[Array, tuple[str, ...], MixedRows] | None:
+        found = self.mixing.reducer.effects(factor)
+        return found and (*found[:2], MixedRows.of(self.mixing, found[2]))
+
+    def marginal(self, name: str) -> Marginal | None:
+        return self._hyperparameter(name) if name in self.mixing.names else super().marginal(name)
+
+    def draw(self, draws: int, generator: np.random.Generator) -> tuple[Array, Array]:
+        values, coefficients, _ = self._combinations(np.empty((0, len(self.names)))).draw_with_parameters(
+            draws, generator
+        )
+        return coefficients, values["sigma"]
+
+    def sample(self, draws: int, generator: np.random.Generator) -> dict[str, Array]:
+        values, coefficients, _ = self._combinations(np.empty((0, len(self.names)))).draw_with_parameters(
+            draws, generator
+        )
+        return values | dict(zip(self.names, coefficients.T, strict=True))
+
+    def log_evidence(self) -> float:
+        return self.mixing.integral.log_total
+
+    def leave_one_out(self, rows: Rows) -> Array:
+        return score_rows(self.mixing, rows)
+
+    def leave_groups_out(self, rows: Rows, members: list[Array]) -> Array:
+        return score_groups(self.mixing, rows, members)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        mixing, coefficients = self.mixing, self.combine(np.eye(len(self.names)))
+        mean, sd = coefficients.mean(), coefficients.std()
+        for name, (position, _) in mixing.prior.pinned.items():
+            axis = mixing.names.index(name)
+            mean[position], sd[position] = mixing.integral.means[axis], mixing.integral.sds[axis]
+        return mean, sd
+
+    def _combinations(
+        self, weights: Array, offset: Any = 0.0, noise: Any = 0.0, extra: Any = 0.0
+    ) -> MixedRows:
+        return MixedRows.of(self.mixing, self.mixing.reducer.combinations(weights), offset, noise, extra)
+
+    def _hyperparameter(self, name: str) -> Marginal:
+        mixing = self.mixing
+        axis, integral = mixing.names.index(name), mixing.integral
+        prior = mixing.hyperparameters[axis].prior
+        moments: dict[str, Any] = {
+            "mean": float(integral.means[axis]),
+            "sd": float(integral.sds[axis]),
+            "tail": float(mixing.tails[axis]),
+        }
+        return Transformed(
+            integral.coordinates[axis], prior.value, prior.coordinate, prior.log_slope, **moments
+        )

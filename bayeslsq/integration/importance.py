@@ -1,0 +1,158 @@
+"""Importance weights on scrambled Sobol points, for three coordinates or more.
+
+The proposal is fitted to the weighted points of a few short rounds. Every eighth of a Sobol sequence is
+itself evenly spread, so the scatter between the eighths estimates the error.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.distributions.tabulated import Tabulated
+from bayeslsq.integration.modes import Mode
+from bayeslsq.integration.proposal import Proposal
+from bayeslsq.integration.rule import Rule, Stage, Target
+from bayeslsq.kernels import Array
+
+_PARTS = 8
+_FEWEST_NODES, _MOST_NODES = 4096, 2**20
+_MOST_ROUNDS = 10
+#: The normal scores at which a marginal's quantiles are taken. They include those of `LEVELS`.
+_SCORES = np.arange(-60, 61) * 1.959963984540054 / 32
+_AT_LEVELS = [28, 60, 92]
+_SCORE_PER_MASS = math.sqrt(2 * math.pi) * np.exp(_SCORES**2 / 2)
+_WINDOWS = (1.1, 0.8, 0.55, 0.35, 0.2, 0.1, 0.05)
+
+
+class _Compact(NamedTuple):
+    """The target in coordinates where each edge is at a finite place.
+
+    In logs, the mass near an sd of zero is a long, thin tail that a proposal would rarely visit. Here it is
+    close by: an sd becomes about its root near zero, and a correlation becomes an angle.
+    """
+
+    target: Target
+    knees: Array
+
+    def mode(self, mode: Mode) -> Mode:
+        """Return a mode in these coordinates."""
+        edges = self.target.edges
+        root = np.exp(np.where(edges > 0, mode.centre - self.knees, 0) / 2)
+        centre = np.choose(edges, [mode.centre, np.arcsinh(root), np.arctan(root)])
+        return Mode(centre, mode.root / np.exp(self._restored(centre[:, None])[1]), mode.log_mass)
+
+    def evaluate(self, nodes: Array) -> tuple[Array, Array]:
+        """Return nodes, (d, n), in the target's own coordinates, and the log density in these."""
+        own, log_slopes = self._restored(nodes)
+        logs = np.nan_to_num(log_slopes, posinf=0.0, neginf=0.0).sum(axis=0)
+        inside = np.isfinite(log_slopes).all(axis=0) & np.isfinite(own).all(axis=0)
+        logs[inside] += self.target.log_density(own[:, inside].T)
+        own[:, ~inside], logs[~inside] = own[:, [inside.argmax()]], -np.inf
+        return own, logs
+
+    def _restored(self, nodes: Array) -> tuple[Array, Array]:
+        own, log_slopes = nodes.copy(), np.zeros_like(nodes)
+        with np.errstate(all="ignore"):
+            for axis in np.flatnonzero(self.target.edges):
+                if self.target.edges[axis] == 1:
+                    root = np.sinh(nodes[axis])
+                    rise = np.sqrt(1 + root**2)
+                else:
+                    root = np.tan(np.where(np.abs(nodes[axis]) < math.pi / 2, nodes[axis], 0.0))
+                    rise = 1 + root**2
+                own[axis], log_slopes[axis] = self.knees[axis] + 2 * np.log(root), np.log(2 * rise / root)
+        return own, log_slopes
+
+
+@functools.cache
+def _smoothers() -> Array:
+    """Return, for each window, the matrix that smooths values at `_SCORES` by local quartic regression."""
+    gaps = (_SCORES - _SCORES[:, None]) / np.array(_WINDOWS)[:, None, None]
+    weights = np.exp(-(gaps**2) / 4)
+    return np.linalg.pinv(weights[..., None] * gaps[..., None] ** np.arange(5))[..., 0, :] * weights
+
+
+class Importance(Stage):
+    """The first nodes of a proposal's sequence, each weighted by the target's density over the proposal's."""
+
+    def __init__(self, target: _Compact, proposal: Proposal, nodes: Array, logs: Array) -> None:
+        parts, count = [(nodes.T, logs)], max(2 * len(logs), _FEWEST_NODES)
+        for first in range(len(logs), count, _FEWEST_NODES):
+            drawn = proposal.nodes(first, first + _FEWEST_NODES)
+            more, found = target.evaluate(drawn)
+            parts.append((more, found - proposal.log_density(drawn)))
+        nodes, self._logs = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        self._target, self._proposal, self.rule = target, proposal, Rule.of(nodes.T, self._logs)
+        self.log_total = float(self._logs.max() - np.log(self.rule.weights.max() * count))
+        shares = self.rule.weights.reshape(_PARTS, -1).sum(axis=1)
+        self.total_errors = math.sqrt(_PARTS) * shares.std(ddof=1, keepdims=True)
+
+    @classmethod
+    def around(cls, target: Target, modes: Sequence[Mode]) -> "Importance":
+        """Adapt a proposal until it stops gaining, and return its first stage."""
+        compact = _Compact(target, np.where(target.edges == 1, modes[0].centre, 0.0))
+        proposal, before = Proposal.around([*map(compact.mode, modes)]), 0.0
+        count = 1024 if len(target.edges) * len(modes) <= 4 else 4096
+        for round_ in range(_MOST_ROUNDS):
+            drawn = proposal.nodes(0, count)
+            logs = compact.evaluate(drawn)[1]
+            weights = Rule.of(drawn, logs - proposal.log_density(drawn)).weights
+            proposal, efficiency = proposal.refitted(drawn, logs), 1 / (weights @ weights) / count
+            if 0.2 < efficiency < 1.2 * before and round_ >= len(drawn) // 2 - 1:
+                break
+            before = efficiency
+        return cls(compact, proposal, np.empty((0, len(drawn))), np.empty(0))
+
+    def errors(self, features: Array) -> Array:
+        weights = self.rule.weights[: len(features)]
+        weights = weights / weights.sum()
+        sums = (weights.reshape(_PARTS, 1, -1) @ features.reshape(_PARTS, len(weights) // _PARTS, -1))[:, 0]
+        deviations = sums - weights.reshape(_PARTS, -1).sum(axis=1)[:, None] * sums.sum(axis=0)
+        return np.sqrt((deviations**2).sum(axis=0, keepdims=True) * _PARTS / (_PARTS - 1))
+
+    def marginal(self, axis: int, values: Array) -> tuple[Tabulated, Array]:
+        from scipy.special import ndtr
+
+        order, weights = np.argsort(values), self.rule.weights
+        below = weights[order].cumsum()
+        cuts = np.minimum(np.searchsorted(below, ndtr(_SCORES)), len(order) - 1)
+        raw = np.interp(ndtr(_SCORES), below - weights[order] / 2, values[order])
+        # How far each eighth of the nodes moves the normal score of each quantile.
+        bins = np.repeat(np.arange(len(cuts) + 1), np.diff(cuts, prepend=0, append=len(order)))
+        cells = bins * _PARTS + order // (len(order) // _PARTS)
+        sums = np.bincount(cells, weights[order], (len(cuts) + 1) * _PARTS).reshape(-1, _PARTS).cumsum(axis=0)
+        moves = (sums[:-1] - sums[-1] * sums[:-1].sum(axis=1)[:, None]) * _SCORE_PER_MASS[:, None]
+        moves *= np.gradient(raw, _SCORES)[:, None]
+        # Smoothing quietens the quantiles, but too much bends them. The next narrower window shows how far.
+        smoothers = _smoothers()
+        quantiles, noise = smoothers @ raw, np.linalg.norm(smoothers[:, _AT_LEVELS] @ moves, axis=2)
+        errors = np.hypot(noise[:-1], np.diff(quantiles[:, _AT_LEVELS], axis=0))
+        rising = (np.diff(quantiles[:-1]) > 0).all(axis=1)
+        best = int(
+            np.where(
+                rising, (errors / np.gradient(quantiles[0], _SCORES)[_AT_LEVELS]).max(axis=1), np.inf
+            ).argmin()
+        )
+        if not rising.any():
+            return Tabulated.through(raw, _SCORES), np.linalg.norm(moves[_AT_LEVELS], axis=1)[None]
+        return Tabulated.through(quantiles[best], _SCORES), errors[best][None]
+
+    def thinned(self, features: Callable[[Rule], Array], aim: float) -> tuple[Rule, Array]:
+        count = 1024
+        while True:
+            rule = Rule.of(self.rule.nodes[:count], self._logs[:count])
+            errors = self.errors(features(rule)).max(axis=1, initial=0.0)
+            if errors[0] <= aim or count == len(self._logs):
+                return rule, errors
+            count *= 2
+
+    def scattered(self) -> Rule:
+        return self.rule
+
+    def refined(self, too_coarse: Array) -> "Importance | None":
+        if 2 * len(self._logs) > _MOST_NODES:
+            return None
+        return Importance(self._target, self._proposal, self.rule.nodes, self._logs)

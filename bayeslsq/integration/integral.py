@@ -1,0 +1,116 @@
+"""Refine the integral over the hyperparameters until its error is small enough."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayeslsq.distributions.tabulated import Tabulated
+from bayeslsq.errors import IntegrationError, listing
+from bayeslsq.integration.importance import Importance
+from bayeslsq.integration.lattice import Lattice
+from bayeslsq.integration.modes import find_modes
+from bayeslsq.integration.rule import LEVELS, Rule, Stage, Target
+from bayeslsq.kernels import Array
+
+#: The errors aimed at with up to two hyperparameters and with more, and the worst that is ever returned.
+_LATTICE_AIM, _AIM, _WORST = 1e-6, 0.005, 0.02
+#: Refinement stops once the target says that it has spent this many seconds, or ten times that if it must.
+_PATIENCE = 30.0
+
+
+def aim_for(dimensions: int) -> float:
+    """Return the error, in posterior sds, that an integral over so many hyperparameters aims at."""
+    return _LATTICE_AIM if dimensions <= 2 else _AIM
+
+
+class Integral:
+    """The posterior of the hyperparameters.
+
+    Parameters
+    ----------
+    target : Target
+    names : sequence of str
+    values : sequence of callable
+        Each takes a coordinate, and returns its hyperparameter. With none, only the total is wanted.
+    features : callable
+        Takes a rule, and returns further smooth functions at its nodes, (nodes, k), whose means are wanted.
+        Each is scaled so that an error in its mean is one in posterior sds.
+
+    Attributes
+    ----------
+    rule : Rule
+        Enough nodes for the `features`, and for anything as smooth.
+    coordinates : list of Tabulated
+    means, sds : array
+        Of the hyperparameters. They are infinite beyond the target's `orders`.
+    log_total : float
+    error : float
+        The largest estimated error of a mean, sd, median or end of a 95 % interval, in posterior sds.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        names: Sequence[str],
+        values: Sequence[Callable[[Array], Array]],
+        features: Callable[[Rule], Array],
+    ) -> None:
+        self._target, self._values = target, values
+        if not (modes := find_modes(target)):
+            raise IntegrationError(
+                f"No value of {listing(names)} within their priors gives the data a density. Check the "
+                "priors' units."
+            )
+        stage: Stage | None = Lattice.around(target, modes) if len(names) <= 2 else None
+        aim, stage = (_LATTICE_AIM, stage) if stage else (_AIM, Importance.around(target, modes))
+        while True:
+            self._stage, errors = stage, self._measure(stage)
+            is_last = target.spent() > _PATIENCE * (1 if errors.max() <= _WORST else 10)
+            # The features cost more, so they wait until the rest is good.
+            finer = None if is_last or errors.max() <= aim else stage.refined(errors.max(axis=1) > aim)
+            if not finer:
+                self.rule, others = stage.thinned(features, aim)
+                errors = np.column_stack([errors, others])
+                if is_last or others.max() <= aim or not (finer := stage.refined(errors.max(axis=1) > aim)):
+                    break
+            stage = finer
+        self.log_total, self.error = stage.log_total, float(errors.max())
+        if not self.error <= _WORST:
+            worst = int(np.nan_to_num(errors, nan=np.inf).max(axis=0).argmax())
+            culprit = ["the evidence", *map(repr, names[: len(values)]), "a coefficient"][worst]
+            raise IntegrationError(
+                f"The integral over {listing(names)} is still off by about {self.error:.2g} sds in "
+                f"{culprit}, and the limit is {_WORST}. The data say little about some of these. Give them "
+                "narrower priors, centre the inputs that have slopes by group, leave out correlations with "
+                "||, or use PyMC."
+            )
+
+    @cached_property
+    def scattered(self) -> Rule:
+        """Many nodes that differ in every coordinate, for draws and for features that jump."""
+        return self._stage.scattered()
+
+    def _measure(self, stage: Stage) -> Array:
+        """Find each hyperparameter's marginal, and return its errors as a column."""
+        nodes, weights = stage.rule
+        self.coordinates: list[Tabulated] = []
+        self.means, self.sds, errors = *np.full((2, len(self._values)), math.inf), [stage.total_errors]
+        for axis, value in enumerate(self._values):
+            table, shifts = stage.marginal(axis, nodes[:, axis])
+            self.coordinates.append(table)
+            quantiles, values = table.ppf([*LEVELS, 0.1587, 0.8413]), value(nodes[:, axis])
+            order = self._target.orders[axis] if self._target.edges[axis] == 1 else 2
+            width, moments = np.ptp(value(quantiles[-2:])) / 2, []
+            if order >= 1:
+                self.means[axis] = weights @ values
+                moments.append(values - self.means[axis])
+            if order >= 2:
+                width = self.sds[axis] = math.sqrt(weights @ moments[0] ** 2)
+                moments.append(moments[0] ** 2 / (2 * width))
+            moved = np.abs(value(quantiles[:-2] + shifts) - value(quantiles[:-2]))
+            errors.append(
+                np.hstack([moved, *(stage.errors(moment[:, None]) for moment in moments)]).max(axis=1) / width
+            )
+        return np.column_stack(errors)

@@ -1,0 +1,117 @@
+"""What is integrated, and the nodes and weights that do it."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.distributions.tabulated import Tabulated
+from bayeslsq.kernels import Array
+
+#: The probabilities of the quantiles whose error is measured.
+LEVELS = np.array([0.025, 0.5, 0.975])
+
+
+class Target(NamedTuple):
+    """A density over d coordinates, known up to a factor.
+
+    Attributes
+    ----------
+    log_density : callable
+        Takes nodes of shape (n, d), and returns a value for each, with minus infinity where there is none.
+    box : array, shape (2, d)
+        The lower and upper limits within which to look for modes. The integral goes beyond them.
+    guess : array, shape (d,)
+        One more place to look.
+    edges : array of int, shape (d,)
+        How many edges the hyperparameter's range has. With one, the coordinate is the log of the distance
+        from it. With two, it is the logit of the place between them.
+    orders : array, shape (d,)
+        The highest power of ``exp(coordinate)`` whose mean is wanted. Far nodes can carry it but no mass.
+    cost : float
+        About how many seconds one node takes, judged from sizes and never from a clock.
+    spent : callable
+        Returns the same estimate of the seconds spent so far.
+    barrier : callable
+        Takes nodes, and returns what to add to the log density during the search for modes, to keep that
+        away from where the density ends abruptly.
+    """
+
+    log_density: Callable[[Array], Array]
+    box: Array
+    guess: Array
+    edges: Array
+    orders: Array
+    cost: float
+    spent: Callable[[], float]
+    barrier: Callable[[Array], Any]
+
+
+class Rule(NamedTuple):
+    """Nodes, shape (n, d), and weights that add up to one."""
+
+    nodes: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, nodes: Array, log_weights: Array) -> "Rule":
+        """Return the rule with these weights, scaled to add up to one."""
+        weights = np.exp(log_weights - log_weights.max())
+        return cls(nodes, weights / weights.sum())
+
+
+class Stage(ABC):
+    """One attempt at the integral.
+
+    Attributes
+    ----------
+    rule : Rule
+    log_total : float
+        The log of the integral of the target.
+    total_errors : array
+        Its estimated errors, with the rows of `errors`.
+    """
+
+    rule: Rule
+    log_total: float
+    total_errors: Array
+
+    @abstractmethod
+    def errors(self, features: Array) -> Array:
+        """Return the estimated error of the mean of each feature, given its values, (nodes, features).
+
+        The result has a row for each way in which the stage can be refined.
+        """
+
+    @abstractmethod
+    def marginal(self, axis: int, values: Array) -> tuple[Tabulated, Array]:
+        """Return the distribution of a coordinate, and the errors of its quantiles at `LEVELS`.
+
+        `values` holds it at each node. The errors have the rows of `errors`.
+        """
+
+    @abstractmethod
+    def thinned(self, features: Callable[[Rule], Array], aim: float) -> tuple[Rule, Array]:
+        """Return a rule with as few nodes as smooth features need, and the largest errors of their means."""
+
+    @abstractmethod
+    def scattered(self) -> Rule:
+        """Return many nodes that differ in every coordinate, for draws and for features that jump."""
+
+    @abstractmethod
+    def refined(self, too_coarse: Array) -> "Stage | None":
+        """Return a finer stage, given which rows of the errors are too large, or None if there is none."""
+
+
+@functools.lru_cache(maxsize=16)
+def _sobol(dimensions: int, power: int) -> Array:
+    from scipy.stats import qmc
+
+    return np.asarray(qmc.Sobol(dimensions, rng=0).random_base2(power) + 2.0**-31)
+
+
+def sobol(dimensions: int, count: int) -> Array:
+    """Return the first points of one fixed, scrambled Sobol sequence, inside the unit cube."""
+    return _sobol(dimensions, max(12, (count - 1).bit_length()))[:count]

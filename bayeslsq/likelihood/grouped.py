@@ -1,0 +1,173 @@
+"""Rows that belong to groups, each with effects of its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bayeslsq.design.grouping import GroupFactor, as_group_labels, distinct_terms
+from bayeslsq.design.rows import Rows
+from bayeslsq.errors import DataError, listing
+from bayeslsq.inference.hyper.solution import OverHyperparameters
+from bayeslsq.inference.solution import Solution
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.origin import residuals
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.likelihood.base import Likelihood, require_saved
+from bayeslsq.likelihood.static import StaticLikelihood
+from bayeslsq.multilevel.cells import Cells
+from bayeslsq.multilevel.reducer import GroupReducer
+from bayeslsq.priors.joint import JointPrior
+
+#: The most effects that one factor may have: its levels times its terms.
+MOST_EFFECTS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedLikelihood(Likelihood):
+    """The pooled triangle, and beside it a few rows for each combination of levels.
+
+    Attributes
+    ----------
+    factors : tuple of GroupFactor
+    cells : Cells
+        Their response is measured from the origin of `pooled`.
+    moments : array, shape (2, q + 1)
+        The mean, and the sum of squares about it, of each column of ``[Z y]``. Default priors scale by these.
+    """
+
+    factors: tuple[GroupFactor, ...]
+    cells: Cells
+    moments: Array
+
+    @classmethod
+    def empty(cls, factors: tuple[GroupFactor, ...], width: int) -> Self:
+        """Return the likelihood of no rows."""
+        effects = len(distinct_terms(factors))
+        return cls(
+            Statistics.empty(width),
+            0,
+            0,
+            factors,
+            Cells.empty(len(factors), effects, width),
+            np.zeros((2, effects + 1)),
+        )
+
+    def update(self, rows: Rows, prior: JointPrior) -> Self:
+        static = self._static.update(rows, prior)
+        if rows.counts is not None and not rows.counts.all():  # Such a row is no reading, and makes no level.
+            rows = rows.take(rows.counts > 0)
+        if not len(rows.target):
+            return self._holding(static, self._cells_about(static), self.moments)
+        pairs = zip(self.factors, rows.groups, strict=True)
+        effects = [
+            *{
+                term: column
+                for factor, own in pairs
+                for term, column in zip(factor.terms, own.columns.T, strict=True)
+            }.values()
+        ]
+        columns = [*effects, rows.design, residuals(rows.design, rows.target, static.pooled.origin)]
+        labels, codes = zip(*(own.used() for own in rows.groups), strict=True)
+        cells = self._cells_about(static).with_rows(labels, codes, columns, rows.multipliers())
+        means = [np.average(column, weights=rows.counts) for column in (*effects, rows.target)]
+        gaps = (column - mean for column, mean in zip((*effects, rows.target), means, strict=True))
+        squares = [gap @ (gap if rows.counts is None else gap * rows.counts) for gap in gaps]
+        return self._holding(static, cells, self._joint_moments(np.array([means, squares]), static.count))
+
+    def merge(self, other: Self) -> Self:
+        static = self._static.merge(other._static)
+        cells = self._cells_about(static).merged(other._cells_about(static))
+        return self._holding(static, cells, self._joint_moments(other.moments, static.count))
+
+    def solve(self, prior: JointPrior) -> Solution:
+        for factor, labels in zip(self.factors, self.cells.labels, strict=True):
+            if len(labels) == 1:
+                raise DataError(
+                    f"{factor.name!r} has the one level {listing(labels.tolist())}, so nothing shows how its "
+                    "levels differ. Add rows of other levels, or leave the group term out."
+                )
+        spreads = np.array([self.moments[0], np.sqrt(self.moments[1] / max(self.count - 1, 1))])
+        return OverHyperparameters(prior, GroupReducer(self.pooled, self.cells, self.factors, spreads, prior))
+
+    def about(self, origin: Array | None) -> Self:
+        static = self._static.about(origin)
+        return self._holding(static, self._cells_about(static), self.moments)
+
+    def record(self) -> dict[str, Any]:
+        labels, codes, tops, within = self.cells
+        arrays = {
+            "codes": codes,
+            "tops": tops.reshape(len(tops), tops.shape[1] * tops.shape[2]),
+            "within": within,
+            "moments": self.moments,
+        }
+        return {
+            "groups": {
+                "levels": [own.tolist() for own in labels],
+                **{key: array.tolist() for key, array in arrays.items()},
+            }
+        }
+
+    def restored(self, pooled: Statistics, rows: int, dropped: int, record: Mapping[str, Any]) -> Self:
+        saved, (_, effects, width) = record["groups"], self.cells.tops.shape
+        count = len(saved["tops"])
+
+        def table(key: str, height: int, length: int, kind: type = float) -> Array:
+            require_saved([*map(len, saved[key])] == [length] * height, key)
+            array: Array = np.array(saved[key], kind).reshape(height, length)
+            require_saved(np.abs(array).max(initial=0) < 1e290, key)
+            return array
+
+        codes, labels = (
+            table("codes", len(self.factors), count, np.intp),
+            tuple(map(as_group_labels, saved["levels"])),
+        )
+        require_saved(
+            len(labels) == len(codes) and all((own[1:] > own[:-1]).all() for own in labels), "levels"
+        )
+        require_saved(
+            all(
+                np.array_equal(np.unique(row), np.arange(len(own)))
+                for row, own in zip(codes, labels, strict=True)
+            ),
+            "codes",
+        )
+        require_saved(np.unique(codes, axis=1).shape == codes.shape, "codes")
+        tops = table("tops", count, effects * width).reshape(count, effects, width)
+        cells = Cells(labels, codes, tops, np.triu(table("within", *self.cells.within.shape)))
+        return self._holding(
+            StaticLikelihood(pooled, rows, dropped), cells, table("moments", *self.moments.shape)
+        )
+
+    @property
+    def _static(self) -> StaticLikelihood:
+        return StaticLikelihood(self.pooled, self.rows, self.dropped)
+
+    def _holding(self, static: StaticLikelihood, cells: Cells, moments: Array) -> Self:
+        for factor, labels in zip(self.factors, cells.labels, strict=True):
+            if len(labels) * len(factor.terms) > MOST_EFFECTS:
+                raise DataError(
+                    f"{factor.name!r} has {len(labels) * len(factor.terms):,} effects, and the limit for one "
+                    f"factor is {MOST_EFFECTS:,}. If it holds measurements, it cannot be a grouping factor."
+                )
+        return self._with(
+            pooled=static.pooled, rows=static.rows, dropped=static.dropped, cells=cells, moments=moments
+        )
+
+    def _cells_about(self, static: StaticLikelihood) -> Cells:
+        """Return the cells as measured from the origin of another pooled triangle."""
+        if static.pooled.origin is self.pooled.origin:
+            return self.cells
+        old, new = (
+            0.0 if origin is None else origin for origin in (self.pooled.origin, static.pooled.origin)
+        )
+        return self.cells.moved(np.subtract(new, old))
+
+    def _joint_moments(self, others: Array, total: float) -> Array:
+        """Return the moments of these readings and of others, which together number `total`."""
+        share, gaps = 1 - self.count / total if total else 0.0, others[0] - self.moments[0]
+        return np.array(
+            [self.moments[0] + share * gaps, self.moments[1] + others[1] + self.count * share * gaps**2]
+        )

@@ -1,0 +1,176 @@
+"""Stand a polynomial in for a costly, smooth function, where many nearby values of it are wanted.
+
+With thousands of groups the variances are well determined, so the nodes of their integral lie in a small
+box. A few dozen exact values then fix the function there to many digits, and further ones test that.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.integration.rule import sobol
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.elimination import lanes_at_once
+from bayeslsq.kernels.factor import pieces
+
+#: Below this many seconds for the exact values, nothing is gained.
+_WORTHWHILE = 0.03
+_DEGREES = (4, 6, 8, 11, 15, 20)
+_MARGIN = 1.25
+
+
+class _Box(NamedTuple):
+    """A range of each coordinate, or of its log where `is_log`. In logs a determinant is nearly straight."""
+
+    centre: Array
+    reach: Array
+    is_log: Array
+
+    @classmethod
+    def around(cls, points: Array) -> "_Box":
+        """Return a box that holds the points, (n, k), with a margin."""
+        ends = np.array([points.min(axis=0), points.max(axis=0)])
+        is_log = ends[0] > ends[1] / 20
+        low, high = np.log(ends, out=ends, where=is_log)
+        return cls((low + high) / 2, (high - low) / 2 * _MARGIN + 1e-300, is_log)
+
+    def unit(self, points: Array) -> Array:
+        """Return the points in coordinates that run from -1 to 1 across the box."""
+        with np.errstate(all="ignore"):
+            return np.asarray((np.where(self.is_log, np.log(points), points) - self.centre) / self.reach)
+
+    def points(self, unit: Array) -> Array:
+        """Undo `unit`."""
+        points = self.centre + self.reach * unit
+        return np.asarray(np.exp(points, out=points, where=self.is_log))
+
+
+class _Patch(NamedTuple):
+    """A polynomial that is good within a box."""
+
+    box: _Box
+    powers: Array
+    coefficients: Array
+
+
+class Accuracy(NamedTuple):
+    """How far a log density may be off, and the number of readings that it adds up."""
+
+    log_density: float
+    readings: float
+
+
+class Interpolated:
+    """A function of roots of covariances, which is evaluated exactly only where it must be.
+
+    Parameters
+    ----------
+    function : callable
+        Takes the roots, and returns a square matrix and a log determinant. All have a last axis of lanes.
+    patterns : sequence of array
+        The entries of each root that can differ from zero.
+    cost, cells : float, int
+        About how many seconds and floats the function takes for one lane.
+    accuracy : Accuracy
+
+    Attributes
+    ----------
+    spent : float
+        The cost of all exact values so far.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Sequence[Array]], tuple[Array, Array]],
+        patterns: Sequence[Array],
+        cost: float,
+        cells: int,
+        accuracy: Accuracy,
+    ) -> None:
+        self._function, self._patterns, self._cost, self._accuracy = function, patterns, cost, accuracy
+        self._lanes, self.spent = lanes_at_once(cells), 0.0
+        self._patches: list[_Patch] = []
+
+    def __call__(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        """Return the function's values."""
+        points = np.vstack([root[pattern] for root, pattern in zip(roots, self._patterns, strict=True)]).T
+        parts, left = [], np.arange(len(points))
+        for number in itertools.count():
+            if not len(left) or (number == len(self._patches) and not self._extend(points[left])):
+                break
+            box, powers, coefficients = self._patches[number]
+            unit = box.unit(points[left])
+            covered = (np.abs(unit) <= 1).all(axis=1)
+            parts.append((left[covered], (_chebyshev(unit[covered], powers) @ coefficients).T))
+            left = left[~covered]
+        values = self._exact(points[left]) if len(left) else parts[0][1]
+        if parts:
+            exact, values = values, np.empty((len(values), len(points)))
+            for places, found in (*parts, (left, exact[:, : len(left)])):
+                values[:, places] = found
+        size = math.isqrt(len(values) - 1)
+        return values[:-1].reshape(size, size, -1), values[-1]
+
+    def _exact(self, points: Array) -> Array:
+        """Return the matrix's entries and then the determinant, with a column for each point."""
+        parts, ends = [], np.cumsum([pattern.sum() for pattern in self._patterns])
+        self.spent += len(points) * self._cost
+        for piece in pieces(len(points), self._lanes):
+            roots = [np.zeros((*pattern.shape, piece.stop - piece.start)) for pattern in self._patterns]
+            for root, pattern, end in zip(roots, self._patterns, ends, strict=True):
+                root[pattern] = points[piece, end - pattern.sum() : end].T
+            matrix, log_determinant = self._function(roots)
+            parts.append(np.vstack([matrix.reshape(-1, len(log_determinant)), log_determinant]))
+        return np.hstack(parts)
+
+    def _tolerance(self, values: Array) -> Array:
+        """Return how far each entry may be off. An error in the matrix counts once for each reading."""
+        size, (allowed, readings) = math.isqrt(len(values) - 1), self._accuracy
+        largest = np.abs(values[:-1]).reshape(size, size).max(axis=0)
+        return np.append(np.tile(largest, size) * max(allowed / readings, 1e-12), allowed)
+
+    def _extend(self, points: Array) -> bool:
+        """Try to add a patch that covers the points, using at most a third as many exact values."""
+        points = points[np.isfinite(points).all(axis=1)]
+        if len(points) * self._cost < _WORTHWHILE or not len(points):
+            return False
+        box, dimensions = _Box.around(points), points.shape[1]
+        unit, values = np.empty((0, dimensions)), None
+        for degree in _DEGREES:
+            count = (
+                int(1.3 * np.prod((degree + np.arange(1, dimensions + 1)) / np.arange(1, dimensions + 1))) + 4
+            )
+            if 3 * count > len(points):
+                return False
+            more = np.cos(np.pi * sobol(dimensions, count)[len(unit) :])
+            found = self._exact(box.points(more)).T
+            unit, values = np.vstack([unit, more]), found if values is None else np.vstack([values, found])
+            if not np.isfinite(values).all():
+                return False
+            powers = np.array(
+                [p for p in itertools.product(range(degree + 1), repeat=dimensions) if sum(p) <= degree]
+            )
+            orthonormal, triangle = np.linalg.qr(_chebyshev(unit, powers))
+            projections = orthonormal.T @ (values - values[0])
+            # How far the polynomial would miss each value had it been fitted without that one.
+            misses = (values - values[0] - orthonormal @ projections) / (1 - (orthonormal**2).sum(axis=1))[
+                :, None
+            ]
+            if (np.median(np.abs(misses), axis=0) <= self._tolerance(values[0])).all():
+                coefficients = np.linalg.solve(triangle, projections)
+                coefficients[0] += values[0]
+                self._patches.append(_Patch(box, powers, coefficients))
+                return True
+        return False
+
+
+def _chebyshev(unit: Array, powers: Array) -> Array:
+    """Return products of Chebyshev polynomials at points of the cube from -1 to 1."""
+    each = np.polynomial.chebyshev.chebvander(unit.T, int(powers.max()))
+    result = each[0][:, powers[:, 0]]
+    for axis in range(1, len(each)):
+        result *= each[axis][:, powers[:, axis]]
+    return np.asarray(result)

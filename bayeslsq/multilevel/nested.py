@@ -1,0 +1,101 @@
+"""One grouping factor, or several that nest. Each level is a small least-squares problem of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.inference.hyper.conditional import Terms
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.elimination import absorb, add_up, eliminate
+from bayeslsq.multilevel.interpolation import Accuracy, Interpolated
+from bayeslsq.multilevel.structure import (
+    Grouping,
+    Structure,
+    by_level,
+    forward_substitute,
+    identities,
+    log_diagonal,
+    scaled,
+)
+
+
+def parents(inner: Grouping, outer: Grouping) -> Array | None:
+    """Return the outer level that holds each inner one, or None if the factors are crossed."""
+    found = np.zeros(inner.levels, np.intp)
+    found[inner.codes] = outer.codes
+    return found if np.array_equal(found[inner.codes], outer.codes) else None
+
+
+class Nested(Structure):
+    """Rotate the innermost effects out of the rows, then the next, and so on. Nothing is subtracted.
+
+    Parameters
+    ----------
+    groupings : sequence of Grouping
+        Innermost first.
+    links : sequence of array
+        The `parents` of each grouping but the last.
+    rows : array, shape (n, p + 1)
+    within : array, shape (p + 1, p + 1)
+        The triangle of further rows that no effect enters.
+    accuracy : Accuracy
+    """
+
+    def __init__(
+        self,
+        groupings: Sequence[Grouping],
+        links: Sequence[Array],
+        rows: Array,
+        within: Array,
+        accuracy: Accuracy,
+    ) -> None:
+        self._groupings, self._links, self._rows, self._within = groupings, links, rows, within
+        self._width = sum(grouping.width for grouping in groupings) + len(within)
+        self.reach = self._width * max(grouping.width for grouping in groupings)
+        self.cells = (2 * len(rows) + len(within)) * self._width
+        self.cost = 1e-7 + 2.5e-10 * len(rows) * self._width * (self._width + 6)
+        patterns = [grouping.pattern for grouping in groupings]
+        self.costly = Interpolated(self._reduce, patterns, self.cost, self.cells, accuracy)
+
+    def reduce(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        return self.costly(roots)
+
+    def _reduce(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        tops, rest = self._eliminated(roots)
+        triangle = np.repeat(self._within[..., None], rest.shape[-1], axis=-1)
+        absorb(triangle, rest)
+        return triangle, np.sum([log_diagonal(top) for top in tops], axis=0)
+
+    def effects(self, roots: Sequence[Array], weights: Sequence[Any]) -> Terms:
+        tops, lanes = self._eliminated(roots)[0], roots[0].shape[-1]
+        keys, passed = np.empty(0, np.int64), np.empty((0, self._width, lanes))
+        parts, first = [], 0
+        for number, (grouping, top) in enumerate(zip(self._groupings, tops, strict=True)):
+            own_keys, own = by_level(weights[number], grouping.width)
+            keys, places = np.unique(np.concatenate([own_keys, keys]), return_inverse=True)
+            vectors = add_up(passed, places[len(own) :], len(keys))
+            vectors[places[: len(own)], : grouping.width] += scaled(own, roots[number])
+            sums, levels = np.divmod(keys, grouping.levels)
+            loadings = forward_substitute(top[levels], vectors)
+            normals = first + levels[:, None] * grouping.width + np.arange(grouping.width)
+            parts.append((sums.repeat(grouping.width), normals.ravel(), loadings.reshape(-1, lanes)))
+            first, passed = first + grouping.levels * grouping.width, vectors[:, grouping.width :]
+            if number < len(self._links):
+                keys = sums * self._groupings[number + 1].levels + self._links[number][levels]
+        return Terms(
+            -add_up(passed, sums, weights[0].shape[0]), *map(np.concatenate, zip(*parts, strict=True))
+        )
+
+    def _eliminated(self, roots: Sequence[Array]) -> tuple[list[Array], Array]:
+        """Return each factor's top rows, and what is left of ``[X y]``."""
+        lanes, start = roots[0].shape[-1], 0
+        rows = np.empty((len(self._rows), self._width, lanes))
+        for grouping, root in zip(self._groupings, roots, strict=True):
+            rows[:, start : start + grouping.width] = scaled(grouping.columns, root)
+            start += grouping.width
+        rows[:, start:], tops = self._rows[..., None], []
+        for grouping in self._groupings:
+            tops.append(identities(grouping.levels, grouping.width, rows.shape[1], lanes))
+            rows = eliminate(np.ascontiguousarray(rows), grouping.codes, tops[-1])
+        return tops, rows

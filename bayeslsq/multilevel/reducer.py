@@ -1,0 +1,245 @@
+"""The likelihood of a multilevel model's coefficients, given its sds and correlations."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslsq.design.grouping import GroupFactor, distinct_terms
+from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.errors import DataError, ModelError, listing, option
+from bayeslsq.inference.hyper.conditional import Combinations, Quantities, Reduced, Reducer, Terms, Values
+from bayeslsq.integration.integral import aim_for
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.sufficient import Statistics
+from bayeslsq.multilevel.cells import Cells, comparable
+from bayeslsq.multilevel.covariance import Covariance
+from bayeslsq.multilevel.crossed import Crossed
+from bayeslsq.multilevel.interpolation import Accuracy
+from bayeslsq.multilevel.nested import Nested, parents
+from bayeslsq.multilevel.structure import Grouping, Structure, by_level, scaled
+from bayeslsq.priors.hyperparameters import Hyperparameter, default_sd_prior
+from bayeslsq.priors.joint import JointPrior
+
+#: The most effects of all crossed factors but the largest, which share one dense matrix.
+MOST_CROSSED_EFFECTS = 5_000
+
+
+class GroupReducer(Reducer):
+    """Integrates the group effects out.
+
+    Parameters
+    ----------
+    pooled : Statistics
+    cells : Cells
+    factors : sequence of GroupFactor
+    spreads : array, shape (2, q + 1)
+        The mean and the sd of each distinct column that effects multiply, and of the response.
+    prior : JointPrior
+    """
+
+    def __init__(
+        self,
+        pooled: Statistics,
+        cells: Cells,
+        factors: Sequence[GroupFactor],
+        spreads: Array,
+        prior: JointPrior,
+    ) -> None:
+        super().__init__(pooled)
+        self.factors, self.labels, self._cells, self._spreads, self._prior = (
+            factors,
+            cells.labels,
+            cells,
+            spreads,
+            prior,
+        )
+        self.covariances = [Covariance(factor, prior.named) for factor in factors]
+        self._places = [[distinct_terms(factors).index(term) for term in factor.terms] for factor in factors]
+        # The order in which the factors are integrated out.
+        self._order = sorted(range(len(factors)), key=lambda at: -len(cells.labels[at]))
+        self.cost = self._structure.cost
+
+    def hyperparameters(self) -> list[Hyperparameter]:
+        (means, sds), cells, found = self._spreads, self._cells, []
+        least, likely = (self._prior.sigma,) * 2 if isinstance(self._prior.sigma, float) else self.scatters()
+        pooled = Statistics(self.pooled.triangle, self.pooled.count).least_squares().mean
+        residuals = cells.tops[..., cells.tops.shape[1] :] @ np.append(-pooled, 1.0)
+        for factor, places, codes, covariance in zip(
+            self.factors, self._places, cells.codes, self.covariances, strict=True
+        ):
+            for name, place in zip(factor.sds, places, strict=True):
+                # A column that does not vary, as an intercept's, has its size in place of an sd.
+                size = (sds[place] if sds[place] > 1e-12 * abs(means[place]) else abs(means[place])) or 1.0
+                prior = self._prior.named.get(name) or default_sd_prior(name, sds[-1], size)
+                column = cells.tops[..., place]
+                weights, sums = (
+                    np.bincount(codes, (column * other).sum(axis=1)) for other in (column, residuals)
+                )
+                with np.errstate(all="ignore"):
+                    # The data first show an sd at about the noise of one level's own estimate.
+                    low = least / np.sqrt(weights.sum() / len(weights)) / 3
+                    guess = np.sqrt((np.nansum(sums**2 / weights) - len(weights) * likely**2) / weights.sum())
+                found.append(Hyperparameter(name, prior, low, np.fmax(3 * sds[-1] / size, low), guess))
+            found += [
+                Hyperparameter(name, covariance.range_of(name), -0.5, 0.5) for name in factor.correlations
+            ]
+        return found
+
+    def scatters(self) -> tuple[float, float]:
+        cells, (pooled, _) = self._cells, super().scatters()
+        spare = self.pooled.count - np.count_nonzero(cells.tops.any(axis=2))
+        within = abs(cells.within.item(-1)) / math.sqrt(spare) if spare > len(cells.within) else 0.0
+        return within or pooled / 10, within or 0.9 * pooled
+
+    def at(self, values: Values) -> Reduced:
+        triangle, log_determinant = self._structure.reduce(self._roots(values))
+        log_prior = sum(covariance.log_density(values) for covariance in self.covariances)
+        return Reduced(triangle, self.pooled.log_scale - log_determinant + log_prior)
+
+    def barrier(self, values: Values) -> Any:
+        return sum(covariance.barrier(values) for covariance in self.covariances)
+
+    def spent(self) -> float:
+        return self._structure.costly.spent
+
+    def quantities(self, rows: NewRows | Rows) -> Quantities:
+        from scipy import sparse
+
+        fixed = self.combinations(rows.design)
+        if not rows.groups:
+            return fixed
+        weights = []
+        for factor, known, (labels, codes, columns) in zip(
+            self.factors, self.labels, rows.groups, strict=True
+        ):
+            places = _places_among(known, labels)
+            if (unseen := places[codes] >= len(known)).any() and not getattr(rows, "allows_new_groups", True):
+                raise DataError(
+                    f"The fit has no level {listing(labels[np.unique(codes[unseen])].tolist())} of "
+                    f"{factor.name!r}. For a new group from the same population, use ",
+                    option("groups", "new"),
+                    ". To leave out the group effects, use ",
+                    option("groups", "population"),
+                    ".",
+                )
+            count, width = columns.shape
+            entries = (
+                columns.ravel(),
+                (places[codes, None] * width + np.arange(width)).ravel(),
+                width * np.arange(count + 1),
+            )
+            weights.append(sparse.csr_array(entries, (count, (len(known) + len(labels)) * width)))
+        return _WithEffects(self, fixed, weights)
+
+    def effects(self, factor: str) -> tuple[Array, tuple[str, ...], Quantities] | None:
+        from scipy import sparse
+
+        if factor not in (names := [own.name for own in self.factors]):
+            return None
+        chosen = names.index(factor)
+        sizes = [len(labels) * len(own.terms) for labels, own in zip(self.labels, self.factors, strict=True)]
+        weights = [
+            sparse.eye_array(size, format="csr") if at == chosen else sparse.csr_array((sizes[chosen], size))
+            for at, size in enumerate(sizes)
+        ]
+        nothing = Combinations(np.zeros((sizes[chosen], self._prior.width)), 0.0)
+        return self.labels[chosen], self.factors[chosen].terms, _WithEffects(self, nothing, weights)
+
+    def _roots(self, values: Values) -> list[Array]:
+        return [self.covariances[at].root(values) for at in self._order]
+
+    @cached_property
+    def _structure(self) -> Structure:
+        cells, width = self._cells, self._cells.tops.shape[1]
+        filled = cells.tops.any(axis=2)
+        rows, owners = cells.tops[filled], np.nonzero(filled)[0]
+        groupings = [
+            Grouping(
+                cells.codes[at, owners],
+                len(self.labels[at]),
+                rows[:, self._places[at]],
+                self.covariances[at].pattern,
+            )
+            for at in self._order
+        ]
+        count = sum(int(covariance.pattern.sum()) for covariance in self.covariances) + (
+            not isinstance(self._prior.sigma, float)
+        )
+        accuracy = Accuracy(aim_for(count) / 20, self.pooled.count)
+        links = [link for pair in itertools.pairwise(groupings) if (link := parents(*pair)) is not None]
+        if len(links) == len(groupings) - 1:
+            return Nested(groupings, links, rows[:, width:], cells.within, accuracy)
+        if (
+            size := sum(grouping.levels * grouping.width for grouping in groupings[1:])
+        ) > MOST_CROSSED_EFFECTS:
+            raise ModelError(
+                f"The crossed factors {listing(self.factors[at].name for at in self._order[1:])} have "
+                f"{size:,} effects, and the limit for all but the largest factor is "
+                f"{MOST_CROSSED_EFFECTS:,}. Use fewer levels or slopes."
+            )
+        return Crossed(groupings, rows[:, width:], cells.within, accuracy)
+
+
+class _WithEffects(Quantities):
+    """Combinations of the coefficients, plus weighted sums of each factor's effects.
+
+    The columns of a factor's weights are its known levels' effects, and then those of any new levels.
+    """
+
+    def __init__(self, reducer: GroupReducer, fixed: Combinations, weights: Sequence[Any]) -> None:
+        self._reducer, self._fixed, self._weights = reducer, fixed, weights
+        sizes = [
+            len(labels) * len(factor.terms)
+            for labels, factor in zip(reducer.labels, reducer.factors, strict=True)
+        ]
+        self._known = [weights[at][:, : sizes[at]] for at in reducer._order]
+        self._new = [
+            by_level(own[:, size:], len(factor.terms))
+            for own, size, factor in zip(weights, sizes, reducer.factors, strict=True)
+        ]
+        self._sizes = sizes
+
+    def __len__(self) -> int:
+        return len(self._fixed)
+
+    def mixed(self, weights: Any) -> "_WithEffects":
+        return _WithEffects(
+            self._reducer, self._fixed.mixed(weights), [weights @ own for own in self._weights]
+        )
+
+    def cells(self) -> int:
+        structure = self._reducer._structure
+        return structure.cells + structure.reach * (len(self) + sum(own.nnz for own in self._known))
+
+    def cost(self) -> float:
+        return self._reducer.cost + 2e-9 * self.cells()
+
+    def at(self, values: Values) -> Terms:
+        reducer = self._reducer
+        known = reducer._structure.effects(reducer._roots(values), self._known)
+        parts, first = [known[1:]], sum(self._sizes)
+        for (keys, columns), own, size, covariance in zip(
+            self._new, self._weights, self._sizes, reducer.covariances, strict=True
+        ):
+            if len(keys):  # Nothing is known of a new level but the population that it comes from.
+                width = columns.shape[1]
+                owners, normals = np.divmod(keys[:, None] * width + np.arange(width), own.shape[1] - size)
+                loadings = scaled(columns, covariance.root(values))
+                parts.append((owners.ravel(), first + normals.ravel(), loadings.reshape(owners.size, -1)))
+                first += own.shape[1] - size
+        return Terms(
+            known.design + self._fixed.at(values).design, *map(np.concatenate, zip(*parts, strict=True))
+        )
+
+
+def _places_among(known: Array, labels: Array) -> Array:
+    """Return where each label is among the known ones. One that is not gets its own place beyond them."""
+    known, labels = comparable(known, labels)
+    order = np.argsort(known, kind="stable")
+    nearest = np.append(order, -1)[np.searchsorted(known[order], labels)]
+    found = (nearest >= 0) & (np.append(known, labels[:1])[nearest] == labels)
+    return np.where(found, nearest, len(known) + np.arange(len(labels)))

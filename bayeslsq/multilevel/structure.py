@@ -1,0 +1,100 @@
+"""What the two ways of integrating out group effects have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslsq.inference.hyper.conditional import Terms
+from bayeslsq.kernels import Array
+from bayeslsq.multilevel.interpolation import Interpolated
+
+
+class Grouping(NamedTuple):
+    """One factor: each row's level, the number of levels, and the columns that its effects multiply.
+
+    `pattern` marks the entries of the root of the effects' covariance that can differ from zero.
+    """
+
+    codes: Array
+    levels: int
+    columns: Array
+    pattern: Array
+
+    @property
+    def width(self) -> int:
+        """The number of effects of one level."""
+        return int(self.columns.shape[1])
+
+
+class Structure(ABC):
+    """Rows ``[X y]`` with group effects, which are integrated out at given covariances.
+
+    Throughout, `roots` holds for each factor a square root of its effects' covariance over ``sigma**2``,
+    with shape (q, q, lanes).
+
+    Attributes
+    ----------
+    cost : float
+        About how many seconds one lane takes.
+    cells : int
+        About how many floats one lane needs.
+    reach : int
+        About how many floats `effects` needs for each weight in one lane.
+    costly : Interpolated
+        The part of `reduce` that takes the time.
+    """
+
+    cost: float
+    cells: int
+    reach: int
+    costly: Interpolated
+
+    @abstractmethod
+    def reduce(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        """Return the triangle of ``[X y]``, and half the log determinant of the rows' covariance."""
+
+    @abstractmethod
+    def effects(self, roots: Sequence[Array], weights: Sequence[Any]) -> Terms:
+        """Return sums of effects. Each factor has a sparse matrix of weights, (sums, levels * q)."""
+
+
+def identities(groups: int, width: int, columns: int, lanes: int) -> Array:
+    """Return top rows that hold only the prior: standardised effects are standard normal."""
+    tops = np.zeros((groups, width, columns, lanes))
+    tops[:, range(width), range(width)] = 1.0
+    return tops
+
+
+def log_diagonal(tops: Array) -> Array:
+    """Return the sum of the logs of the top rows' pivots, for each lane."""
+    pivots = tops[:, 0, 0]
+    for j in range(1, tops.shape[1]):
+        pivots = pivots * tops[:, j, j]
+    return np.asarray(np.log(pivots).sum(axis=0))
+
+
+def scaled(columns: Array, root: Array) -> Array:
+    """Return the columns, (n, q), that standardised effects multiply, (n, q, lanes)."""
+    return np.asarray(columns @ root.reshape(len(root), -1)).reshape(len(columns), *root.shape[1:])
+
+
+def by_level(weights: Any, width: int) -> tuple[Array, Array]:
+    """Return a key ``sum * levels + level`` for each level that a sum draws on, and its weights there."""
+    entries = weights.tocoo()
+    keys, at = np.unique(
+        (entries.row.astype(np.int64) * weights.shape[1] + entries.col) // width, return_inverse=True
+    )
+    values = np.zeros((len(keys), width))
+    np.add.at(values, (at, entries.col % width), entries.data)
+    return keys, values
+
+
+def forward_substitute(tops: Array, vectors: Array) -> Array:
+    """Express each vector's effects by its top rows, in place, and return the loadings on their normals."""
+    width = tops.shape[1]
+    for j in range(width):
+        vectors[:, j] /= tops[:, j, j]
+        vectors[:, j + 1 :] -= vectors[:, j, None] * tops[:, j, j + 1 :]
+    return vectors[:, :width]

@@ -75,6 +75,8 @@ class Design(ABC):
     encoding: Any = None
     #: The grouping factors of a multilevel formula, once it has its `names`.
     grouping: tuple[GroupFactor, ...] = ()
+    #: The inputs whose labels name the groups. They are known before any data.
+    group_columns: tuple[str, ...] = ()
     #: The penalised coefficients of each smooth term. Their columns are scaled so that one sd suits all.
     smooths: Mapping[str, Sequence[str]] = MappingProxyType({})
     #: The names of the columns within an input that is itself a table.
@@ -101,6 +103,11 @@ class Design(ABC):
     def intercept(self) -> str | None:
         """The coefficient that multiplies a constant."""
         return "Intercept" if "Intercept" in self.names else None
+
+    @property
+    def fixed_inputs(self) -> tuple[str, ...]:
+        """The inputs that `predictors` reads, without those that only group terms do."""
+        return self.inputs
 
     def group_rows(self, columns: Columns, length: int) -> tuple[GroupRows, ...]:
         """Return each row's level and columns for each of `grouping`."""

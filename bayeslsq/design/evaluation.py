@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayeslsq.design.base import Design
+from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
@@ -42,6 +43,8 @@ def evaluate(design: Design, noise: Noise, columns: Screened, noise_cov: Any, is
         None,
         columns.kept,
         columns.table.index,
+        None,
+        checked_groups(design, columns) if design.grouping else (),
     )
 
 
@@ -53,5 +56,14 @@ def checked_predictors(design: Design, columns: Screened) -> tuple[Array, Any]:
         matrix, offset = design.predictors(columns.values, columns.length)
     for values in (matrix, offset):
         if values is not None:
-            columns.require_finite(values, "The right side of the model", design.inputs)
+            columns.require_finite(values, "The right side of the model", design.fixed_inputs)
     return matrix, offset
+
+
+def checked_groups(design: Design, columns: Screened) -> tuple[GroupRows, ...]:
+    """Return the rows of each grouping factor, or name the first in which a group term is not finite."""
+    with np.errstate(all="ignore"):
+        groups = design.group_rows(columns.values, columns.length)
+    for factor, rows in zip(design.grouping, groups, strict=True):
+        columns.require_finite(rows.columns, f"A term that varies by {factor.name!r}", design.inputs)
+    return groups

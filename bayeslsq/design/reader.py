@@ -14,7 +14,7 @@ import numpy as np
 
 from bayeslsq.arguments import LARGEST
 from bayeslsq.design.base import Design, read_vector
-from bayeslsq.design.evaluation import checked_predictors, evaluate
+from bayeslsq.design.evaluation import checked_groups, checked_predictors, evaluate
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import NewRows, Rows, check_size, largest_entry
 from bayeslsq.design.screening import SKIP_REMEDY, Screened
@@ -115,6 +115,7 @@ class Reader:
         same reason the design matrix need not be put together, and may be a `LazyMatrix`.
         """
         is_checked = noise_cov is not None or not self.noise.is_uniform or self.drops_missing
+        is_checked = is_checked or bool(self.design.group_columns)
         if not is_checked and self.design.is_ready(data, y):
             result, triangles = to_triangles(self, Rows(data, y, None, y))
         else:
@@ -124,13 +125,15 @@ class Reader:
             check_size(triangles)
         return result
 
-    def read_new(self, data: Any, is_fitted: bool = False) -> NewRows:
-        """Return the rows at which to predict. If the model `is_fitted`, they cannot bring new units."""
+    def read_new(self, data: Any, is_fitted: bool = False, with_groups: bool = True) -> NewRows:
+        """Return the rows at which to predict. If the model `is_fitted`, they cannot bring new units.
+
+        Unless `with_groups`, the rows have no groups, and the columns that only group terms use are not read.
+        """
+        inputs = self.design.inputs if with_groups else self.design.fixed_inputs
         table = self.table(data)
         optional = [name for name in self.noise.size_columns if name in table]
-        columns = Screened(
-            table, {name: self.column(table, name) for name in (*self.design.inputs, *optional)}
-        )
+        columns = Screened(table, {name: self.column(table, name) for name in (*inputs, *optional)})
         columns.screen(False, [" A prediction needs every input: correct or remove that row."])
         units = self._units_with(columns)
         if is_fitted and units is not self.units:
@@ -138,7 +141,8 @@ class Reader:
         if optional:
             check_error_bars(self.design, self.noise, units)
         design, offset = checked_predictors(self.design, columns)
-        return NewRows(design, 0.0 if offset is None else offset, table.index, columns.values)
+        groups = checked_groups(self.design, columns) if with_groups and self.design.grouping else ()
+        return NewRows(design, 0.0 if offset is None else offset, table.index, columns.values, groups)
 
     def new_times(self, data: Any, length: int) -> Array | None:
         """Return the times of `length` new rows, or None if the model or the rows have none."""

@@ -8,9 +8,12 @@ formula as Python and takes milliseconds a call. The columns have the names and 
 3. Data add an `encoding`: the `levels` of categories, and the constants of `transforms` and `splines`.
 4. The two fix the `matrix`, which `formula` offers to the rest of the package.
 
-A new function of one column, such as a smoother, is a `Transform` listed in `factors.TRANSFORMS`. A term that
-is no product of factors is set aside by `Statement._add`, as an offset is. formulaic cannot parse the bar in
-``(1 + x | g)``, so `outline` would lift such a term out whole, as it does a call.
+A function of one column, such as the `smooth`, is a `Transform` listed in `factors.TRANSFORMS`. A term that
+is no product of factors is set aside by `Statement._add`, as an offset is.
+
+`group_terms` lifts each ``(1 + x | g)`` out of the outline. What stands left of its bar shares the formula's
+factors and encoding, and gets its columns from `group_matrix`. The levels of ``g`` are not in the encoding:
+`group_labels` names them afresh in each table.
 """
 
 from bayeslsq.design.formula.encoding import Survey, merge_surveys

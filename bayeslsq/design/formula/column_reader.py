@@ -7,7 +7,7 @@ import numpy as np
 from bayeslsq.design.base import read_vector
 from bayeslsq.design.foreign import as_labels, factorised, is_categorical, stated_levels
 from bayeslsq.design.formula.encoding import Encoding
-from bayeslsq.design.formula.levels import Coded, coded
+from bayeslsq.design.formula.levels import NO_VALUE, Coded, coded
 from bayeslsq.design.formula.statement import Factor
 from bayeslsq.design.label_values import level_key, sort_key
 from bayeslsq.design.table import Table
@@ -78,11 +78,26 @@ class ColumnReader:
             return None
         codes, labels = factorised(flat, name)
         # Empty text is a missing value, as it is in a file, unless it is a known level.
-        if blanks := [at for at, text in enumerate(labels) if isinstance(text, str) and not text.strip()]:
+        texts = labels.tolist() if labels.dtype.kind in "OUT" else []
+        if blanks := [at for at, text in enumerate(texts) if isinstance(text, str) and not text.strip()]:
             codes[
                 np.isin(codes, [at for at in blanks if labels[at] not in self._level_keys.get(name, ())])
             ] = -1
+        if name in self._statement.group_columns and getattr(table.index, "name", None) == "line":
+            self._refuse_markers(table, name, texts, codes)
         return coded(codes.reshape(column.shape), labels, table=table)
+
+    def _refuse_markers(self, table: Table, name: str, texts: list[Any], codes: Array) -> None:
+        """Refuse a file's "NA" as a group, which would pool all the rows whose group is unknown."""
+        for at, text in enumerate(texts):
+            is_marker = isinstance(text, str) and NO_VALUE.fullmatch(text) and text.strip()
+            if is_marker and text not in self._level_keys.get(name, ()):
+                raise DataError(
+                    f"{name!r} holds {text!r} in {table.row_name(int(np.argmax(codes == at)))}. If that "
+                    "marks a missing value, read the file with ",
+                    option("na", text),
+                    ". If it names a group, rename it, or pass the data as a table of your own.",
+                )
 
 
 def _require_type_kept(column: Any, factor: Factor) -> None:

@@ -27,12 +27,13 @@ from bayeslsq.design.expression import (
 from bayeslsq.design.formula.comparisons import QuotedText
 from bayeslsq.design.formula.levels import coded
 from bayeslsq.design.formula.outline import FormulaText, Pitfall
+from bayeslsq.design.formula.smooth import Smooth
 from bayeslsq.design.formula.splines import SPLINES
 from bayeslsq.design.formula.transforms import SIMPLE_TRANSFORMS, Transform
 from bayeslsq.design.functions import COMPARISONS, FUNCTIONS, wrong_call
 from bayeslsq.design.parser import joined
 
-TRANSFORMS = SIMPLE_TRANSFORMS | SPLINES
+TRANSFORMS = SIMPLE_TRANSFORMS | SPLINES | {"s": Smooth}
 _FORMULA_FUNCTIONS = ("I", "C", "Q", "offset", *TRANSFORMS)
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
@@ -103,6 +104,10 @@ class Compiler:
             case ast.Attribute(base, name) if (head := self.column(base)) and head not in ("np", "numpy"):
                 return f"{head}.{self._text.column(name)}"
         return None
+
+    def label(self, node: ast.expr) -> str:
+        """Return `node` as the names of coefficients spell it."""
+        return self._text.label(node)
 
     def value(self, node: ast.expr) -> Value:
         """Return arithmetic on columns as a function."""

@@ -10,9 +10,11 @@ from bayeslsq.arguments import LARGEST
 from bayeslsq.design.base import PLAIN_NUMBERS, Columns, Design, RowParts
 from bayeslsq.design.formula.column_reader import ColumnReader
 from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
+from bayeslsq.design.formula.group_matrix import group_matrices
 from bayeslsq.design.formula.levels import FoundLevels
 from bayeslsq.design.formula.matrix import ModelMatrix
 from bayeslsq.design.formula.statement import parse_formula
+from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.label_values import level_key
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, option
@@ -41,6 +43,7 @@ class Formula(Design):
         statement = encoding.statement if isinstance(encoding, Encoding) else parse_formula(text)
         self.text, self.response, self.log_rate = text, statement.response, statement.log_rate
         self.inputs, self.outputs = statement.inputs, statement.outputs
+        self.group_columns = statement.group_columns
         self.levels = None if levels is None else declared_levels(statement, levels)
         if not isinstance(encoding, Encoding):
             stated = Encoding.stated(statement, self.levels)
@@ -49,8 +52,10 @@ class Formula(Design):
         self.categories, self.undecided = encoding.label_columns()
         self.names, self._names_read = (), tuple(dict.fromkeys(self.inputs + self.outputs))
         if encoding.is_complete:
-            self._matrix = ModelMatrix(encoding)
+            self._matrix = ModelMatrix(encoding, statement.terms)
             self.names, self.terms = self._matrix.names, self._matrix.terms
+            self.smooths, self._groups = self._matrix.smooths, group_matrices(encoding)
+            self.grouping = tuple(group.factor for group in self._groups)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Formula, (self.text, self.levels, self._encoding)
@@ -64,7 +69,12 @@ class Formula(Design):
     def signature(self) -> Any:
         levels = {label: list(map(level_key, own)) for label, own in self._encoding.levels.items() if own}
         offsets = sorted(self._statement.offsets)
-        return self.names, self.response, self.log_rate, offsets, levels, self._encoding.constants
+        constants = self._encoding.constants
+        return self.names, self.response, self.log_rate, offsets, levels, constants, self.grouping
+
+    @property
+    def fixed_inputs(self) -> tuple[str, ...]:
+        return self._statement.fixed_inputs
 
     @cached_property
     def direct_columns(self) -> frozenset[str]:  # type: ignore[override]
@@ -133,13 +143,16 @@ class Formula(Design):
             return self.predictors(columns, length)
         return LazyMatrix(list(self._matrix.columns(columns)), length), self._offset(columns)
 
+    def group_rows(self, columns: Columns, length: int) -> tuple[GroupRows, ...]:
+        return tuple(group.rows(columns, length) for group in self._groups) if self.names else ()
+
     def observed(self, columns: Columns) -> Array:
         if not self.names:
             return np.empty(0)
         return self._statement.observed.evaluate(columns, self._encoding.constants)
 
     def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
-        if type(data) is not dict or not self.names:
+        if type(data) is not dict or not self.names or self.grouping:
             return None
         statement = self._statement
         scalars: dict[str, Any] = {}

@@ -24,7 +24,7 @@ from bayeslsq.errors import DataError, ModelError, Remedy, listing, option
 from bayeslsq.kernels import Array
 
 _LARGEST_EXACT = 2**53
-_NO_VALUE = re.compile(r"(?i:#?n/?a|nan|nat|null)|\W+")
+NO_VALUE = re.compile(r"(?i:#?n/?a|nan|nat|null)|\W+")
 _NOT_LEVELS = (type(None), list, tuple, Mapping, np.ndarray)
 
 
@@ -132,7 +132,7 @@ class FoundLevels(NamedTuple):
                 "numbers or, if it names categories, put it inside C(...)."
             )
         words = [level for level in levels if isinstance(value_of(level), str)]
-        if not self.is_stated and len(words) == 1 < len(levels) - 1 and _NO_VALUE.fullmatch(str(words[0])):
+        if not self.is_stated and len(words) == 1 < len(levels) - 1 and NO_VALUE.fullmatch(str(words[0])):
             raise DataError(
                 f"{name!r} holds {words[0]!r} among numbers, dates or truth values. If that marks a "
                 "missing value, read the file with ",

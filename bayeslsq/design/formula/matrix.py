@@ -17,6 +17,7 @@ import numpy as np
 from bayeslsq.design.base import MOST_COEFFICIENTS, Columns
 from bayeslsq.design.formula.encoding import Encoding
 from bayeslsq.design.formula.levels import as_coded, levels_option
+from bayeslsq.design.formula.smooth import LINEAR, Smooth
 from bayeslsq.design.formula.statement import Factor, parse_formula
 from bayeslsq.design.formula.terms import Term
 from bayeslsq.design.functions import float32_twins
@@ -37,28 +38,33 @@ Block: TypeAlias = list[Part]
 
 
 class ModelMatrix:
-    """The design matrix of a formula.
+    """The columns of some of a formula's `terms`: the fixed ones, or those left of a bar.
 
     Attributes
     ----------
     names : tuple of str
     terms : TermNames
+    names_by_term : dict
+    smooths : dict
+        As in `Design`.
     """
 
-    def __init__(self, encoding: Encoding) -> None:
-        self._factors, self._constants = encoding.statement.factors, encoding.constants
-        blocks = _full_rank(encoding)
+    def __init__(self, encoding: Encoding, terms: list[Term]) -> None:
+        self._factors = {label: encoding.statement.factors[label] for label in itertools.chain(*terms)}
+        self._constants = encoding.constants
+        blocks = _full_rank(encoding, terms)
         self._blocks = list(itertools.chain(*blocks.values()))
         self._codings: dict[Part, NumberCoding | CategoryCoding] = {}
         for part in dict.fromkeys(itertools.chain(*self._blocks)):
             factor, levels = self._factors[part.label], encoding.levels[part.label]
-            coding = (
-                CategoryCoding(factor, part.reduced, levels) if levels else NumberCoding(factor, part.reduced)
+            self._codings[part] = (
+                CategoryCoding(factor, part.reduced, levels)
+                if levels
+                else NumberCoding(factor, part.reduced, _fields(encoding, part.label))
             )
-            self._codings[part] = coding
         self._cells = [[self._codings[part].cells for part in block] for block in self._blocks]
         fields = {part: coding.names for part, coding in self._codings.items()}
-        names = {
+        self.names_by_term = names = {
             term: [":".join(choice) or "Intercept" for choice in _crossed(own, fields)]
             for term, own in blocks.items()
         }
@@ -66,6 +72,12 @@ class ModelMatrix:
         if len(set(self.names)) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise ModelError(f"The formula names two coefficients {listing(repeated)}. Rename that column.")
+        self.smooths: dict[str, list[str]] = {}
+        for term, label in [(own, label) for own in terms for label in own]:
+            if isinstance(self._factors[label].basis, Smooth):
+                _check_smooth(encoding, blocks, term, label)
+                line = f"{label}[{LINEAR}]"
+                self.smooths[":".join(term)] = [name for name in names[term] if line not in name]
 
     def columns(self, data: Columns) -> Iterator[Any]:
         """Yield the columns of the design matrix, each an array or the constant 1."""
@@ -114,9 +126,8 @@ class TermNames(Mapping[str, Sequence[str]]):
 class NumberCoding:
     """The one column of a number, or the several of a basis."""
 
-    def __init__(self, factor: Factor, reduced: bool) -> None:
+    def __init__(self, factor: Factor, reduced: bool, fields: Sequence[Any]) -> None:
         self._evaluate, self._is_basis, self._first = factor.value.evaluate, bool(factor.basis), int(reduced)
-        fields = factor.basis and factor.basis.fields
         self.names = (
             [f"{factor.label}[{field}]" for field in fields[self._first :]] if fields else [factor.label]
         )
@@ -210,7 +221,32 @@ def _crossed(blocks: list[Block], options: Mapping[Part, Any]) -> Iterator[tuple
             yield choice[::-1]
 
 
-def _full_rank(encoding: Encoding) -> dict[Term, list[Block]]:
+def _fields(encoding: Encoding, label: str) -> Sequence[Any]:
+    """Return what tells a factor's columns apart, if it is a basis."""
+    basis = encoding.statement.factors[label].basis
+    return basis.fields_given(encoding.constants.get(label, {})) if basis else ()
+
+
+def _check_smooth(encoding: Encoding, blocks: dict[Term, list[Block]], term: Term, label: str) -> None:
+    """Refuse a smooth whose line another term repeats, or whose columns one sd would not suit."""
+    factors, levels = encoding.statement.factors, encoding.levels
+    parts = [part for block in blocks[term] for part in block if part.label != label]
+    if any(part.reduced or not levels[part.label] for part in parts):
+        raise ModelError(
+            f"{':'.join(term)} cannot be fitted. A smooth stands alone, or gives each level of a category a "
+            f"curve of its own, as in 'site + {label}:site' with no other {label}."
+        )
+    argument = factors[label].argument
+    for other in blocks:
+        numbers = [factors[own].argument or own for own in other if not levels[own]]
+        if other != term and numbers in ([argument], [f"I({argument})"]):
+            raise ModelError(
+                f"{label} includes a straight line in {argument}, and so does {':'.join(other)}, so the data "
+                f"cannot tell them apart. Keep one. For a curve at each level, write 'site + {label}:site'."
+            )
+
+
+def _full_rank(encoding: Encoding, terms: list[Term]) -> dict[Term, list[Block]]:
     """Return for each term the blocks that add its span to that of the earlier terms, and no more.
 
     A category is the intercept plus its reduced columns. So a term is a sum of pieces, one for each
@@ -219,11 +255,11 @@ def _full_rank(encoding: Encoding) -> dict[Term, list[Block]]:
     widths, reducible = {}, set()
     for label, factor in encoding.statement.factors.items():
         levels, basis = encoding.levels[label], factor.basis
-        widths[label] = len(basis.fields or ()) if basis else len(levels) or 1
+        widths[label] = len(_fields(encoding, label)) if basis else len(levels) or 1
         if levels or (basis and basis.spans_intercept):
             reducible.add(label)
     blocks, spanned, total = {}, set[frozenset[Part]](), 0
-    for term in encoding.statement.terms:
+    for term in terms:
         # This also bounds the number of pieces, before they are listed.
         _require_room(math.prod(max(widths[label], 2 * (label in reducible)) for label in term))
         pieces = [piece for piece in _pieces(term, reducible) if frozenset(piece) not in spanned]

@@ -1,6 +1,7 @@
 """Cut the text of a formula into operators and factors, and spell its parts for names and messages."""
 
 import ast
+import copy
 import keyword
 import re
 from collections.abc import Iterator, Set
@@ -76,6 +77,12 @@ class FormulaText:
             self.refuse(f"it holds more than {_MOST_POWERS:,} powers. State it as a design matrix")
         self.outline = " ".join(self._outlined(source))
 
+    def with_outline(self, outline: str) -> "FormulaText":
+        """Return a part of this formula, which has the same factors and is quoted whole in errors."""
+        part = copy.copy(self)
+        part.outline = outline
+        return part
+
     def column(self, name: str) -> str:
         """Return the column that a name in a tree stands for."""
         return self._originals.get(name, name)
@@ -94,14 +101,14 @@ class FormulaText:
     def _arithmetic(self, position: int) -> str:
         """Return the summand around a position in the outline, or all of the left side, as arithmetic."""
         left, _, right = self.outline.partition("~")
-        summands = _summands(right)
-        at = len(_summands(right[: position - len(left)])) - 1
+        parts = summands(right)
+        at = len(summands(right[: position - len(left)])) - 1
         if position < len(left):
             chosen = left
-        elif re.fullmatch(rf"[ +]*{_NUMBER} *", summands[at]):  # A lone constant belongs with its neighbour.
-            chosen = "".join(summands[max(at - 1, 0) :][:2])
+        elif re.fullmatch(rf"[ +]*{_NUMBER} *", parts[at]):  # A lone constant belongs with its neighbour.
+            chosen = "".join(parts[max(at - 1, 0) :][:2])
         else:  # So does what is subtracted.
-            chosen = "".join(summands[max(at - summands[at].startswith("-"), 0) : at + 1])
+            chosen = "".join(parts[max(at - parts[at].startswith("-"), 0) : at + 1])
         chosen = re.sub(r"(?<=[\w)])( [-+] | (?=\w))| ", r"\1", chosen)
         chosen = re.sub(r"\((f\d+)\)", r"\1", chosen)
         chosen = re.sub(r"^(f\d+)\*\1$", r"\1**2", re.sub(":|%in%", "*", chosen).lstrip("+"))
@@ -160,7 +167,7 @@ class FormulaText:
         return name
 
 
-def _summands(outline: str) -> list[str]:
+def summands(outline: str) -> list[str]:
     """Cut part of an outline before each + or - that joins two terms outside all brackets."""
     cuts, depth = [0], 0
     for mark in re.finditer(r"[(\[)\]]|(?<=[\w.)\]] )[-+]", outline):

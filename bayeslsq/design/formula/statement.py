@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bayeslsq.design.formula.factors import TRANSFORMS, Compiler, Value, function_name, lookup
+from bayeslsq.design.formula.group_terms import NOT_COLUMNS, GroupText, split_groups
 from bayeslsq.design.formula.levels import Level, checked_levels
 from bayeslsq.design.formula.outline import FormulaText
-from bayeslsq.design.formula.terms import expand
+from bayeslsq.design.formula.smooth import Smooth
+from bayeslsq.design.formula.terms import Term, expand
 from bayeslsq.design.formula.transforms import Transform
 from bayeslsq.design.functions import LOG_RATES
 
@@ -35,6 +37,8 @@ class Factor(NamedTuple):
         What ``C(...)`` says of them.
     basis : Transform or None
         The transform, if it gives several columns.
+    argument : str or None
+        If it is a transform whose columns span a straight line in its argument, the label of that.
     """
 
     label: str
@@ -45,6 +49,7 @@ class Factor(NamedTuple):
     contrast: str = "treatment"
     baseline: Any = None
     basis: Transform | None = None
+    argument: str | None = None
 
     @property
     def name(self) -> str:
@@ -57,20 +62,29 @@ class Factor(NamedTuple):
         return self.column is not None and not self.is_category
 
 
+class GroupTerm(NamedTuple):
+    """The terms left of one bar, and whether their effects are correlated."""
+
+    effects: list[Term]
+    is_correlated: bool
+
+
 class Statement:
     """A checked formula. It never changes, so equal texts share one.
 
     Attributes
     ----------
     terms : list of tuple of str
-        The labels of each term's factors.
+        The labels of each fixed term's factors.
+    groups : dict
+        The group terms of each grouping factor, by the factor's columns.
     factors, offsets : dict
         By label.
     observed : Value
         The left side or, if that is a logarithm, what is inside it.
     computed : set of str
         The columns that enter a function, an operator or an offset.
-    response, log_rate, inputs, outputs
+    response, log_rate, inputs, fixed_inputs, group_columns, outputs
         As in `Design`.
     numbers, quoted, learners
         As in `Compiler`.
@@ -78,8 +92,10 @@ class Statement:
 
     def __init__(self, written: str) -> None:
         self.written = written
-        self._text = text = FormulaText(written)
+        text, groups = split_groups(FormulaText(written))
+        self._texts = [text, *(group.effects for group in groups)]
         response, terms = expand(text)
+        effects = [expand(group.effects)[1] for group in groups]
         compiler = Compiler(text)
         self.numbers, self.quoted, self.learners = compiler.numbers, compiler.quoted, compiler.learners
 
@@ -89,7 +105,8 @@ class Statement:
         compiler.require_column(left, self.observed)
         self.computed = set() if compiler.column(left) else set(self.observed.columns)
 
-        labels = {name: text.label(text.trees[name]) for name in dict.fromkeys(itertools.chain(*terms))}
+        used = dict.fromkeys(name for term in itertools.chain(terms, *effects) for name in term)
+        labels = {name: text.label(text.trees[name]) for name in used}
         if len(set(labels.values())) < len(labels):
             text.refuse("two of its factors have the same name. Write each one way")
         self.factors: dict[str, Factor] = {}
@@ -102,10 +119,21 @@ class Statement:
             text.refuse("an offset cannot be part of an interaction. Multiply inside offset(...)")
         self.terms = [term for term in terms if not self.offsets.keys() & term]
         if not self.terms:
-            text.refuse("it has no coefficient. Add a term")
+            text.refuse(f"it has no coefficient{' outside its group terms' if groups else ''}. Add a term")
 
-        values = [*(factor.value for factor in self.factors.values()), *self.offsets.values()]
-        self.inputs = tuple(dict.fromkeys(name for value in values for name in value.columns))
+        self.groups: dict[tuple[str, ...], list[GroupTerm]] = {}
+        spellings: dict[frozenset[str], Term] = {}  # a:b and b:a are one column, and so need one name.
+        for group, own in zip(groups, effects, strict=True):
+            own = [
+                spellings.setdefault(frozenset(term), tuple(map(labels.__getitem__, term))) for term in own
+            ]
+            self._add_group(compiler, group, own)
+        self.group_columns = tuple(dict.fromkeys(itertools.chain(*self.groups)))
+
+        fixed = [self.factors[label].value for label in dict.fromkeys(itertools.chain(*self.terms))]
+        self.fixed_inputs = _columns_of([*fixed, *self.offsets.values()])
+        every = _columns_of([factor.value for factor in self.factors.values()])
+        self.inputs = tuple(dict.fromkeys(self.fixed_inputs + every + self.group_columns))
         self.outputs = tuple(dict.fromkeys(self.observed.columns))
         if compiler.has_bare_pi and "pi" in self.inputs + self.outputs:
             text.refuse("pi is both a column and the number. Write `pi` for the one and np.pi for the other")
@@ -115,12 +143,29 @@ class Statement:
 
     def refuse_pitfalls(self, levels: Mapping[str, list[Level]]) -> None:
         """Refuse a formula that seems to mean something else, given the `levels` that are known so far."""
-        text = self._text
         # A factor that has been removed again is never read, so it cannot prove to be a category.
         maybe_labels = {label for label in self.factors if levels.get(label) != []}
-        for reason, position, if_numbers in text.pitfalls:
-            if all({text.label(text.trees[name]) for name in names} - maybe_labels for names in if_numbers):
-                text.refuse(reason, position)
+        for text in self._texts:
+            for reason, position, if_numbers in text.pitfalls:
+                if all({text.label(text.trees[name]) for name in own} - maybe_labels for own in if_numbers):
+                    text.refuse(reason, position)
+
+    def _add_group(self, compiler: Compiler, group: GroupText, effects: list[Term]) -> None:
+        text = group.effects
+        if not effects:
+            text.refuse("a group term has nothing that varies. For an intercept of each group, write (1 | g)")
+        for label in itertools.chain(*effects):
+            if label in self.offsets or isinstance(self.factors[label].basis, Smooth):
+                text.refuse(f"{label} cannot stand left of a bar. Add it as a term of its own")
+        for names in group.factors:
+            trees = (_lone_pi_as_column(text.trees[name]) for name in names)
+            columns = tuple(compiler.column(tree) or text.refuse(NOT_COLUMNS) for tree in trees)
+            if len(set(columns)) < len(columns):
+                text.refuse("a column stands twice right of one bar. Write it once")
+            columns = next((known for known in self.groups if set(known) == set(columns)), columns)
+            if any(":".join(known) == ":".join(columns) and known != columns for known in self.groups):
+                text.refuse("two of its grouping factors have the same name. Rename that column")
+            self.groups.setdefault(columns, []).append(GroupTerm(effects, group.is_correlated))
 
     def _add(self, compiler: Compiler, label: str, node: ast.expr) -> None:
         match node:
@@ -138,6 +183,10 @@ class Statement:
 def parse_formula(text: str) -> Statement:
     """Check a formula and return what it says."""
     return Statement(text)
+
+
+def _columns_of(values: list[Value]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for value in values for name in value.columns))
 
 
 def _without_logarithm(node: ast.expr) -> tuple[float | None, ast.expr]:
@@ -164,9 +213,12 @@ def _factor(compiler: Compiler, label: str, node: ast.expr) -> Factor:
     match node:
         case ast.Call(ast.Name("C"), [_, *_]):
             return _category(compiler, label, node)
-        case ast.Call(ast.Name(function), [_, *_]) if function in TRANSFORMS:
+        case ast.Call(ast.Name(function), [inner, *_]) if function in TRANSFORMS:
             transform, value = compiler.transform(node)
-            return Factor(label, value, basis=None if transform.fields is None else transform)
+            basis = None if transform.fields is None else transform
+            return Factor(
+                label, value, basis=basis, argument=None if function == "cc" else compiler.label(inner)
+            )
     return Factor(label, compiler.value(node))
 
 

@@ -13,7 +13,7 @@ from bayeslsq.design.formula.outline import SYNTAX_REMEDY, FormulaText, Pitfall
 
 #: The most factors that expanding one formula may write down, repeats included.
 _MOST_WORK = 300_000
-_PLAIN_SUM = re.compile(r"f\d+ ~ f\d+(?: \+ f\d+)*")
+_PLAIN_SUM = re.compile(r"f\d+ ~ (?:1|f\d+)(?: \+ f\d+)*")
 _FACTOR = re.compile(r"\bf\d+")
 _SELF_CROSSED = "a term crossed with itself is that term again"
 
@@ -29,11 +29,6 @@ def expand(text: FormulaText) -> tuple[str, list[Term]]:
     # The commonest formulas need not wait for formulaic to load.
     if _PLAIN_SUM.fullmatch(text.outline) and len(set(factors)) == len(factors):
         return factors[0], [(), *((factor,) for factor in factors[1:])]
-    if "|" in text.outline:
-        text.refuse(
-            "'|' is not supported, so groups cannot share a learnt spread. For an intercept of each "
-            "level write C(g), and for a slope of each, C(g):x. To fit each group apart, use fit_groups"
-        )
     if re.search(r"[\w)] 0", text.outline):  # formulaic would read x 0, a slip for x0, as x - 1.
         text.pitfalls.append(Pitfall("a 0 follows a term with no operator between them"))
     left, right = _parse(text)

@@ -4,7 +4,7 @@ formulaic's own versions need all the rows at once. These learn from a `Sample`,
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -112,7 +112,7 @@ class Transform(ABC):
     label : str
     shapes : dict
         The shape of each constant that the formula leaves to be learnt.
-    fields : range or None
+    fields : sequence or None
         What tells its columns apart, if it is a basis.
     degree : int or None
         The constants depend only on moments up to twice this, or if None on every value.
@@ -120,7 +120,7 @@ class Transform(ABC):
 
     label: str
     shapes: dict[str, tuple[int, ...]]
-    fields: range | None = None
+    fields: Sequence[Any] | None = None
     degree: int | None = None
     #: Whether its columns add up to one, as those of a category do.
     spans_intercept = False
@@ -132,6 +132,10 @@ class Transform(ABC):
     @abstractmethod
     def apply(self, x: Any, constants: Constants) -> Any:
         """Return the transformed values or, for a basis, a list of columns."""
+
+    def fields_given(self, constants: Constants) -> Sequence[Any]:
+        """Return the `fields` of a basis, which may depend on what it has learnt."""
+        return self.fields or ()
 
     def checked(self, constants: Any) -> dict[str, Any]:
         """Return constants as plain data, if they are those that this transform needs."""

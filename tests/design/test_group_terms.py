@@ -175,3 +175,10 @@ def test_the_population_needs_no_group_columns(tmp_path):
 def test_the_signature_covers_group_terms():
     terms = ["", "+ (1 | a)", "+ (1 | b)", "+ (x | a)", "+ (x || a)"]
     assert len({repr(read(f"y ~ x {own}")[0].design.signature) for own in terms}) == len(terms)
+
+
+@pytest.mark.parametrize("formula", ["y ~ (1 | a)", "y ~ x + (1 | a)"])
+def test_new_rows_from_a_file_keep_their_groups(formula, tmp_path):
+    DATA.to_csv(path := tmp_path / "new.csv", index=False)
+    new = bl.read(path, bl.Model(formula), inputs_only=True)
+    assert labels_of(read(formula)[0].read_new(new).groups[0]) == DATA.a.tolist()

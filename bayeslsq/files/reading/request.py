@@ -113,7 +113,9 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
     optional = (*(noise.size_columns if inputs_only else ()), *noise.possible_headings)
     # Where a column could stand for an expression, the file need not have what that computes with.
     spare = set(noise.columns).difference(design.inputs, design.outputs) if noise.possible_headings else ()
-    if inputs_only:  # A prediction for the population needs no column that only group terms use.
+    # A prediction for the population needs no column that only group terms use. But the header is found by
+    # the required columns, so there must be one.
+    if inputs_only and design.fixed_inputs:
         spare = {*spare, *set(design.inputs).difference(design.fixed_inputs)}
     categories, undecided = design.categories, design.undecided
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from bayeslsq.design.base import Design
 from bayeslsq.design.foreign import index_of, require_aligned, row_name
+from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.rows import NewRows
 from bayeslsq.distributions.joint_rows import ExponentialRows, JointRows
 from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.errors import DataError, Remedy, listing, option
+from bayeslsq.errors import DataError, ModelError, Remedy, listing, option
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
 from bayeslsq.summary import COLUMNS, describe
@@ -38,8 +39,15 @@ class Prediction:
         weight: Any = None,
         groups: str = "known",
     ) -> None:
-        self._fit, rows = fit, fit.specification.reader.read_new(new, bool(fit.likelihood.rows))
+        if not isinstance(groups, str) or groups not in ("known", "new", "population"):
+            raise ModelError(option("groups"), f" must be 'known', 'new' or 'population', not {groups!r}.")
+        rows = fit.specification.reader.read_new(new, bool(fit.likelihood.rows), groups != "population")
+        self._fit = fit
         require_determined(fit, rows.design)
+        if rows.groups:
+            copies = tuple(GroupRows(*map(_copied, own)) for own in rows.groups)
+            rows = rows._replace(groups=copies, allows_new_groups=groups == "new")
+            fit.solution.linear(rows)  # This refuses a level that the fit has not seen.
         self._noise_sd = None if noise_sd is None else _checked_sd(noise_sd, rows, "noise_sd")
         self._weight = None if weight is None else _checked_sd(weight, rows, "weight")
         fit.specification.reader.noise.check_weight(weight, noise_sd)
@@ -124,17 +132,23 @@ class Prediction:
         return (ExponentialRows(rows, rate) if rate else rows).marginal()
 
 
-def rows_at(design: Design, columns: Mapping[str, Array], length: int) -> NewRows:
+def rows_at(design: Design, columns: Mapping[str, Array], length: int, with_groups: bool = True) -> NewRows:
     """Return the rows at inputs that the library chose itself, where the curve need not have a value."""
     predictors, offset = design.predictors(columns, length)
-    return NewRows(predictors, np.zeros(length) + (0.0 if offset is None else offset), None, columns)
+    groups = design.group_rows(columns, length) if with_groups else ()
+    return NewRows(predictors, np.zeros(length) + (0.0 if offset is None else offset), None, columns, groups)
 
 
 def _blur(fit: Fit, rows: NewRows, x_sd: Any) -> Array:
     """Return the sd that uncertain inputs add to the left side."""
     design, length = fit.specification.reader.design, len(rows.design)
+    inputs = design.inputs if rows.groups else design.fixed_inputs
     numeric = [
-        name for name in design.inputs if rows.columns[name].dtype == float and rows.columns[name].ndim == 1
+        name
+        for name in inputs
+        if name not in design.group_columns
+        and rows.columns[name].dtype == float
+        and rows.columns[name].ndim == 1
     ]
     if not isinstance(x_sd, Mapping) or not x_sd.keys() <= set(numeric):
         raise DataError(
@@ -150,8 +164,11 @@ def _blur(fit: Fit, rows: NewRows, x_sd: Any) -> Array:
         x, sd = rows.columns[name], _checked_sd(given, rows, "x_sd")
         step = np.maximum(sd / 1024, 1e-12 * np.abs(x)) + 1e-300
         with np.errstate(all="ignore"):
-            ends = (rows_at(design, {**rows.columns, name: moved}, length) for moved in (x - step, x + step))
-            rise = fit.solution.rise(*ends)
+            ends = (
+                rows_at(design, {**rows.columns, name: moved}, length, bool(rows.groups))
+                for moved in (x - step, x + step)
+            )
+            rise = fit.solution.rise(*(end._replace(allows_new_groups=True) for end in ends))
             variance += np.where(sd > 0, rise / ((x + step) - (x - step)) * sd, 0.0) ** 2
     if not np.isfinite(variance).all():
         raise DataError(

@@ -135,13 +135,6 @@ def test_declared_numbers_are_refused_before_any_data():
         bl.Model("y ~ x/z", levels={})
 
 
-@pytest.mark.parametrize("text", ["y ~ x + (1|a)", "y ~ (1 + x | a)", "y ~ x + (x || a)"])
-def test_a_group_term_is_not_told_to_use_a_plus(text):
-    with pytest.raises(bl.ModelError, match=r"C\(g\)") as caught:
-        bl.Model(text)
-    assert "+" not in str(caught.value).replace(text, "")
-
-
 @pytest.mark.parametrize(
     ("name", "columns"),
     [

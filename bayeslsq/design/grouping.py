@@ -1,12 +1,17 @@
 """The group terms of a multilevel model, such as ``(1 + x | g)``, and their rows."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bayeslsq.design.label_values import value_key
+from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
+
+_NUMERAL = re.compile(r"[-+]?[0-9.]+")
 
 
 class GroupFactor(NamedTuple):
@@ -67,6 +72,20 @@ def as_group_labels(keys: Sequence[int | str]) -> Array:
     """Return labels as `GroupRows` holds them."""
     are_whole = all(type(key) is int and abs(key) < 2**63 for key in keys)
     return np.array(keys, np.int64) if are_whole else np.array([*map(str, keys)], np.dtypes.StringDType())
+
+
+def refuse_respelt(factor: str, first: Array, second: Array) -> None:
+    """Refuse 7 in some rows and "007" only in others, which could be one level or two."""
+    if first.dtype.kind == second.dtype.kind == "i" or not (len(first) and len(second)):
+        return
+    one, other = (set(map(str, labels.tolist())) for labels in (first, second))
+    by_value = {value_key(label): label for label in other - one if _NUMERAL.fullmatch(label)}
+    for label in filter(_NUMERAL.fullmatch, one - other if by_value else ()):
+        if twin := by_value.get(value_key(label)):
+            raise DataError(
+                f"{factor!r} holds {label!r} in some rows and {twin!r} in others. If that is one level, "
+                "spell it alike in all the data. If they are two, fit them in one table, or rename one."
+            )
 
 
 def families(factors: Sequence[GroupFactor]) -> dict[str, list[str]]:

@@ -101,7 +101,7 @@ class Marginal(ABC):
 
     def pdf(self, x: ArrayLike) -> Values:
         """Return the density at `x`."""
-        return plain(np.exp(self.bulk_logpdf(x)))
+        return plain(np.exp(self.logpdf(x)))
 
     def bulk_logpdf(self, x: ArrayLike) -> Values:
         """Return `logpdf`, or less where the density is too small beside its peak to be worth the work."""

@@ -1,12 +1,12 @@
 """Rows that belong to groups, each with effects of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from bayeslsq.design.grouping import GroupFactor, as_group_labels, distinct_terms
+from bayeslsq.design.grouping import GroupFactor, as_group_labels, distinct_terms, refuse_respelt
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError, listing
 from bayeslsq.inference.hyper.solution import OverHyperparameters
@@ -70,6 +70,7 @@ class GroupedLikelihood(Likelihood):
         ]
         columns = [*effects, rows.design, residuals(rows.design, rows.target, static.pooled.origin)]
         labels, codes = zip(*(own.used() for own in rows.groups), strict=True)
+        self._refuse_respelt(labels)
         cells = self._cells_about(static).with_rows(labels, codes, columns, rows.multipliers())
         means = [np.average(column, weights=rows.counts) for column in (*effects, rows.target)]
         gaps = (column - mean for column, mean in zip((*effects, rows.target), means, strict=True))
@@ -77,6 +78,7 @@ class GroupedLikelihood(Likelihood):
         return self._holding(static, cells, self._joint_moments(np.array([means, squares]), static.count))
 
     def merge(self, other: Self) -> Self:
+        self._refuse_respelt(other.cells.labels)
         static = self._static.merge(other._static)
         cells = self._cells_about(static).merged(other._cells_about(static))
         return self._holding(static, cells, self._joint_moments(other.moments, static.count))
@@ -155,6 +157,10 @@ class GroupedLikelihood(Likelihood):
         return self._with(
             pooled=static.pooled, rows=static.rows, dropped=static.dropped, cells=cells, moments=moments
         )
+
+    def _refuse_respelt(self, labels: Sequence[Array]) -> None:
+        for factor, known, new in zip(self.factors, self.cells.labels, labels, strict=True):
+            refuse_respelt(factor.name, known, new)
 
     def _cells_about(self, static: StaticLikelihood) -> Cells:
         """Return the cells as measured from the origin of another pooled triangle."""

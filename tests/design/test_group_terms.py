@@ -182,3 +182,13 @@ def test_new_rows_from_a_file_keep_their_groups(formula, tmp_path):
     DATA.to_csv(path := tmp_path / "new.csv", index=False)
     new = bl.read(path, bl.Model(formula), inputs_only=True)
     assert labels_of(read(formula)[0].read_new(new).groups[0]) == DATA.a.tolist()
+
+
+def test_a_level_that_later_data_spell_another_way_is_refused():
+    model, data = bl.Model("y ~ (1 | g)"), {"y": [1.0, 2, 4, 3]}
+    first = model.fit(data | {"g": [7, 7, 8, 8]})
+    later = data | {"g": ["007", "007", "009", "009"]}
+    for join in (lambda: first.update(later), lambda: bl.merge(first, model.fit(later))):
+        with pytest.raises(bl.DataError, match="'7' in some rows and '007' in others"):
+            join()
+    assert len(model.fit(data | {"g": ["1.1", "1.1", "1.10", "1.10"]}).group_effects()) == 2

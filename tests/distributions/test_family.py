@@ -42,7 +42,7 @@ def test_only_logpdf_and_a_few_terms_of_a_moment_need_the_far_tail():
         return np.logaddexp(stats.norm.logpdf(gaps), stats.norm.logpdf(gaps, 0, 2)) - math.log(2)
 
     mixture = mixture_of(weights, means, sds, far_logpdf=far_logpdf)
-    mixture.pdf(np.linspace(-100, 100, 1000)), mixture.hdi(0.999999), mixture.logpdf(1.0)
+    mixture.bulk_logpdf(np.linspace(-100, 100, 1000)), mixture.hdi(0.999999), mixture.logpdf(1.0)
     assert not asked
     assert mixture.logpdf([0.0, 50.0])[1] == approx(stats.norm.logpdf(50, 0, 2) - math.log(2))
     assert asked == [50.0]

@@ -143,6 +143,7 @@ def test_a_far_reading_scores_alike_by_every_route(jump, score):
     forecast = model.fit({"x": x[:-1], "y": y[:-1]}).predict({"x": x[-1:]}).observation
     found = bl.loo(post, data).pointwise.iloc[-1], history.log_score.iloc[-1], forecast.logpdf(y[-1])[0]
     assert found == pytest.approx([score] * 3, abs=0.005)
+    assert forecast.pdf(y[-1])[0] == pytest.approx(np.exp(score), rel=0.006, abs=0)
     assert history.log_score.sum() == pytest.approx(post.log_evidence, abs=1e-8)
 
 

@@ -55,7 +55,8 @@ class Specification:
     @cached_property
     def units(self) -> Mapping[str, str]:
         """The unit of each parameter that has one."""
-        return units_of(self.reader)
+        learnt = self.prior.learnt if self.names else {}
+        return units_of(self.reader, {name: one.gaussian.positions for name, one in learnt.items()})
 
     @cached_property
     def prior(self) -> JointPrior:

@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +35,8 @@ class Solution(ABC):
         The other parameters. Sigma is among them even if it is known.
     averaged_over : str
         What a report says was integrated out numerically, such as "sigma". It is empty in closed form.
+    priors : mapping
+        Where there are hyperparameters besides sigma, the prior of each, with any default worked out.
     numerical_error : float
         The estimated error of a reported location, in posterior sds. It is zero in closed form.
     """
@@ -44,6 +48,7 @@ class Solution(ABC):
     scale: float = math.nan
     hyperparameters: tuple[str, ...] = ("sigma",)
     averaged_over: str = ""
+    priors: Mapping[str, Any] = MappingProxyType({})
     numerical_error: float = 0.0
     #: For very precise data, the mean as a large part and a small one, whose sum would be rounded.
     _split_mean: tuple[Array, Array] | None = None

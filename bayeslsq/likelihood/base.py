@@ -63,6 +63,16 @@ class Likelihood(ABC):
         return self.pooled.count
 
     @property
+    def levels(self) -> dict[str, int]:
+        """The number of levels of each grouping factor."""
+        return {}
+
+    @property
+    def within_groups(self) -> Statistics:
+        """The part of the rows that no group effect enters, whose scatter is therefore the noise alone."""
+        return self.pooled
+
+    @property
     def needs_times(self) -> bool:
         """Whether `forecast` depends on when the new readings are taken."""
         return False
@@ -111,7 +121,7 @@ class Likelihood(ABC):
         """Test the scatter about the least-squares fit against the model's `sigma`, which must be known."""
         if not isinstance(sigma, float) or self.is_discounted or self.holds_prior:
             raise UnsupportedError("Chi-square needs known noise, and neither Drift nor Forgetting.")
-        return chi_square(self.pooled, sigma)
+        return chi_square(self.within_groups, sigma)
 
     def require_evidence(self) -> None:
         """Refuse if the rows have no marginal likelihood."""

@@ -54,6 +54,17 @@ class GroupedLikelihood(Likelihood):
             np.zeros((2, effects + 1)),
         )
 
+    @property
+    def levels(self) -> dict[str, int]:
+        return {one.name: len(labels) for one, labels in zip(self.factors, self.cells.labels, strict=True)}
+
+    @property
+    def within_groups(self) -> Statistics:
+        within, sizes = self.cells.within, np.linalg.norm(self.pooled.triangle, axis=0)
+        # Of a column that is constant within each cell, only rounding is left.
+        varies = np.linalg.norm(within, axis=0) > 1e-12 * sizes
+        return Statistics(within * varies, self.count - np.count_nonzero(self.cells.tops.any(axis=2)))
+
     def update(self, rows: Rows, prior: JointPrior) -> Self:
         static = self._static.update(rows, prior)
         if rows.counts is not None and not rows.counts.all():  # Such a row is no reading, and makes no level.

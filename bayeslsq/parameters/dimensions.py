@@ -1,7 +1,7 @@
 """The units of the parameters, where the columns' units settle them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bayeslsq.design.base import Design
 from bayeslsq.design.equation import Equation
@@ -11,8 +11,11 @@ from bayeslsq.design.reader import Reader
 from bayeslsq.errors import ModelError
 
 
-def units_of(reader: Reader) -> dict[str, str]:
-    """Return the parameters' units: as stated or, for sigma and the factor of a column's power, derived."""
+def units_of(reader: Reader, learnt: Mapping[str, Iterable[int]]) -> dict[str, str]:
+    """Return the parameters' units: as stated or, for sds and the factor of a column's power, derived.
+
+    `learnt` has the positions of the coefficients whose prior has each learnt sd.
+    """
     design, units = reader.design, reader.units
     columns = (*reader.names, *design.parts)
     # A formula names a slope after its column, but the column's unit is not the slope's.
@@ -29,11 +32,18 @@ def units_of(reader: Reader) -> dict[str, str]:
         terms = (
             design.factors if isinstance(design, Equation) else [_term(design, name) for name in design.names]
         )
-        for name, term in zip(design.names, terms, strict=True):
+        multiplied = dict(zip(design.names, terms, strict=True))
+        multiplied |= {name: ONE for members in design.smooths.values() for name in members}
+        for one in design.grouping:
+            multiplied |= {sd: _term(design, term) for sd, term in zip(one.sds, one.terms, strict=True)}
+        for name, term in multiplied.items():
             if term == ONE:
                 found[name] = _product(left)
             elif factor := _power(term, known):
                 found[name] = _product([*left, (factor[0], -factor[1])])
+    for name, positions in learnt.items():
+        if len(shared := {(found | stated).get(design.names[at], "") for at in positions}) == 1:
+            found[name] = shared.pop()
     return {name: unit for name, unit in found.items() if unit} | stated
 
 

@@ -1,6 +1,6 @@
 """The rows of a linear model, ready for the kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +82,17 @@ class Rows(NamedTuple):
         if self.noise is not None:
             shares = (0.0 if shares is None else shares) - np.log(self.noise)
         return shares if shares is None or self.counts is None else shares * self.counts
+
+    def means(self, coefficients: Array, effects: Sequence[Array]) -> Array:
+        """Return the mean of each target at each of some draws, with shape (draws, n).
+
+        The coefficients have shape (draws, p), and each factor's effects (draws, labels, terms).
+        """
+        means = coefficients @ self.design.T
+        for group, own in zip(self.groups, effects, strict=True):
+            for term, column in enumerate(group.columns.T):
+                means += own[:, group.codes, term] * column
+        return np.asarray(means)
 
     def independent(self) -> "Rows":
         """Return uncorrelated rows that say the same: each less what the earlier ones tell of its noise."""

@@ -140,9 +140,12 @@ class Solution(ABC):
         coefficients, sigma = self.draw(draws, generator)
         return {"sigma": sigma, **dict(zip(self.names, coefficients.T, strict=True))}
 
-    def at_draws(self, rows: Rows, draws: dict[str, Array]) -> Array:
-        """Return the mean of each row's target at each draw from `sample`, with shape (draws, rows)."""
-        return np.asarray(np.column_stack([draws[name] for name in self.names]) @ rows.design.T)
+    def sample_with(
+        self, rows: NewRows, draws: int, generator: np.random.Generator
+    ) -> tuple[dict[str, Array], Array]:
+        """Return `sample`, and the left side at some rows in the same draws, with shape (draws, rows)."""
+        drawn = self.sample(draws, generator)
+        return drawn, np.column_stack([drawn[name] for name in self.names]) @ rows.design.T + rows.offset
 
     def effects(self, factor: str) -> tuple[Array, tuple[str, ...], JointRows] | None:
         """Return a grouping factor's levels, its terms, and their effects level by level, or None."""

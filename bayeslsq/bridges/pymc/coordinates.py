@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 from bayeslsq.bridges.pymc.problem import Problem, has_full_rank, whitened
 from bayeslsq.internals import reader_of
 from bayeslsq.kernels import Array
-from bayeslsq.priors.scalar import NoisePrior
+from bayeslsq.priors.scalar import ScalarPrior
 
 #: The change of coordinates is a dense matrix, which every gradient is multiplied by.
 MOST_UNKNOWNS = 2_000
@@ -126,7 +126,7 @@ def _augmented_rows(problem: Problem) -> tuple[Array, Array]:
     return np.asarray(noisy), priors[~prior.scaled]
 
 
-def _scatters(problem: Problem, prior: NoisePrior, noisy: Array) -> tuple[float, float]:
+def _scatters(problem: Problem, prior: ScalarPrior, noisy: Array) -> tuple[float, float]:
     """Return the noise that the rows suggest if the priors give way, and if they do not."""
     design, target, count = noisy[:, :-1], noisy[:, -1], max(problem.powers.sum(), 1.0)
     fixed = {
@@ -147,13 +147,17 @@ def _scatters(problem: Problem, prior: NoisePrior, noisy: Array) -> tuple[float,
     return min(unsized, high) if prior.is_proper else high, high
 
 
-def _likeliest(prior: NoisePrior, residual: float, count: float) -> float:
+def _likeliest(prior: ScalarPrior, residual: float, count: float) -> float:
     """Return roughly the likeliest sigma for readings whose residuals have this norm."""
     if not prior.is_proper:
         return residual / math.sqrt(count)
     sigma = np.exp(np.arange(-250, 250, 0.05))
     with np.errstate(all="ignore"):
-        score = prior.log_density(sigma) - count * np.log(sigma) - (residual / sigma) ** 2 / 2
+        score = (
+            prior.log_density_at(prior.coordinate(sigma))
+            - count * np.log(sigma)
+            - (residual / sigma) ** 2 / 2
+        )
     return float(sigma[np.nanargmax(score)])
 
 

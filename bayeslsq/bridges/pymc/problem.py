@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import DataError, NotIdentifiedError
 from bayeslsq.internals import likelihood_of, prior_of, rows_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
-from bayeslsq.priors.coefficients import Flat, GPrior, NoiseScaled, Normal
+from bayeslsq.priors.coefficients import GPrior, JointNormal, NoiseScaled, Normal
 
 
 class NormalBlock(NamedTuple):
@@ -35,11 +36,11 @@ class Problem(NamedTuple):
     model : Model
         As the data settle it.
     rows : Rows
-        Those that still count.
+        Those that still count. Each factor has the levels that they have, in order.
     powers : array, shape (n,)
         What each row's log density is multiplied by: its count, times its discount.
     normals : list of NormalBlock
-        A coefficient that is in none of them is flat.
+        The normal priors of known width.
     step_sds : dict
         The sds of the steps between the rows, by the position of each coefficient that drifts.
     """
@@ -63,6 +64,7 @@ class Problem(NamedTuple):
             step_sds = {at: sds[1:, at] for at in np.flatnonzero(sds.any(axis=0)).tolist()}
         elif not powers.all() and powers.any():
             rows, powers = rows.take(powers > 0), powers[powers > 0]
+        rows = rows._replace(groups=tuple(map(_in_order, rows.groups)))
         return cls(model, rows, powers, list(_normals(model, rows, powers)), step_sds)
 
     @property
@@ -78,16 +80,22 @@ def whitened(rows: Rows, powers: Array, columns: Array) -> Array:
     return columns * (np.sqrt(powers) / (1.0 if rows.noise is None else rows.noise))[:, None]
 
 
+def _in_order(group: GroupRows) -> GroupRows:
+    labels, codes = group.used()
+    labels, places = np.unique(labels, return_inverse=True)
+    return GroupRows(labels, places[codes], group.columns)
+
+
 def _normals(model: Model, rows: Rows, powers: Array) -> Iterator[NormalBlock]:
     for covered, stated in prior_of(model).blocks:
         prior, scaled = (stated.prior, True) if isinstance(stated, NoiseScaled) else (stated, False)
         if isinstance(prior, GPrior):
             yield _zellner(model, list(covered), whitened(rows, powers, rows.design), prior.g or powers.sum())
-        elif isinstance(prior, Normal):
+        elif isinstance(prior, Normal) and isinstance(prior.sd, float):
             yield from (
                 NormalBlock([at], np.array([prior.mean]), np.diag([prior.sd]), scaled) for at in covered
             )
-        elif not isinstance(prior, Flat):
+        elif isinstance(prior, JointNormal):
             yield NormalBlock(list(covered), np.array(prior.mean), np.linalg.cholesky(prior.cov), scaled)
 
 

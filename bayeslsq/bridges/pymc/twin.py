@@ -1,13 +1,12 @@
 """The PyMC twin of a model: the same priors and rows, for a sampler to work on."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayeslsq.arguments import Seed
 from bayeslsq.bridges.arviz.library import quiet
-from bayeslsq.bridges.arviz.names import ROW, variable_names
+from bayeslsq.bridges.arviz.names import ROW, coordinate, variable_names
 from bayeslsq.bridges.pymc.coordinates import (
     MOST_UNKNOWNS,
     Coordinates,
@@ -15,20 +14,21 @@ from bayeslsq.bridges.pymc.coordinates import (
     is_easy,
     prior_rows,
 )
+from bayeslsq.bridges.pymc.hierarchy import Hierarchy, left_open
 from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.problem import Problem
-from bayeslsq.design.noise import Noise
+from bayeslsq.bridges.pymc.scalars import declare, starting_at
 from bayeslsq.errors import UnsupportedError, require_kind
-from bayeslsq.internals import reader_of, specification_of
+from bayeslsq.internals import prior_of, reader_of, specification_of
 from bayeslsq.model import Model
-from bayeslsq.priors import scalar as noise
 
 
 def to_pymc(model: Model, data: Any, *, standardize: bool | None = None) -> Any:
     """Return a ``pymc.Model`` with the model's priors and the rows of `data`.
 
     It is built from those alone, never from the exact posterior, and has a variable for each parameter.
-    Under dynamics, that is the parameter as it stands after the last row.
+    Under dynamics, that is the parameter as it stands after the last row. Group effects, such as
+    ``x|g``, lie along a dimension named after their factor.
 
     Parameters
     ----------
@@ -37,10 +37,16 @@ def to_pymc(model: Model, data: Any, *, standardize: bool | None = None) -> Any:
     standardize : bool, optional
         If false, each parameter is a random variable, as one would write it by hand. If true, NUTS moves
         in rescaled and rotated coordinates, and the coefficients are ``Deterministic``. The posterior is
-        the same. By default this is done where scales, correlations or too few rows would hinder NUTS.
+        the same. By default this is done where scales, correlations or too few rows would hinder NUTS,
+        and for every model with hyperparameters besides sigma.
     """
     require_kind(model, Model, "to_pymc")
     problem = Problem.of(model, data)
+    if prior_of(problem.model).has_hyperparameters:
+        hierarchy = Hierarchy(problem)
+        if standardize and hierarchy.obstacle:
+            raise hierarchy.obstacle
+        return _hierarchical_twin(problem, hierarchy, standardize is not False and not hierarchy.obstacle)
     coordinates = None if standardize is False else find_coordinates(problem)
     if standardize and coordinates is None:
         raise _no_coordinates(problem)
@@ -52,6 +58,13 @@ def to_pymc(model: Model, data: Any, *, standardize: bool | None = None) -> Any:
 def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
     """Run NUTS on the standardised twin, and return ArviZ data."""
     problem = Problem.of(model, data)
+    if prior_of(problem.model).has_hyperparameters:
+        if (hierarchy := Hierarchy(problem)).obstacle:
+            raise hierarchy.obstacle
+        # An sd may have a mode near zero and another far from it. Let R-hat see both.
+        initvals = [hierarchy.starts(share) for share in np.geomspace(0.03, 1, CHAINS)]
+        twin = _hierarchical_twin(problem, hierarchy, standardize=True)
+        return run_nuts(twin, rng, tune=500, target_accept=0.9, initvals=initvals)
     if (coordinates := find_coordinates(problem)) is None:
         raise _no_coordinates(problem)
     options: dict[str, Any] = {"tune": 500}
@@ -59,11 +72,7 @@ def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
         options["target_accept"] = 0.9  # The density of log(sigma) falls too steeply for longer steps.
         # Priors in conflict with the rows give sigma a mode near each of these. Let R-hat see both.
         starts = np.geomspace(coordinates.typical_sigma, coordinates.largest_sigma, CHAINS)
-        variable = _carrier(prior)
-        options["initvals"] = [
-            {variable.name or variable_names(problem.model).sigma: variable.from_sigma(start)}
-            for start in starts
-        ]
+        options["initvals"] = [starting_at(variable_names(problem.model).sigma, prior, one) for one in starts]
     return run_nuts(_twin(problem, coordinates), rng, **options)
 
 
@@ -73,40 +82,75 @@ def _no_coordinates(problem: Problem) -> UnsupportedError:
             f"NUTS would have {problem.unknowns:,} unknowns, counting each step of a drifting coefficient, "
             f"and the limit is {MOST_UNKNOWNS:,}. Use fewer rows or terms."
         )
-    return UnsupportedError(
-        "The data and priors leave a combination of coefficients open, so no sampler can converge. Add "
-        "rows, remove a redundant term, or give a Normal prior of realistic width."
-    )
+    return left_open()
 
 
 def _twin(problem: Problem, coordinates: Coordinates | None) -> Any:
     names = variable_names(problem.model)
     variables = [names.parameters[name] for name in problem.model.names]
-    with quiet(), pm.Model(coords={ROW: np.arange(len(problem.powers))}, model=None) as twin:
-        sigma = _sigma(reader_of(problem.model).noise, names.sigma, coordinates)
+    with quiet(), _empty_twin(problem) as twin:
+        needs_start = coordinates and not coordinates.has_ordinary_noise
+        sigma = _sigma(problem, coordinates.typical_sigma if coordinates and needs_start else None)
         # A coefficient's own name is kept for where it ends up.
         first = [f"{name} at first" if at in problem.step_sds else name for at, name in enumerate(variables)]
         if coordinates:
             coefficients, steps = _standardized(problem, first, sigma, coordinates)
         else:
-            coefficients, steps = _plain(problem, first, sigma)
+            coefficients, steps = _plain(problem, first, sigma, {})
         mean = pt.dot(problem.rows.design, coefficients)
         for (at, sd), step in zip(problem.step_sds.items(), steps, strict=True):
             moved = pt.concatenate([[0.0], pt.cumsum(sd * step)])
             path = pm.Deterministic(f"{variables[at]} path", coefficients[at] + moved, dims=ROW)
             pm.Deterministic(variables[at], path[-1])
             mean += problem.rows.design[:, at] * moved
-        for name, (_, source, link, _) in specification_of(problem.model).parameters.items():
-            if link:
-                of = sigma if source == "sigma" else twin[names.parameters[source]]
-                pm.Deterministic(names.parameters[name], link.from_source(of, pt))
+        _links(problem, twin, sigma)
         _likelihood(problem, names.left_side, mean, sigma)
     return twin
 
 
-def _plain(problem: Problem, names: list[str], sigma: Any) -> tuple[Any, list[Any]]:
-    """Declare the coefficients and their steps as random variables."""
-    values = {}
+def _hierarchical_twin(problem: Problem, hierarchy: Hierarchy, standardize: bool) -> Any:
+    names, prior = variable_names(problem.model), reader_of(problem.model).noise.prior
+    variables = [names.parameters[name] for name in problem.model.names]
+    with quiet(), _empty_twin(problem) as twin:
+        needs_start = standardize and prior and not prior.is_proper and not 1e-3 < hierarchy.scatter < 1e3
+        sigma = _sigma(problem, (hierarchy.scatter or None) if needs_start else None)
+        declared, effects = hierarchy.declare(sigma, standardize)
+        if standardize:
+            coefficients = pt.stack([declared[at] for at in range(len(variables))])
+        else:
+            coefficients, _ = _plain(problem, variables, sigma, declared)
+        mean = pt.dot(problem.rows.design, coefficients)
+        for group, own in zip(problem.rows.groups, effects, strict=True):
+            mean += (own[group.codes] * group.columns).sum(axis=1)
+        _links(problem, twin, sigma)
+        _likelihood(problem, names.left_side, mean, sigma)
+    return twin
+
+
+def _empty_twin(problem: Problem) -> Any:
+    factors = zip(variable_names(problem.model).factors, problem.rows.groups, strict=True)
+    levels = {dimension: coordinate(group.labels) for (dimension, _), group in factors}
+    return pm.Model(coords={ROW: np.arange(len(problem.powers)), **levels}, model=None)
+
+
+def _sigma(problem: Problem, start: float | None) -> Any:
+    # PyMC cannot copy a model that has an initial value, as pm.compute_log_likelihood and pm.do must.
+    noise = reader_of(problem.model).noise
+    return declare(variable_names(problem.model).sigma, noise.prior, start) if noise.prior else noise.sigma
+
+
+def _links(problem: Problem, twin: Any, sigma: Any) -> None:
+    """Declare the parameters that are functions of others."""
+    variables = variable_names(problem.model).parameters
+    for name, (_, source, link, _) in specification_of(problem.model).parameters.items():
+        if link:
+            of = sigma if source == "sigma" else twin[variables[source]]
+            pm.Deterministic(variables[name], link.from_source(of, pt))
+
+
+def _plain(problem: Problem, names: list[str], sigma: Any, declared: dict[int, Any]) -> tuple[Any, list[Any]]:
+    """Declare as random variables the coefficients that are not yet `declared`, and any steps."""
+    values = {names[at]: value for at, value in declared.items()}
     for positions, mean, root, noise_scaled in problem.normals:
         members, scale = [names[at] for at in positions], sigma if noise_scaled else 1.0
         if len(members) == 1:
@@ -150,48 +194,3 @@ def _likelihood(problem: Problem, name: str, mean: Any, sigma: Any) -> None:
         pm.Normal(name, mu=mean, sigma=sd, observed=observed, dims=ROW)
     else:  # A repeated or discounted row is a density raised to a power.
         pm.Potential(name, problem.powers * pm.logp(pm.Normal.dist(mu=mean, sigma=sd), observed), dims=ROW)
-
-
-class _Carrier(NamedTuple):
-    """The random variable that carries the prior on sigma, and how the two convert."""
-
-    family: Any
-    parameters: dict[str, float]
-    name: str = ""  # If it is not sigma itself.
-    to_sigma: Callable[[Any], Any] | None = None
-    from_sigma: Callable[[Any], Any] = float
-
-
-def _carrier(prior: noise.NoisePrior) -> _Carrier:
-    match prior:
-        case noise.Reciprocal():
-            return _Carrier(pm.Flat, {}, "log(sigma)", pt.exp, np.log)
-        case noise.InverseGammaVariance(shape=shape, scale=scale):
-            return _Carrier(pm.InverseGamma, {"alpha": shape, "beta": scale}, "sigma^2", pt.sqrt, np.square)
-        case noise.FlatSigma():
-            return _Carrier(pm.HalfFlat, {})
-        case noise.HalfNormal(scale=scale):
-            return _Carrier(pm.HalfNormal, {"sigma": scale})
-        case noise.HalfCauchy(scale=scale):
-            return _Carrier(pm.HalfCauchy, {"beta": scale})
-        case noise.HalfStudentT(scale=scale, dof=dof):
-            return _Carrier(pm.HalfStudentT, {"nu": dof, "sigma": scale})
-        case noise.Exponential(mean=mean):
-            return _Carrier(pm.Exponential, {"scale": mean})
-        case noise.LogNormal(log_mean=log_mean, log_sd=log_sd):
-            return _Carrier(pm.LogNormal, {"mu": log_mean, "sigma": log_sd})
-    raise UnsupportedError(f"PyMC has no counterpart of {prior!r}. Use one of the priors of bayeslsq.")
-
-
-def _sigma(stated: Noise, own_name: str, coordinates: Coordinates | None) -> Any:
-    if not stated.prior:
-        return stated.sigma
-    family, parameters, name, to_sigma, from_sigma = _carrier(stated.prior)
-    # PyMC cannot copy a model that has an initial value, as pm.compute_log_likelihood and pm.do must.
-    start = (
-        from_sigma(coordinates.typical_sigma) if coordinates and not coordinates.has_ordinary_noise else None
-    )
-    # PyMC 5 would work in single precision on a Python float that fits in it.
-    doubles = {key: np.float64(value) for key, value in parameters.items()}
-    variable = family(name or own_name, **doubles, initval=start)
-    return pm.Deterministic(own_name, to_sigma(variable)) if to_sigma else variable

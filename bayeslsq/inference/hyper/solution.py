@@ -86,6 +86,12 @@ class OverHyperparameters(Solution):
         )
         return values | dict(zip(self.names, coefficients.T, strict=True))
 
+    def sample_with(
+        self, rows: NewRows, draws: int, generator: np.random.Generator
+    ) -> tuple[dict[str, Array], Array]:
+        values, coefficients, left = self.linear(rows).draw_with_parameters(draws, generator)
+        return values | dict(zip(self.names, coefficients.T, strict=True)), left
+
     def log_evidence(self) -> float:
         return self.mixing.integral.log_total
 

@@ -38,7 +38,8 @@ class CrossCheck:
         Each parameter's draws, shape (chains, draws).
     table : pandas.DataFrame
         A row for each parameter and statistic: `exact`, `sampled`, the Monte Carlo standard error
-        `mcse`, their gap `z` in such errors, and the parameter's `r_hat` and `ess`.
+        `mcse`, their gap `z` in such errors, and the parameter's `r_hat` and `ess`. The z allows
+        for the posterior's `numerical_error` too.
     divergences : int or None
         None if the draws came without that count.
     """

@@ -46,6 +46,11 @@ def comparison_table(posterior: Posterior, draws: Mapping[str, Array]) -> pd.Dat
     """Compare each statistic whose Monte Carlo error has a finite variance. See `CrossCheck.table`."""
     with np.errstate(all="ignore"):
         table = pd.DataFrame(_comparisons(posterior, draws))
+    if error := posterior.numerical_error:  # The exact side has an error too, which is in posterior sds.
+        ends = {name: posterior[name].ppf(ndtr(np.array([-1.0, 1.0]))) for name in draws}
+        spreads = table["parameter"].map({name: np.ptp(pair) / 2 for name, pair in ends.items()})
+        spreads = spreads.mask(table["statistic"].str.startswith("corr"), 1 - table["exact"] ** 2)
+        table["z"] /= np.hypot(1, (error * spreads / table["mcse"]).fillna(0.0))
     table = table.join(_diagnostics(draws), on="parameter").set_index(["parameter", "statistic"])
     return table.loc[list(draws)]
 

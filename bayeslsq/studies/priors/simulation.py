@@ -15,12 +15,11 @@ from bayeslsq.errors import (
     BayesLsqError,
     DataError,
     ImproperError,
-    NotIdentifiedError,
+    ModelError,
     UnsupportedError,
     listing,
     require_kind,
 )
-from bayeslsq.inference.over_sigma import solve
 from bayeslsq.internals import (
     as_response,
     likelihood_of,
@@ -28,13 +27,12 @@ from bayeslsq.internals import (
     prior_of,
     reader_of,
     rows_of,
-    solution_of,
     specification_of,
 )
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.model import Model
+from bayeslsq.studies.priors.drawing import draw_effects, draw_parameters
 
 _FALSE_ALARMS = 0.01
 
@@ -60,9 +58,9 @@ def simulate(model: Model, data: Any, draws: int = 1000, rng: Seed = None) -> Si
     Parameters
     ----------
     model : Model
-        Every prior must be proper.
+        Every prior must be proper, and that of each learnt sd must be stated.
     data : mapping or table
-        The inputs, and any per-row sds or weights.
+        The inputs, and any groups, per-row sds or weights. Each draw gives every group new effects.
     draws : int
     rng : int or numpy.random.Generator, optional
     """
@@ -81,6 +79,11 @@ def _planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
         raise ImproperError(
             f"Nothing can be drawn from the improper prior of {listing(improper)}. Give proper priors."
         )
+    if defaults := [name for name, prior in prior_of(model).reported.items() if prior is None]:
+        raise ModelError(
+            f"The default prior of {listing(defaults)} takes its scale from the response, which is yet to be "
+            f"simulated. State one, as in priors={{{defaults[0]!r}: HalfNormal(1)}}."
+        )
     needs_readings = noise.on_response or not set(noise.columns).isdisjoint(reader_of(model).design.outputs)
     if not likelihood_of(model.prior).is_generative or noise.counts or needs_readings:
         raise UnsupportedError(
@@ -91,6 +94,7 @@ def _planned_rows(model: Model, data: Any) -> tuple[Model, Rows]:
     new = reader_of(model).read_new(data)
     blank = np.zeros(len(new.design))
     rows = Rows(new.design, blank, new.offset, blank, times=reader_of(model).new_times(data, len(blank)))
+    rows = rows._replace(groups=new.groups)
     if model.dynamics.time and rows.times is None:
         raise DataError(f"The steps follow the time, so give the rows the column {model.dynamics.time!r}.")
     if noise.cov is not None and len(noise.cov) == len(blank):
@@ -107,18 +111,16 @@ def _draw_targets(
     model: Model, rows: Rows, draws: int, generator: np.random.Generator
 ) -> tuple[pd.DataFrame, Array]:
     """Return draws of the parameters, and of the rows' targets."""
-    prior, names = prior_of(model), model.names
-    blank, solution = likelihood_of(model.prior), solution_of(model.prior)
-    if prior.zellner:  # A g-prior is made from the design, so there is none before the rows are planned.
-        solution = solve(
-            prior, blank.pooled, prior.triangle_for(StaticLikelihood.of(rows.independent()).pooled)
-        )
-    if len(solution.nulls):
-        raise NotIdentifiedError(names)
-    drawn = solution.sample(draw_count(draws), generator)
+    names, blank = model.names, likelihood_of(model.prior)
+    drawn = draw_parameters(model, rows, draw_count(draws), generator)
+    factors = zip(reader_of(model).design.grouping, rows.groups, strict=True)
+    effects = [draw_effects(factor, len(own.labels), drawn, generator) for factor, own in factors]
     unit = generator.standard_normal((draws, len(rows.target)))
     noise = unit / rows.dense_multipliers() if rows.noise_root is None else unit @ rows.noise_root.T
-    targets = solution.at_draws(rows, drawn) + drawn["sigma"][:, None] * noise
+    targets = (
+        rows.means(np.column_stack([drawn[name] for name in names]), effects)
+        + drawn["sigma"][:, None] * noise
+    )
     step_sds = blank.step_sds(rows) if len(rows.target) else None
     # The prior is that of the first row, so no step comes before it.
     for position, sds in enumerate(() if step_sds is None else step_sds[1:].T):

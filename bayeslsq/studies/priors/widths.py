@@ -7,10 +7,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayeslsq.arguments import positive_number
-from bayeslsq.errors import ImproperError, ModelError, NotIdentifiedError, UnsupportedError, require_kind
+from bayeslsq.errors import (
+    ImproperError,
+    ModelError,
+    NotIdentifiedError,
+    UnsupportedError,
+    listing,
+    require_kind,
+)
 from bayeslsq.internals import likelihood_of, prior_of, solution_of
 from bayeslsq.posterior import Posterior
-from bayeslsq.priors.coefficients import widened
+from bayeslsq.priors.coefficients import Flat, is_learnt, widened
 
 #: The probability within one sd of a normal's mean.
 _ONE_SD = math.erf(math.sqrt(0.5))
@@ -26,7 +33,8 @@ def sensitivity(post: Posterior, weights: ArrayLike | None = None, prob: float =
     post : Posterior
     weights : array_like, optional
         Powers to raise those priors to: a weight of 4 halves every prior sd. By default 1/100 to 100.
-        The prior on sigma stays as it is.
+        A Student-t's scale changes as an sd does. The priors of sigma, of learnt sds and of correlations stay
+        as they are.
     prob : float
 
     Returns
@@ -52,8 +60,8 @@ def maximize_evidence(post: Posterior) -> Posterior:
     """Return the posterior with all prior sds scaled by the one factor that makes the data most probable.
 
     This is empirical Bayes, as in scikit-learn's BayesianRidge, except that unknown noise is integrated
-    out, not fixed at its best value. Flat priors stay flat. Read the chosen priors from the result's
-    ``model.priors``. Its intervals leave out the uncertainty of that choice.
+    out, not fixed at its best value. Flat priors stay flat, and learnt sds are still learnt. Read the
+    chosen priors from the result's ``model.priors``. Its intervals leave out the uncertainty of that choice.
     """
     from scipy.optimize import minimize_scalar
 
@@ -84,8 +92,14 @@ def maximize_evidence(post: Posterior) -> Posterior:
 def _rescaled(post: Posterior, factor: float) -> Posterior:
     """Return the posterior with every prior sd multiplied by `factor`."""
     model, count = post.model, likelihood_of(post).count
-    if len(prior_of(model).flat) == len(model.names):
+    if pinned := prior_of(model).pinned:
         raise UnsupportedError(
-            "Every coefficient's prior is flat, so there is no width to vary. Give a Normal prior."
+            f"The prior of {listing(pinned)} is not normal or Student-t, so it has no one width to vary. Try "
+            "other priors with post.with_priors(...)."
+        )
+    if all(isinstance(prior, Flat) or is_learnt(prior) for _, prior in prior_of(model).blocks):
+        raise UnsupportedError(
+            "Every coefficient's prior is flat or has its sd learnt, so there is no width to vary. Give a "
+            "Normal prior of known sd, or try other priors with post.with_priors(...)."
         )
     return post.with_priors({key: widened(prior, factor, count) for key, prior in model.priors.items()})

@@ -81,10 +81,10 @@ def _groups(
     )
     draws = draws or min(_USUAL_DRAWS, _USUAL_CELLS // _CHAINS // longest)
     sampled, table, effects = _sample(posterior, factors, _CHAINS * draws, generator)
-    variables, dims, coords = {new: table[name].copy() for name, new in names.parameters.items()}, {}, {}
+    variables, coords = {new: table[name].copy() for name, new in names.parameters.items()}, {}
+    dims = {name: [dimension] for dimension, terms in names.factors for name in terms}
     for (dimension, terms), (levels, _), own in zip(names.factors, factors, effects, strict=True):
         variables |= {name: own[..., term] for term, name in enumerate(terms)}
-        dims |= {name: [dimension] for name in terms}
         coords[dimension] = coordinate(levels)
     groups = {"posterior": dataset(_in_chains(variables), dims, coords)}
     if readings is None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayeslsq.bridges.pymc.library import cholesky, pt
+from bayeslsq.bridges.pymc.library import pt
 from bayeslsq.bridges.pymc.problem import Problem, whitened
 from bayeslsq.kernels import Array
 
@@ -80,7 +80,7 @@ class Products(NamedTuple):
             log_jacobian -= pt.log(top[:, term]).sum()
         unknowns = standard[:size]
         if size:
-            root = cholesky(dense[:, :-1])
+            root = pt.linalg.cholesky(dense[:, :-1], on_error="nan")  # After a wild step, which is rejected.
             pull = pt.linalg.solve_triangular(root, dense[:, -1], lower=True, check_finite=False)
             unknowns = pt.linalg.solve_triangular(root.T, pull + unknowns, lower=False, check_finite=False)
             log_jacobian -= pt.log(pt.diagonal(root)).sum()

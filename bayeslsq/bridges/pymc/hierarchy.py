@@ -73,7 +73,8 @@ class Hierarchy:
 
     def starts(self, share: float) -> dict[str, float]:
         """Return `initvals` with each learnt sd at a share of its size."""
-        found = starting_at(self._names.sigma, self._prior.sigma, self.scatter) if self._noise_prior else {}
+        noise = reader_of(self._problem.model).noise.prior
+        found = starting_at(self._names.sigma, noise, self.scatter) if noise else {}
         for name, (prior, size) in self.sds.items():
             found |= starting_at(self._names.parameters[name], prior, share * size)
         for at, prior in self._pinned.items():
@@ -95,10 +96,6 @@ class Hierarchy:
             for term, name in enumerate(variables):
                 pm.Deterministic(name, own[:, term], dims=dimension)
         return coefficients | pinned, effects
-
-    @property
-    def _noise_prior(self) -> ScalarPrior | None:
-        return reader_of(self._problem.model).noise.prior
 
     def _sds(self) -> Iterator[tuple[str, tuple[ScalarPrior, float]]]:
         rows, powers = self._problem.rows, self._problem.powers
@@ -171,8 +168,8 @@ class Hierarchy:
             prior += pt.dot(padded[:, :-1].T / widths**2, padded)
         places = {}
         for at, precision in zip(self._order[:-1], precisions[:-1], strict=True):
-            places[at] = size + np.arange(len(groups[at].labels) * len(self._factors[at].terms))
-            places[at], size = places[at].reshape(len(groups[at].labels), -1), size + len(places[at])
+            shape = len(groups[at].labels), len(self._factors[at].terms)
+            places[at], size = size + np.arange(math.prod(shape)).reshape(shape), size + math.prod(shape)
             prior = pt.inc_subtensor(prior[places[at][:, :, None], places[at][:, None]], precision)
         standard = pm.Flat("NUTS coordinates", shape=products.unknowns) if products.unknowns else np.empty(0)
         unknowns, largest, log_jacobian = products.place(

@@ -10,16 +10,11 @@ with quiet():
     import pytensor
     import pytensor.tensor as pt
 
-__all__ = ["CHAINS", "cholesky", "pm", "pt", "pytensor", "run_nuts", "sample_as_written", "without_compiler"]
+__all__ = ["CHAINS", "pm", "pt", "pytensor", "run_nuts", "sample_as_written", "without_compiler"]
 
 CHAINS = 4
 #: Beyond this many parameters, tuning is too short to learn a full mass matrix.
 _MOST_FOR_FULL_MASS = 30
-
-
-def cholesky(matrix: Any) -> Any:
-    """Return a tensor's lower Cholesky factor, or NaN where a wild step of NUTS leaves it none."""
-    return pt.linalg.cholesky(matrix, **({"on_error": "nan"} if pm.__version__.startswith("5.") else {}))
 
 
 def without_compiler() -> Any:

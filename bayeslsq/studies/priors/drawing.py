@@ -37,7 +37,7 @@ def draw_parameters(model: Model, rows: Rows, draws: int, generator: np.random.G
     unit, sigma = generator.standard_normal((draws, prior.width)), drawn["sigma"][:, None]
     coefficients = np.empty_like(unit)
     learnt = [(one.gaussian, drawn[name][:, None]) for name, one in prior.learnt.items() if name in stated]
-    for normal, scale in [(prior.absolute, 1.0), (prior.relative, sigma), *learnt]:
+    for normal, scale in [(prior.absolute, np.ones_like(sigma)), (prior.relative, sigma), *learnt]:
         coefficients[:, normal.positions] = normal.mean + scale * (unit[:, normal.positions] @ normal.root.T)
     for positions, one in prior.blocks:
         if isinstance(one, StudentT | scalar.ScalarPrior):

@@ -6,7 +6,7 @@ import warnings
 
 from benchmarks import harness
 
-GROUPS = ("batch", "streams", "bayesian", "tables", "scale", "features")
+GROUPS = ("batch", "streams", "bayesian", "tables", "scale", "multilevel", "features")
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import gc
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ class Case:
 
     Attributes
     ----------
-    target : float
+    target : float or None
         The least ratio aimed for, of the fastest peer's time to ours.
     per : int
         Times are divided by this: the rows of a history, or the calls in a loop.
@@ -34,15 +34,18 @@ class Case:
         Relative to the largest of the numbers.
     in_process : bool
         Whether the work runs in this process, where its memory can be seen.
+    self_timed : mapping
+        Peers in another language, which return their numbers and the seconds that they took.
     """
 
     work: str
     ours: Callable[[], Any]
     peers: Mapping[str, Callable[[], Any]]
-    target: float = 2
+    target: float | None = 2
     per: int = 1
     tolerance: float = 1e-6
     in_process: bool = True
+    self_timed: Mapping[str, Callable[[], tuple[Any, float]]] = field(default_factory=dict)
 
 
 def run(cases: Iterator[Case], pattern: str = "", verbose: bool = False) -> None:
@@ -51,9 +54,13 @@ def run(cases: Iterator[Case], pattern: str = "", verbose: bool = False) -> None
         if not re.search(pattern, case.work):
             continue
         expected, ours = _measure(case.ours)
-        peers = {}
+        answers, peers = {}, {}
         for name, peer in case.peers.items():
-            answer, peers[name] = _measure(peer)
+            answers[name], peers[name] = _measure(peer)
+        for name, timed in case.self_timed.items():
+            answers[name], seconds = timed()
+            peers[name] = seconds, float("nan")
+        for name, answer in answers.items():
             if not np.abs(answer - expected).max() <= case.tolerance * np.abs(expected).max():
                 raise AssertionError(f"{case.work}: {name} gives {answer}, but bayeslsq gives {expected}")
         best = min(peers, key=lambda name: peers[name][0])
@@ -63,8 +70,8 @@ def run(cases: Iterator[Case], pattern: str = "", verbose: bool = False) -> None
             duration(ours[0] / case.per),
             f"{duration(peers[best][0] / case.per)} ({best})",
             f"{ratio:.3g}x" if ratio < 100 else f"{ratio:,.0f}x",
-            f"{case.target:,g}x" + (", missed" if ratio < case.target else ""),
-            f"{ours[1]:.0f}, {peers[best][1]:.0f}" if case.in_process else "",
+            f"{case.target:,g}x" + (", missed" if ratio < case.target else "") if case.target else "",
+            f"{ours[1]:.0f}, {peers[best][1]:.0f}".replace("nan", "not seen") if case.in_process else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
         if verbose:
@@ -94,11 +101,13 @@ def _measure(work: Callable[[], Any]) -> tuple[np.ndarray, tuple[float, float]]:
     answer = np.ravel(np.asarray(work(), dtype=float))
     gc.collect()
     time.sleep(0.2)  # Let the threads of the previous contestant stop spinning.
-    megabytes = _peak_growth(work)
+    megabytes = peak_growth(work)
     return answer, (best_time(work), megabytes)
 
 
-def _peak_growth(work: Callable[[], Any]) -> float:
+def peak_growth(work: Callable[[], Any]) -> float:
+    """Return by how many MB one call raises the resident memory."""
+
     def peak() -> float:
         return int(re.findall(r"VmHWM:\s+(\d+)", _STATUS.read_text())[0]) / 1024
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
@@ -184,8 +185,9 @@ def _priors_from(entries: dict[str, Any]) -> dict[PriorKey, Prior]:
         table = {"kind": "flat"} if entry == "flat" else entry
         is_gaussian = table.get("kind") == "flat" or str(table.get("kind")) not in schema.PRIORS
         expected: Any = GaussianRecord if is_gaussian else schema.PriorRecord
-        record = validated(table, expected, ("priors", label))
-        key = label if table.get("names") is None else tuple(record.names)
+        record = validated({key: table[key] for key in table if key != "names"}, expected, ("priors", label))
+        names = validated(table.get("names", []), list[str], ("priors", label, "names"))
+        key = tuple(names) if "names" in table else label
         try:
             if key in priors or key == ():
                 raise ModelError("Its `names` must list coefficients that have no other prior.")
@@ -227,6 +229,6 @@ def _prior_entry(key: PriorKey, prior: Prior) -> tuple[str, Any]:
         case Flat():
             record = GaussianRecord("flat")
         case _:
-            return label, _record_of(prior)
+            return label, msgspec.to_builtins(_record_of(prior)) | ({"names": names} if names else {})
     record.names, record.noise_scaled = names, isinstance(prior, NoiseScaled)
     return label, record

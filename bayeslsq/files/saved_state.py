@@ -38,8 +38,8 @@ class GroupsState(Record):
     """The rows of a multilevel model, as `multilevel.cells` reduces them, and the moments of its columns."""
 
     levels: list[list[int | str]]
-    codes: list[list[Annotated[int, Meta(ge=0, le=2**62)]]]
-    tops: list[list[float]]
+    codes: bytes
+    tops: bytes
     within: list[list[float]]
     moments: list[list[float]]
 
@@ -92,7 +92,7 @@ def likelihood_from(state: State, model: Model) -> Likelihood:
     )
     record, expected = {}, blank.record() if width else {}
     for key in sorted(set(State.__struct_fields__) - _SHARED_KEYS):
-        record[key] = msgspec.to_builtins(getattr(state, key))
+        record[key] = msgspec.to_builtins(getattr(state, key), builtin_types=[bytes])
         require_saved(expected.get(key) is None if record[key] is None else key in expected, key)
     if not width:
         return blank.skip(state.dropped)

@@ -13,8 +13,8 @@ import msgspec
 
 from bayeslsq.errors import ModelError, listing, suggestion
 from bayeslsq.likelihood import Drift, Forgetting, Window
-from bayeslsq.priors import scalar
-from bayeslsq.priors.coefficients import Flat
+from bayeslsq.priors import bounded, scalar
+from bayeslsq.priors.coefficients import Flat, StudentT
 
 #: The priors by their `kind`. An entry here makes a dataclass known to model files, saved fits and the
 #: command line, on any parameter. Its fields are the keys, and must be the arguments of its constructor.
@@ -26,6 +26,11 @@ PRIORS: dict[str, Any] = {
     "exponential": scalar.Exponential,
     "log_normal": scalar.LogNormal,
     "inverse_gamma_variance": scalar.InverseGammaVariance,
+    "gamma": scalar.Gamma,
+    "uniform": bounded.Uniform,
+    "log_uniform": bounded.LogUniform,
+    "student_t": StudentT,
+    "lkj": bounded.LKJ,
 }
 MOVE_UP = " In TOML, a key of the whole model must come before the first [table]."
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]

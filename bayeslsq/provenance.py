@@ -26,10 +26,11 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
             f"The posterior has absorbed {posterior.n} rows, but these data have {len(rows.target)}. "
             "Pass exactly the rows that it was fitted to."
         )
-    both = (
-        likelihood_of(posterior).pooled,
-        likelihood_of(model.prior).update(rows.independent(), prior_of(model)).pooled,
+    own, theirs = (
+        likelihood_of(posterior),
+        likelihood_of(model.prior).update(rows.independent(), prior_of(model)),
     )
+    both = own.pooled, theirs.pooled
     kept, found = (triangle.T @ triangle for triangle in (pooled.about(None).triangle for pooled in both))
     norms = np.sqrt(np.maximum(kept.diagonal(), found.diagonal()))
     # A large offset would hide a change in those products, but not one in the residuals.
@@ -41,6 +42,11 @@ def own_rows(posterior: Posterior, data: Any) -> Rows:
     if moved or (np.abs(kept - found) > 1e-9 * np.outer(norms, norms)).any():
         raise DataError(
             "These data differ from those that the posterior was fitted to. Pass the same rows, or fit these."
+        )
+    if not own.has_groups_of(theirs):
+        raise DataError(
+            "The groups in these data, or the terms that vary by group, differ from those that the posterior "
+            "was fitted to. Pass the same rows, or fit these."
         )
     return rows
 

@@ -97,6 +97,10 @@ class Solution(ABC):
         The first is NaN for a row that cannot be taken back out accurately, and must be fitted without.
         """
 
+    def leave_groups_out(self, rows: Rows, members: list[Array]) -> Array:
+        """Return the log density of each set of uncorrelated rows given the rest, or NaN if unknown."""
+        return np.full(len(members), np.nan)
+
     def scale_root(self) -> Array:
         """Return a root, shape (p, p), of a Student-t's scale matrix, and otherwise of the covariance."""
         shape = self.shape_matrix()

@@ -92,9 +92,13 @@ class Likelihood(ABC):
             return OverHyperparameters(prior, Reducer(centred.pooled))
         return solve(prior, centred.pooled, centred.with_prior(prior))
 
-    def solve_subset(self, rows: Rows, prior: JointPrior) -> Solution:
-        """Return the posterior of some of the rows alone. A g-prior stays that of the whole design."""
-        raise UnsupportedError("This model cannot be fitted again without one of its rows.")
+    def reducer(self, prior: JointPrior, is_exact: bool = False) -> Reducer:
+        """Return this as a function of the hyperparameters. Unless `is_exact`, that may interpolate."""
+        return Reducer(self.pooled)
+
+    def has_groups_of(self, other: Self) -> bool:
+        """Tell whether another likelihood of the same pooled rows puts them in the same groups."""
+        return True
 
     def skip(self, count: int, prior: JointPrior | None = None) -> Self:
         """Return this after `count` dropped rows. A model that has no coefficients yet has no `prior`."""

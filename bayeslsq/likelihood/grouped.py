@@ -95,6 +95,9 @@ class GroupedLikelihood(Likelihood):
         return self._holding(static, cells, self._joint_moments(other.moments, static.count))
 
     def solve(self, prior: JointPrior) -> Solution:
+        return OverHyperparameters(prior, self.reducer(prior))
+
+    def reducer(self, prior: JointPrior, is_exact: bool = False) -> GroupReducer:
         for factor, labels in zip(self.factors, self.cells.labels, strict=True):
             if len(labels) == 1:
                 raise DataError(
@@ -102,7 +105,19 @@ class GroupedLikelihood(Likelihood):
                     "levels differ. Add rows of other levels, or leave the group term out."
                 )
         spreads = np.array([self.moments[0], np.sqrt(self.moments[1] / max(self.count - 1, 1))])
-        return OverHyperparameters(prior, GroupReducer(self.pooled, self.cells, self.factors, spreads, prior))
+        return GroupReducer(self.pooled, self.cells, self.factors, spreads, prior, is_exact)
+
+    def has_groups_of(self, other: Self) -> bool:
+        one, two = self.cells, other._cells_about(self._static)
+        if not all(map(np.array_equal, (*one.labels, one.codes), (*two.labels, two.codes))):
+            return False
+        # A cell's rows depend on the order in which they came, but their products Z'[Z X y] do not.
+        effects = one.tops.shape[1]
+        first, second = (cells.tops[..., :effects].swapaxes(1, 2) @ cells.tops for cells in (one, two))
+        rounding = 1e-9 * np.linalg.norm(one.tops, axis=(0, 1))
+        rounding[-1] += 1e-13 * self.pooled.least_squares().magnitude
+        lengths = np.linalg.norm(one.tops[..., :effects], axis=1)
+        return bool((np.abs(first - second) <= lengths[..., None] * rounding).all())
 
     def about(self, origin: Array | None) -> Self:
         static = self._static.about(origin)
@@ -110,33 +125,25 @@ class GroupedLikelihood(Likelihood):
 
     def record(self) -> dict[str, Any]:
         labels, codes, tops, within = self.cells
-        arrays = {
-            "codes": codes,
-            "tops": tops.reshape(len(tops), tops.shape[1] * tops.shape[2]),
-            "within": within,
-            "moments": self.moments,
-        }
-        return {
-            "groups": {
-                "levels": [own.tolist() for own in labels],
-                **{key: array.tolist() for key, array in arrays.items()},
-            }
-        }
+        # There may be millions of cells, so theirs are kept as bytes.
+        saved: dict[str, Any] = {"codes": codes.astype("<u4").tobytes(), "tops": tops.astype("<f8").tobytes()}
+        saved |= {"within": within.tolist(), "moments": self.moments.tolist()}
+        return {"groups": {"levels": [own.tolist() for own in labels], **saved}}
 
     def restored(self, pooled: Statistics, rows: int, dropped: int, record: Mapping[str, Any]) -> Self:
         saved, (_, effects, width) = record["groups"], self.cells.tops.shape
-        count = len(saved["tops"])
+        count, spare = divmod(len(saved["codes"]), 4 * len(self.factors))
+        require_saved(not spare and (count > 0) == (pooled.count > 0) and count <= rows, "codes")
+        require_saved(len(saved["tops"]) == 8 * count * effects * width, "tops")
 
-        def table(key: str, height: int, length: int, kind: type = float) -> Array:
+        def table(key: str, height: int, length: int) -> Array:
             require_saved([*map(len, saved[key])] == [length] * height, key)
-            array: Array = np.array(saved[key], kind).reshape(height, length)
-            require_saved(np.abs(array).max(initial=0) < 1e290, key)
+            array = np.array(saved[key], float)
+            require_saved(np.abs(array).max() < 1e290, key)
             return array
 
-        codes, labels = (
-            table("codes", len(self.factors), count, np.intp),
-            tuple(map(as_group_labels, saved["levels"])),
-        )
+        codes = np.frombuffer(saved["codes"], "<u4").astype(np.intp).reshape(len(self.factors), count)
+        labels = tuple(map(as_group_labels, saved["levels"]))
         require_saved(
             len(labels) == len(codes) and all((own[1:] > own[:-1]).all() for own in labels), "levels"
         )
@@ -147,12 +154,14 @@ class GroupedLikelihood(Likelihood):
             ),
             "codes",
         )
-        require_saved(np.unique(codes, axis=1).shape == codes.shape, "codes")
-        tops = table("tops", count, effects * width).reshape(count, effects, width)
+        in_order = np.array_equal(np.lexsort(codes[::-1]), np.arange(count))
+        require_saved(in_order and np.diff(codes).any(axis=0).all(), "codes")
+        tops = np.frombuffer(saved["tops"], "<f8").astype(float).reshape(count, effects, width)
+        require_saved(np.abs(tops).max(initial=0) < 1e140 and not np.tril(tops, -1).any(), "tops")
+        moments = table("moments", *self.moments.shape)
+        require_saved((moments[1] >= 0).all(), "moments")
         cells = Cells(labels, codes, tops, np.triu(table("within", *self.cells.within.shape)))
-        return self._holding(
-            StaticLikelihood(pooled, rows, dropped), cells, table("moments", *self.moments.shape)
-        )
+        return self._holding(StaticLikelihood(pooled, rows, dropped), cells, moments)
 
     @property
     def _static(self) -> StaticLikelihood:

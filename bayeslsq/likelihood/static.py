@@ -7,7 +7,6 @@ from typing import Self
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.inference.closed_form import ClosedForm
-from bayeslsq.inference.over_sigma import solve
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
@@ -59,10 +58,6 @@ class StaticLikelihood(Filter):
         return centred(
             lambda origin: both._with(pooled=_sum(first.about(origin), second.about(origin))), start
         )
-
-    def solve_subset(self, rows: Rows, prior: JointPrior) -> Solution:
-        subset = self.of(rows).pooled.about(self.pooled.origin)
-        return solve(prior, subset, merge(subset.triangle, prior.triangle_for(self.pooled)))
 
     def refined(self, rows: Rows, prior: JointPrior, solution: Callable[[], Solution]) -> Self:
         is_plain = prior.is_closed_form and not prior.pseudo_count

@@ -135,7 +135,7 @@ class Interpolated:
     def _extend(self, points: Array) -> bool:
         """Try to add a patch that covers the points, using at most a third as many exact values."""
         points = points[np.isfinite(points).all(axis=1)]
-        if len(points) * self._cost < _WORTHWHILE or not len(points):
+        if len(points) * self._cost < _WORTHWHILE or not self._accuracy.log_density:
             return False
         box, dimensions = _Box.around(points), points.shape[1]
         unit, values = np.empty((0, dimensions)), None

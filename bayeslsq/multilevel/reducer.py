@@ -39,6 +39,8 @@ class GroupReducer(Reducer):
     spreads : array, shape (2, q + 1)
         The mean and the sd of each distinct column that effects multiply, and of the response.
     prior : JointPrior
+    is_exact : bool
+        Whether nothing may be interpolated.
     """
 
     def __init__(
@@ -48,8 +50,10 @@ class GroupReducer(Reducer):
         factors: Sequence[GroupFactor],
         spreads: Array,
         prior: JointPrior,
+        is_exact: bool = False,
     ) -> None:
         super().__init__(pooled)
+        self._is_exact = is_exact
         self.factors, self.labels, self._cells, self._spreads, self._prior = (
             factors,
             cells.labels,
@@ -99,6 +103,17 @@ class GroupReducer(Reducer):
         triangle, log_determinant = self._structure.reduce(self._roots(values))
         log_prior = sum(covariance.log_density(values) for covariance in self.covariances)
         return Reduced(triangle, self.pooled.log_scale - log_determinant + log_prior)
+
+    def at_roots(self, roots: Sequence[Array]) -> Reduced:
+        triangle, log_determinant = self._structure.reduce([roots[at] for at in self._order])
+        return Reduced(triangle, self.pooled.log_scale - log_determinant)
+
+    def level_rows(self) -> list[tuple[Array, Array]]:
+        tops = self._cells.tops
+        return [
+            (codes.repeat(tops.shape[1]), tops[..., places].reshape(-1, len(places)))
+            for codes, places in zip(self._cells.codes, self._places, strict=True)
+        ]
 
     def barrier(self, values: Values) -> Any:
         return sum(covariance.barrier(values) for covariance in self.covariances)
@@ -169,7 +184,7 @@ class GroupReducer(Reducer):
         count = sum(int(covariance.pattern.sum()) for covariance in self.covariances) + (
             not isinstance(self._prior.sigma, float)
         )
-        accuracy = Accuracy(aim_for(count) / 20, self.pooled.count)
+        accuracy = Accuracy(0.0 if self._is_exact else aim_for(count) / 20, self.pooled.count)
         links = [link for pair in itertools.pairwise(groupings) if (link := parents(*pair)) is not None]
         if len(links) == len(groupings) - 1:
             return Nested(groupings, links, rows[:, width:], cells.within, accuracy)

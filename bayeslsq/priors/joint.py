@@ -1,5 +1,6 @@
 """The priors of all parameters, laid out as arrays in the order of the coefficients."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -239,6 +240,14 @@ class JointPrior:
         """Return the log determinant of the priors that are written as rows."""
         diagonal = np.abs(self.triangle_for(pooled).diagonal()[:-1])
         return float(np.log(diagonal[diagonal > 0]).sum())
+
+    def held(self, pooled: Statistics, defaults: Mapping[str, Any]) -> "JointPrior":
+        """Return this with all that it takes from the data held fixed: a g-prior, and the priors of sds."""
+        held = copy.copy(self)
+        held.named = {name: prior or defaults[name] for name, prior in self.named.items()}
+        held.learnt = {name: Learnt(one.gaussian, defaults[name]) for name, one in self.learnt.items()}
+        held.zellner, held.triangle = None, self.triangle_for(pooled._replace(origin=None))
+        return held
 
     def triangle_for(self, pooled: Statistics) -> Array:
         """Return `triangle`, or the rows that a g-prior makes of the design, from the data's origin.

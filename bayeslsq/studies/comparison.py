@@ -22,7 +22,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.prediction import Prediction
 from bayeslsq.provenance import own_rows
 from bayeslsq.studies.json_data import json_ready
-from bayeslsq.studies.leave_one_out import LeaveOneOut, score_rows, stacking_weights
+from bayeslsq.studies.leave_one_out import LeaveOneOut, groups_of, score_groups, score_rows, stacking_weights
 from bayeslsq.terminal import terminal_safe, terminal_table
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Comparison:
 
 
 def compare(
-    models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior], data: Any = None
+    models: Mapping[str, Model | Posterior] | Sequence[Model | Posterior], data: Any = None, *, by: Any = None
 ) -> Comparison:
     """Compare models by their evidence and by exact leave-one-out.
 
@@ -108,8 +108,10 @@ def compare(
         Models to fit, or posteriors already fitted to `data`, by name.
     data : mapping or table
         The rows, or a table for each model under its name. Results of `from_pymc` need none.
+    by : str, list of str or array, optional
+        As for `loo`: score how well each model predicts a whole group that it has not seen.
     """
-    posteriors, rows = _fitted(_named(models), data)
+    posteriors, rows, tables = _fitted(_named(models), data)
     _require_same_readings(rows)
     improper = [name for name, post in posteriors.items() if prior_of(post).improper]
     notes = []
@@ -124,16 +126,37 @@ def compare(
             "flat prior, or the default 1/sigma, is improper. They need priors that are proper, or that all "
             "the models share."
         )
+    defaults = [name for name, post in posteriors.items() if None in prior_of(post).reported.values()]
+    if defaults and not improper:
+        notes.append(
+            f"The evidence of {listing(defaults)} depends on the default priors of sds, which take their "
+            "scale from these data. State those priors before you quote a Bayes factor."
+        )
     solutions = map(solution_of, posteriors.values())
     evidence = np.array([math.nan if improper else one.identified().log_evidence() for one in solutions])
     try:
-        scores = [score_rows(post, rows[name]) for name, post in posteriors.items()]
+        scores = _scores(posteriors, rows, tables, by)
     except ImproperError as error:
         if improper:
             raise
         scores = []
         notes.append(f"There is no leave-one-out. {error}")
     return Comparison(_table(list(posteriors), evidence, scores), " ".join(notes), posteriors)
+
+
+def _scores(
+    posteriors: Mapping[str, Posterior], rows: Mapping[str, Rows], tables: Mapping[str, Any], by: Any
+) -> list[LeaveOneOut]:
+    if by is None:
+        return [score_rows(post, rows[name]) for name, post in posteriors.items()]
+
+    def has_factor(name: str) -> bool:
+        return isinstance(by, str) and by in [one.name for one in reader_of(posteriors[name]).design.grouping]
+
+    # All the models are scored on the same groups.
+    lead = max(posteriors, key=has_factor)
+    groups = groups_of(posteriors[lead], tables[lead], rows[lead], by)
+    return [score_groups(post, rows[name], *groups) for name, post in posteriors.items()]
 
 
 def _share_improper_priors(posteriors: Mapping[str, Posterior], rows: Mapping[str, Rows]) -> bool:
@@ -143,7 +166,14 @@ def _share_improper_priors(posteriors: Mapping[str, Posterior], rows: Mapping[st
         prior, own = prior_of(posteriors[name]), rows[name]
         columns = sorted((own.design[:, position] + 0.0).tobytes() for position in prior.flat)
         sigma = (prior.sigma, own.dense_multipliers().tobytes()) if "sigma" in prior.improper else None
-        return columns, sigma, reader_of(posteriors[name]).design.log_rate
+        design = reader_of(posteriors[name]).design
+        # An sd is the same quantity where it scales the same columns, within the same groups.
+        scaled = {sd: [own.design[:, learnt.gaussian.positions]] for sd, learnt in prior.learnt.items()}
+        for factor, (_, codes, terms) in zip(design.grouping, own.groups, strict=True):
+            firsts = np.unique(codes, return_index=True)[1][codes]
+            scaled |= {sd: [firsts, term] for sd, term in zip(factor.sds, terms.T, strict=True)}
+        sds = sorted([(part + 0.0).tobytes() for part in scaled[sd]] for sd in scaled.keys() & prior.improper)
+        return columns, sigma, sds, design.log_rate
 
     first, *others = map(improper_parts, posteriors)
     return all(other == first for other in others)
@@ -164,12 +194,12 @@ def _named(models: Any) -> dict[str, Model | Posterior]:
     return dict(zip(texts, entries, strict=True))
 
 
-def _fitted(named: dict[str, Model | Posterior], data: Any) -> tuple[dict[str, Posterior], dict[str, Rows]]:
-    """Return each model's posterior, and the rows behind it."""
+def _fitted(named: dict[str, Model | Posterior], data: Any) -> tuple[dict[str, Any], ...]:
+    """Return each model's posterior, the rows behind it, and the table that those came from."""
     is_by_model = isinstance(data, Mapping) and data.keys() == named.keys()
-    posteriors, rows = {}, {}
+    posteriors, rows, tables = {}, {}, {}
     for name, entry in named.items():
-        table = data[name] if is_by_model else data
+        tables[name] = table = data[name] if is_by_model else data
         post = entry.fit(table) if isinstance(entry, Model) else entry
         if likelihood_of(post).is_ordered:
             raise UnsupportedError(
@@ -178,7 +208,7 @@ def _fitted(named: dict[str, Model | Posterior], data: Any) -> tuple[dict[str, P
                 " instead.",
             )
         posteriors[name], rows[name] = post, own_rows(post, table)
-    return posteriors, rows
+    return posteriors, rows, tables
 
 
 def _require_same_readings(rows: Mapping[str, Rows]) -> None:

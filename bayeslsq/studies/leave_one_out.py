@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,15 +12,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslsq.design.foreign import row_name
-from bayeslsq.design.rows import Rows
+from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.design.table import Table
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR
-from bayeslsq.errors import DataError, ImproperError, UnsupportedError, require_kind
+from bayeslsq.errors import DataError, ImproperError, UnsupportedError, option, require_kind
 from bayeslsq.inference.downdating import conditioned
-from bayeslsq.internals import likelihood_of, prior_of, solution_of
+from bayeslsq.inference.solution import Solution
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_determined
 from bayeslsq.labels import labelled
+from bayeslsq.likelihood import Likelihood
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.joint import JointPrior
 from bayeslsq.provenance import own_rows
 
 if TYPE_CHECKING:
@@ -29,6 +34,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, repr=False)
 class LeaveOneOut:
     """How well each reading is predicted by all the others.
+
+    By group, each pointwise value is that of a group's rows together. `p_loo`, `leverage` and `pit` are NaN.
 
     Attributes
     ----------
@@ -78,17 +85,23 @@ class LeaveOneOut:
         return elpd_data(self.elpd, self.se, self.p_loo, self._values[0] * self._counts)
 
     def __repr__(self) -> str:
-        return f"<LeaveOneOut: elpd {self.elpd:.6g} ± {self.se:.3g}, p_loo {self.p_loo:.3g}>"
+        detail = f"{len(self._counts):,} groups" if math.isnan(self.p_loo) else f"p_loo {self.p_loo:.3g}"
+        return f"<LeaveOneOut: elpd {self.elpd:.6g} ± {self.se:.3g}, {detail}>"
 
 
-def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
-    """Score each reading under the posterior of all the others, exactly and in time linear in the rows.
+def loo(post: Posterior, data: Any = None, *, by: Any = None) -> LeaveOneOut:
+    """Score each reading under the posterior of all the others, from the one fit.
+
+    A prior that takes its scale from the data stays as all the rows make it.
 
     Parameters
     ----------
     post : Posterior
     data : mapping or table
         The rows that it was fitted to. A result of `from_pymc` has them already.
+    by : str, list of str or array, optional
+        Leave out a whole group at a time, and score its rows together. This is a grouping factor of the
+        model or, as for `fit_groups`, any columns or an array of keys.
     """
     require_kind(post, Posterior, "loo")
     if likelihood_of(post).is_ordered:
@@ -96,7 +109,10 @@ def loo(post: Posterior, data: Any = None) -> LeaveOneOut:
             "With dynamics the rows are in order, so leaving one out would predict the past from the future. "
             "Use the one-step scores instead: model.prior.track(data).log_score."
         )
-    return score_rows(post, own_rows(post, data))
+    rows = own_rows(post, data)
+    return (
+        score_rows(post, rows) if by is None else score_groups(post, rows, *groups_of(post, data, rows, by))
+    )
 
 
 def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
@@ -112,6 +128,54 @@ def score_rows(post: Posterior, rows: Rows) -> LeaveOneOut:
         index = np.flatnonzero(rows.kept) if index is None else index[rows.kept]
     elpd, values = float(counts @ left_out), np.array([left_out, leverage, pit])
     return LeaveOneOut(elpd, _se_of_sum(left_out, counts), p_loo, values, counts.copy(), index)
+
+
+def groups_of(post: Posterior, data: Any, rows: Rows, by: Any) -> tuple[list[Array], pd.Index]:
+    """Return the positions of the readings in each group that `by` defines, and the groups' keys."""
+    import pandas as pd
+
+    from bayeslsq.design.keys import group_codes
+
+    reader = reader_of(post)
+    factors = {factor.name: own for factor, own in zip(reader.design.grouping, rows.groups, strict=True)}
+    if isinstance(by, str) and by in factors:  # Labels that the model takes for one level leave together.
+        labels = pd.Series(factors[by].labels.tolist(), name=by)
+        places, keys = group_codes(Table({}, {}), labels, len(labels), False)
+        codes = places[factors[by].codes]
+    else:
+        table = reader.table(post.data if data is None else data)
+        codes, keys = group_codes(table, by, len(rows.target) + rows.dropped, reader.drops_missing)
+        codes = codes if rows.kept is None else codes[rows.kept]
+    if (codes < 0).any():
+        raise DataError("Some rows of the fit have no key in `by`. Give each one a key, or fit without them.")
+    readings = np.flatnonzero(rows.dense_counts())
+    readings = readings[np.argsort(codes[readings], kind="stable")]
+    used, starts = np.unique(codes[readings], return_index=True)
+    if len(used) < 2:
+        raise DataError(option("by"), " puts all the rows in one group, so none are left to predict it from.")
+    return np.split(readings, starts[1:]), keys[used]
+
+
+def score_groups(post: Posterior, rows: Rows, members: list[Array], keys: pd.Index) -> LeaveOneOut:
+    """Return `loo` by group. Where the solution cannot take a group out, fit the other rows again."""
+    solution, prior = _solved(post)
+    scores = np.full(len(members), np.nan)
+    if rows.noise_root is None:
+        scores = solution.leave_groups_out(rows, members)
+        if rows.log_slope is not None:
+            slopes = rows.log_slope * rows.dense_counts()
+            scores += [slopes[own].sum() for own in members]
+    left = np.flatnonzero(np.isnan(scores))
+    rests = _without_each(likelihood_of(post.model.prior), prior, rows, [members[at] for at in left])
+    for at, rest in zip(left, rests, strict=True):
+        # The density of some rows given the rest is a ratio of evidences. Any improper constant cancels.
+        with contextlib.suppress(ImproperError, DataError):
+            if len((refit := rest.solve(prior)).nulls) == len(solution.nulls):
+                scores[at] = solution.log_evidence() - refit.log_evidence()
+        if not np.isfinite(scores[at]):
+            raise _unpredictable(f"The group {keys.tolist()[at]!r}")
+    values, ones = np.vstack([scores, np.full((2, len(scores)), np.nan)]), np.ones(len(scores))
+    return LeaveOneOut(float(scores.sum()), _se_of_sum(scores, ones), math.nan, values, ones, keys)
 
 
 def stacking_weights(results: Sequence[LeaveOneOut]) -> Array:
@@ -131,35 +195,67 @@ def stacking_weights(results: Sequence[LeaveOneOut]) -> Array:
     return np.asarray(found.x / found.x.sum())
 
 
-def _scores(post: Posterior, rows: Rows) -> Array:
-    """Do as `Solution.leave_one_out`, but fit again where taking a row out would lose digits."""
-    prior, likelihood, solution = prior_of(post), likelihood_of(post), solution_of(post)
+def _solved(post: Posterior) -> tuple[Solution, JointPrior]:
+    """Return the posterior, and the prior under which to fit some of its rows again."""
+    solution = solution_of(post)
     if np.any(solution.sigma._is_improper()) or solution.sigma.mean() == 0:
         raise ImproperError(NO_PROPER_POSTERIOR)
+    return solution, prior_of(post).held(likelihood_of(post).pooled, solution.priors)
+
+
+def _scores(post: Posterior, rows: Rows) -> Array:
+    """Do as `Solution.leave_one_out`, but fit again where taking a row out would lose digits."""
+    (solution, prior), blank = _solved(post), likelihood_of(post.model.prior)
     readings, scores = conditioned(rows), solution.leave_one_out(rows)
     for row in np.flatnonzero(np.isnan(scores[0])).tolist():
-        design, target, noise, _ = (field[row] for field in readings)
-        refit = likelihood.solve_subset(_without(rows, row).independent(), prior)
-        error = refit.combine(design, -target, noise)
-        scores[:2, row] = error.logpdf(0.0), error.cdf(0.0)
-        if not (is_determined(design, refit.nulls, likelihood.count) and np.isfinite(scores[0, row])):
+        design, target, noise, removed = (field[row : row + 1] for field in readings)
+        groups = tuple(own.take(slice(row, row + 1)) for own in rows.groups)
+        with contextlib.suppress(ImproperError, DataError):
+            refit = blank.update(_without(rows, np.array([row]), removed), prior).solve(prior)
+            if is_determined(design, refit.nulls, likelihood_of(post).count).all():
+                error = refit.linear(NewRows(design, -target, None, {}, groups, True), noise).marginal()
+                scores[:2, row : row + 1] = error.logpdf(0.0), error.cdf(0.0)
+        if not np.isfinite(scores[0, row]):
             position = row if rows.kept is None else int(np.flatnonzero(rows.kept)[row])
-            raise ImproperError(
-                f"The reading in {row_name(rows.index, position)} cannot be predicted from the others: it "
-                "alone determines a coefficient or the size of the noise. Give proper priors, or add rows "
-                "like it."
-            )
+            raise _unpredictable(f"The reading in {row_name(rows.index, position)}")
     return scores
 
 
-def _without(rows: Rows, row: int) -> Rows:
+def _unpredictable(subject: str) -> ImproperError:
+    return ImproperError(
+        f"{subject} cannot be predicted from the others: it alone determines a coefficient or the size of "
+        "the noise or of an sd. Give proper priors, or add rows like it."
+    )
+
+
+def _without(rows: Rows, left_out: Array, repeats: Any = np.inf) -> Rows:
+    """Return uncorrelated rows that hold all but so many repeats of some of `rows`."""
     if rows.noise_root is None:
         counts = rows.dense_counts().copy()
-        counts[row] = max(counts[row] - 1, 0)
+        counts[left_out] = np.maximum(counts[left_out] - repeats, 0)
         return rows._replace(counts=counts)
-    others = np.arange(len(rows.target)) != row
-    root = rows.noise_root[others]
-    return rows._replace(noise_root=None).take(others)._replace(noise_root=np.linalg.cholesky(root @ root.T))
+    others = np.delete(np.arange(len(rows.target)), left_out)
+    root = np.linalg.cholesky(rows.noise_root[others] @ rows.noise_root[others].T)
+    return rows._replace(noise_root=None).take(others)._replace(noise_root=root).independent()
+
+
+def _without_each(
+    blank: Likelihood, prior: JointPrior, rows: Rows, sets: list[Array]
+) -> Iterator[Likelihood]:
+    """Yield the likelihood of the rows outside each set. By halving, a row is absorbed log(sets) times."""
+
+    def halved(outside: Likelihood, sets: list[Array]) -> Iterator[Likelihood]:
+        if len(sets) == 1:
+            yield outside
+            return
+        halves = sets[: len(sets) // 2], sets[len(sets) // 2 :]
+        for inner, other in (halves, halves[::-1]):
+            yield from halved(outside.update(rows.take(np.concatenate(other)), prior), inner)
+
+    if rows.noise_root is not None:
+        yield from (blank.update(_without(rows, own), prior) for own in sets)
+    elif sets:
+        yield from halved(blank.update(_without(rows, np.concatenate(sets)), prior), sets)
 
 
 def _without_zero_counts(rows: Rows) -> Rows:

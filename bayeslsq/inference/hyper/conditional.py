@@ -6,7 +6,7 @@ and other arrays have a last axis of lanes, one for each.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -149,6 +149,14 @@ class Reducer:
     def at(self, values: Values) -> Reduced:
         """Return the likelihood of the coefficients."""
         return Reduced(self.pooled.triangle[..., None], self.pooled.log_scale)
+
+    def at_roots(self, roots: Sequence[Array]) -> Reduced:
+        """Do as `at` with no prior, given a lower root of each factor's covariance over ``sigma**2``."""
+        return Reduced(self.pooled.triangle[..., None], self.pooled.log_scale)
+
+    def level_rows(self) -> list[tuple[Array, Array]]:
+        """Return for each factor the levels of some rows, and the columns that its effects multiply there."""
+        return []
 
     def barrier(self, values: Values) -> Any:
         """Return a log density that keeps a search for modes away from values that do not go together."""

@@ -107,7 +107,7 @@ class Prediction:
         """The sd of each new reading over sigma. Where that depends on the response, it is the curve's."""
         reader, columns = self._fit.specification.reader, self._rows.columns
         response = reader.design.response
-        if response in reader.noise.size_columns and response not in columns:
+        if response in reader.noise.size_columns:
             columns = {**columns, response: self.curve.median()}
         return reader.noise.of_new_readings(columns, self._weight)
 

@@ -132,7 +132,7 @@ class Reader:
         """
         inputs = self.design.inputs if with_groups else self.design.fixed_inputs
         table = self.table(data)
-        optional = [name for name in self.noise.size_columns if name in table]
+        optional = [name for name in self.new_noise_columns if name in table]
         columns = Screened(table, {name: self.column(table, name) for name in (*inputs, *optional)})
         columns.screen(False, [" A prediction needs every input: correct or remove that row."])
         units = self._units_with(columns)
@@ -143,6 +143,11 @@ class Reader:
         design, offset = checked_predictors(self.design, columns)
         groups = checked_groups(self.design, columns) if with_groups and self.design.grouping else ()
         return NewRows(design, 0.0 if offset is None else offset, table.index, columns.values, groups)
+
+    @property
+    def new_noise_columns(self) -> tuple[str, ...]:
+        """The columns that tell a new reading's noise. The curve stands for the response, so that is none."""
+        return tuple(name for name in self.noise.size_columns if name != self.design.response)
 
     def new_times(self, data: Any, length: int) -> Array | None:
         """Return the times of `length` new rows, or None if the model or the rows have none."""

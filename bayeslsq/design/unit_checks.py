@@ -24,6 +24,8 @@ from bayeslsq.kernels import Array
 
 #: Unix seconds from 1973 to 2286. Years, serial days, 20240131 and milliseconds all lie outside.
 _UNIX_SECONDS = (1e8, 1e10)
+#: A factor within this of one, such as a coverage factor, is too small to be a change of unit.
+_MILD = 5.0
 _PREFIX = re.compile(r"^[pnumcdkMg](?=.)")
 
 
@@ -89,8 +91,8 @@ def _require_unix_seconds(columns: Screened, name: str, parts: Sequence[str]) ->
 
 def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> None:
     """Compare the unit of the column of sds, if it has one, with that of the left side."""
-    column, response = noise.sds and noise.sds.column, design.response
-    if not column or column not in units:
+    column, response = _error_bars(design, noise, units), design.response
+    if not column:
         return
     found, wanted = units[column], units.get(response)
     if design.log_rate and not noise.on_response:
@@ -109,10 +111,24 @@ def check_error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> 
             "Convert them, and the column's heading with them."
         )
     elif response not in design.outputs and design.names:
-        _check_against_parts(design, column, units)
+        _check_against_parts(design, column, units, 1.0001 if noise.sds and noise.sds.column else _MILD)
 
 
-def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) -> None:
+def _error_bars(design: Design, noise: Noise, units: Mapping[str, str]) -> str | None:
+    """Return the column whose unit the sds have: ``dy/2`` keeps its unit, and ``dy/1000`` does not."""
+    rule = noise.sds
+    if not rule or len(columns := [name for name in rule.names if name in units]) != 1:
+        return None
+    (column,) = columns
+    if rule.column:
+        return column
+    stems = {_stem(units[name]) for name in design.outputs if name in units}
+    factor = rule.values(dict.fromkeys(rule.names, np.ones(1)) | {column: np.full(1, 1e9)})[0] / 1e9
+    keeps_unit = 1 / _MILD < factor < _MILD and _stem(units[column]) in stems
+    return column if keeps_unit and column not in design.names else None
+
+
+def _check_against_parts(design: Design, column: str, units: Mapping[str, str], slack: float) -> None:
     """Refuse error bars in the unit of y where the left side is in another, as ``y**2`` or ``y/1000`` is."""
     found = units[column]
     for unit in dict.fromkeys(units[name] for name in design.outputs if name in units):
@@ -125,7 +141,7 @@ def _check_against_parts(design: Design, column: str, units: Mapping[str, str]) 
             np.array([abs(_rises(design, [name], start)[0]) / 0.1 for name in alike]) for start in (0.5, 0.7)
         )
         # A sum, a difference or a mean of columns is in their unit, and another constant factor converts it.
-        keeps_unit = np.isclose([*slopes, slopes.sum()], 1, rtol=1e-4).any()
+        keeps_unit = any(1 / slack < slope < slack for slope in (*slopes, slopes.sum()))
         converts = not keeps_unit and np.allclose(slopes, elsewhere, rtol=1e-4, atol=0)
         if (keeps_unit if differ(unit, found) else converts) or not is_straight:
             raise DataError(

@@ -35,3 +35,32 @@ def test_error_bars_of_a_column_are_not_taken_for_those_of_the_left_side(form, l
             model.fit(bl.read(io.StringIO(text), model))
     else:
         assert model.fit(bl.read(io.StringIO(text), model)).n == 2
+
+
+@pytest.mark.parametrize(
+    ("left", "noise", "unit", "is_refused"),
+    [
+        ("y", "dy/2", "mV", True),
+        ("y", "dy/sqrt(n)", "mV", True),
+        ("y", "sqrt(dy^2 + 0.01^2)", "mV", True),
+        ("y/1000", "2*dy", "V", True),
+        ("y**2", "2*dy", "V", True),
+        ("log(y)", "dy/2", "V", True),
+        ("y", "dy/2", "V", False),
+        ("y", "dy/2000", "mV", False),
+        ("y", "2*dy", "mA", False),
+        ("y/2", "dy/2", "V", False),
+        ("y/1000", "dy/1000", "V", False),
+        ("1000*y", "dy/2", "mV", False),
+        ("y**2", "2*y*dy", "V", False),
+        ("log(y)", "dy/y", "V", False),
+    ],
+)
+def test_a_coverage_factor_does_not_hide_the_unit_of_error_bars(left, noise, unit, is_refused):
+    text = f"x,y (V),n,dy ({unit})\n0.2,0.9,2,0.01\n0.4,1.26,2,0.01\n"
+    model = bl.Model(f"{left} = k*x", {"k": bl.Flat()}, noise_sd=noise)
+    if is_refused:
+        with pytest.raises(bl.DataError, match="error bars"):
+            model.fit(bl.read(io.StringIO(text), model))
+    else:
+        assert model.fit(bl.read(io.StringIO(text), model)).n == 2

@@ -70,8 +70,9 @@ def test_an_expression_is_worked_out_at_new_inputs_and_at_the_x_that_is_found():
     assert (high[0], low[1]) == pytest.approx((45, 45))
 
 
-def test_noise_that_follows_the_response_follows_the_curve():
-    prediction = bl.Model("y ~ x", noise_sd="sqrt(y)").fit(DATA).predict({"x": [3, 20]})
+@pytest.mark.parametrize("also", [{}, {"y": [1e6, float("nan")]}])
+def test_noise_that_follows_the_response_follows_the_curve(also):
+    prediction = bl.Model("y ~ x", noise_sd="sqrt(y)").fit(DATA).predict({"x": [3, 20]} | also)
     assert prediction.observation.var() == pytest.approx(prediction.curve.var() + prediction.curve.mean())
 
 

@@ -110,7 +110,7 @@ def _wanted_columns(model: Model, inputs_only: bool, extra: Sequence[str], live:
     if design.parts:
         required = (*design.parts, *(name for name in required if name != "x"))
     noise = reader.noise
-    optional = (*(noise.size_columns if inputs_only else ()), *noise.possible_headings)
+    optional = (*(reader.new_noise_columns if inputs_only else ()), *noise.possible_headings)
     # Where a column could stand for an expression, the file need not have what that computes with.
     spare = set(noise.columns).difference(design.inputs, design.outputs) if noise.possible_headings else ()
     # A prediction for the population needs no column that only group terms use. But the header is found by

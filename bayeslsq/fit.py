@@ -18,15 +18,7 @@ from bayeslsq.specification import Specification
 
 
 class Fit:
-    """What stands behind a `Posterior`.
-
-    Attributes
-    ----------
-    specification : Specification
-    likelihood : Likelihood
-    sources : Sources
-        What is known of the files whose rows it holds, so that none is counted twice.
-    """
+    """What stands behind a `Posterior`. `sources` knows its files, so that no row is counted twice."""
 
     __slots__ = ("_solution", "likelihood", "sources", "specification")
 

@@ -30,31 +30,19 @@ class LastLine(NamedTuple):
 
 
 class Source(NamedTuple):
-    """A table that a fit has absorbed.
-
-    Attributes
-    ----------
-    name : str
-    rows : int
-    fingerprint : int
-        The sum of the rows' hashes, which does not depend on their order.
-    edges : bytes
-        The low 32 bits of the hashes of the first and last `EDGE` rows. Empty in version 1 of the format.
-    runs : bytes
-        The 64-bit hash of the run that starts at each multiple of `STRIDE`.
-    place : str, optional
-        A hash of the file's full path.
-    streamed : bool
-        Whether the rows came to a running fit through a pipe, and so may exist nowhere else.
-    last_line : LastLine, optional
-    """
+    """A table that a fit has absorbed."""
 
     name: str
     rows: int = 0
+    #: The sum of the rows' hashes, which does not depend on their order.
     fingerprint: int = 0
+    #: The low 32 bits of the hashes of the first and last `EDGE` rows. Empty in version 1 of the format.
     edges: bytes = b""
+    #: The 64-bit hash of the run that starts at each multiple of `STRIDE`.
     runs: bytes = b""
+    #: A hash of the file's full path.
     place: str | None = None
+    #: Whether the rows came to a running fit through a pipe, and so may exist nowhere else.
     streamed: bool = False
     last_line: LastLine | None = None
 

@@ -22,15 +22,11 @@ class ArrayDesign(Design):
     """``fit(x, y)`` is short for ``fit({"x": x, "y": y})``, a form that has room for further columns.
 
     Where a function takes only `data`, the pair ``(x, y)`` will do too.
-
-    Attributes
-    ----------
-    encoding : tuple of str or None
-        The column labels of the first table that gave ``x`` by position. Later tables are read by them.
     """
 
     inputs: tuple[str, ...] = ("x",)
     outputs, response = ("y",), "y"
+    #: The column labels of the first table that gave ``x`` by position. Later tables are read by them.
     encoding: tuple[str, ...] | None = None
 
     def __init__(self, names: Sequence[str]) -> None:

@@ -19,16 +19,8 @@ from bayeslsq.kernels.fast.lazy_matrix import LazyMatrix
 class Equation(Design):
     """An equation that is linear in its parameters.
 
-    Parameters
-    ----------
-    text : str
-    names : sequence of str
-        The parameters. Each is a name or the logarithm of one. Every other name is a column.
-
-    Attributes
-    ----------
-    factors : list of Node
-        What multiplies each coefficient.
+    Each of their `names` is a name or the logarithm of one, and every other name is a column. `factors`
+    holds what multiplies each coefficient.
     """
 
     def __init__(self, text: str, names: Sequence[str]) -> None:

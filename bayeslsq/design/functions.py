@@ -10,22 +10,14 @@ import numpy as np
 
 
 class Function(NamedTuple):
-    """Something that an expression can apply to `arity` values.
+    """Something that an expression can apply to `arity` values."""
 
-    Attributes
-    ----------
-    on_arrays : callable
-        Gives NaN or infinity where there is no value. Truth values are 1 and 0.
-    on_floats : callable
-        The same for lone floats, where `math` is ten times quicker. It may raise an error instead.
-    arity : int
-    is_smooth : bool
-        False if it may jump, stay level or stand vertical, so that its result need not have a smooth density.
-    """
-
+    #: Gives NaN or infinity where there is no value. Truth values are 1 and 0.
     on_arrays: Callable[..., Any]
+    #: The same for lone floats, where `math` is ten times quicker. It may raise an error instead.
     on_floats: Callable[..., Any]
     arity: int = 1
+    #: False if it may jump, stay level or stand vertical, so that its result need not have a smooth density.
     is_smooth: bool = True
 
 

@@ -26,11 +26,7 @@ class NotLinear(Exception):
 def split_linear(node: Node, parameters: Mapping[Node, str]) -> dict[str | None, Node]:
     """Return the factor of each parameter in `node` and, under None, the terms that have none.
 
-    Parameters
-    ----------
-    node : Node
-    parameters : mapping
-        The sub-expressions that stand for parameters, such as ``b`` or ``log(a)``, and their names.
+    `parameters` names the sub-expressions that stand for parameters, such as ``b`` or ``log(a)``.
     """
     if isinstance(node, Name | Call) and node in parameters:
         return {parameters[node]: ONE}

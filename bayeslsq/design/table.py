@@ -26,26 +26,15 @@ _FLOAT = np.dtype(float)
 class Table:
     """The columns of a mapping, a named tuple, a structured array, or a pandas, Polars or Arrow table.
 
-    Parameters
-    ----------
-    data : mapping or table
-    aliases : mapping
-        The column that holds each of the model's names, where the two differ.
-
-    Attributes
-    ----------
-    names : collection of str
-    index : pandas.Index or None
-    units : mapping
-        The unit labels that a file gave, by column.
-    dated : set of str
-        The names for which `numbers` has found dates.
+    `aliases` gives the column that holds each of the model's names, where the two differ.
     """
 
     def __init__(self, data: Any, aliases: Mapping[str, str]) -> None:
         self.aliases, self.index = aliases, None
         self.names: Any
+        #: The unit labels that a file gave, by column.
         self.units: Mapping[str, str] = {}
+        #: The names for which `numbers` has found dates.
         self.dated: set[str] = set()
         self._array_at: Any = None
         if isinstance(data, tuple) and hasattr(data, "_asdict"):

@@ -14,14 +14,8 @@ class Tabulated(Marginal):
     """A smooth distribution whose density is known, up to a factor, at rising points.
 
     Between two points the cdf is the cubic that has the right value and slope at both.
-
-    Parameters
-    ----------
-    points, density : array, shape (n,)
-    masses : array, shape (n - 1,), optional
-        The probability between neighbouring points, if it is known.
-    exact : callable, optional
-        The log density everywhere on the line. With it, `density` must need no factor.
+    `masses` are the probabilities between neighbouring points, if they are known. `exact` is the log
+    density everywhere on the line, and with it `density` must need no factor.
     """
 
     def __init__(

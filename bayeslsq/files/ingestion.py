@@ -38,26 +38,10 @@ class _Progress:
 
 
 class Ingestion:
-    """A fit that takes in sources, and skips the rows that it holds already.
+    """A fit that takes in sources, and skips the rows that it holds already, unless `force` is set.
 
-    Parameters
-    ----------
-    posterior : Posterior
-    options : dict
-        As for `read`.
-    force : bool
-        Whether to count all rows, even those that are held.
-    absorb : callable or None
-        Returns a posterior after a frame of new rows. With None they are only picked out.
-
-    Attributes
-    ----------
-    posterior : Posterior
-        The fit so far.
-    skipped : int
-        How many rows it held already.
-    left_out : list of DataError
-        Why `take_log` could not use a last line.
+    `options` are those of `read`. `absorb` returns a posterior after a frame of new rows, and with None
+    they are only picked out. `posterior` is the fit so far, and `skipped` counts the rows that it held.
     """
 
     def __init__(
@@ -69,6 +53,7 @@ class Ingestion:
     ) -> None:
         self.posterior, self.options, self.force, self.absorb = posterior, options, force, absorb
         self.ledger, self.skipped = Ledger(fit_of(self.posterior).sources.tables), 0
+        #: Why `take_log` could not use a last line.
         self.left_out: list[DataError] = []
 
     def take(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:

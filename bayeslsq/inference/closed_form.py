@@ -54,22 +54,8 @@ def sd_factor(scale: Any, dof: Any) -> Any:
 class ClosedForm(Solution):
     """A multivariate Student-t over the coefficients, which is normal when the noise is known.
 
-    Parameters
-    ----------
-    prior : JointPrior
-    pooled : Statistics
-    combined : array, shape (p + 1, p + 1)
-        The triangle of the data's rows and the prior's together.
-
-    Attributes
-    ----------
-    fit : LeastSquares
-    mean : array, shape (p,)
-    root : array, shape (p, p)
-        The scale matrix is ``scale**2 * root @ root.T``.
-    scale, dof : float
-    nulls : array, shape (p - rank, p)
-        The directions that nothing determines.
+    `combined` is the triangle of the data's rows and the prior's together. `root` and `nulls` are those of
+    its least-squares `fit`, and the scale matrix is ``scale**2 * root @ root.T``.
     """
 
     def __init__(self, prior: JointPrior, pooled: Statistics, combined: Array) -> None:

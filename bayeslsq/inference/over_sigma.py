@@ -24,22 +24,15 @@ from bayeslsq.priors.scalar import NoisePrior
 
 
 class Averaged(NamedTuple):
-    """The components of a spectrum, averaged over sigma. Every field has a leading axis of states.
-
-    Attributes
-    ----------
-    mean : array, shape (states, k)
-    within : array, shape (states, k)
-        The average of the variances at each sigma.
-    between : array, shape (states, k, k)
-        The covariance of the means at each sigma.
-    """
+    """The components of a spectrum, averaged over sigma. Every field has a leading axis of states."""
 
     spectrum: Spectrum
     rule: Rule
-    mean: Array
-    within: Array
-    between: Array
+    mean: Array  # (states, k)
+    #: The average of the variances at each sigma.
+    within: Array  # (states, k)
+    #: The covariance of the means at each sigma.
+    between: Array  # (states, k, k)
 
     @classmethod
     def over(cls, spectrum: Spectrum, rule: Rule) -> "Averaged":

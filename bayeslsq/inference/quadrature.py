@@ -97,29 +97,20 @@ class Density:
 
 
 class Rule(NamedTuple):
-    """Nodes and weights for the posterior of sigma in some states.
-
-    Attributes
-    ----------
-    states : array of int
-    sigma, weights : array, shape (states, nodes)
-        An improper posterior has one node, at the zero or infinity where its mass runs off to.
-    mean, mean_square : array, shape (states,)
-        The moments of sigma, which heavy tails can take beyond the last node.
-    step : float
-        The spacing of the nodes in ``log(sigma)``, or zero if the posterior is improper.
-    anchor, log_total : array, shape (states, 1)
-        The weights are ``step * exp(log_change(anchor, log(sigma)) - log_total)``.
-    """
+    """Nodes and weights for the posterior of sigma in some states."""
 
     states: Array
-    sigma: Array
-    weights: Array
-    mean: Array
-    mean_square: Array
+    #: An improper posterior has one node, at the zero or infinity where its mass runs off to.
+    sigma: Array  # (states, nodes)
+    weights: Array  # (states, nodes)
+    #: The moments of sigma, which heavy tails can take beyond the last node.
+    mean: Array  # (states,)
+    mean_square: Array  # (states,)
+    #: The spacing of the nodes in ``log(sigma)``, or zero if the posterior is improper.
     step: float
-    anchor: Array
-    log_total: Array
+    #: The weights are ``step * exp(log_change(anchor, log(sigma)) - log_total)``.
+    anchor: Array  # (states, 1)
+    log_total: Array  # (states, 1)
 
 
 def integrate(density: Density) -> Iterator[Rule]:

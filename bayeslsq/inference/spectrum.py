@@ -24,35 +24,23 @@ class Spectrum(NamedTuple):
     There is one component for each of the k coefficients with a normal prior in its own units. Its
     prior is ``N(expected, 1)``, and the data read it as ``N(estimate, (sigma / strength)**2)``. The
     other f coefficients are free. Every field has a leading axis of states.
-
-    Attributes
-    ----------
-    base : array, shape (states, p)
-    loading : array, shape (states, p, k)
-    free : array, shape (states, p, f)
-    expected, estimate, strength : array, shape (states, k)
-    squares : array, shape (states,)
-        The least possible residual sum of squares, or exactly zero for an exact fit.
-    dof : array, shape (states,)
-        The readings left over once the free coefficients are fitted.
-    log_volume : array, shape (states,)
-        What integrating over the free coefficients adds to the log evidence.
-    nulls : array, shape (states, f, p)
-    base_rounding : array, shape (states, p)
-        What the rounding of `base` left out, which matters for very precise data.
     """
 
-    base: Array
-    loading: Array
-    free: Array
-    expected: Array
-    estimate: Array
-    strength: Array
-    squares: Array
-    dof: Array
-    log_volume: Array
-    nulls: Array
-    base_rounding: Array
+    base: Array  # (states, p)
+    loading: Array  # (states, p, k)
+    free: Array  # (states, p, f)
+    expected: Array  # (states, k)
+    estimate: Array  # (states, k)
+    strength: Array  # (states, k)
+    #: The least possible residual sum of squares, or exactly zero for an exact fit.
+    squares: Array  # (states,)
+    #: The readings left over once the free coefficients are fitted.
+    dof: Array  # (states,)
+    #: What integrating over the free coefficients adds to the log evidence.
+    log_volume: Array  # (states,)
+    nulls: Array  # (states, f, p)
+    #: What the rounding of `base` left out, which matters for very precise data.
+    base_rounding: Array  # (states, p)
 
     def take(self, states: Array) -> "Spectrum":
         """Return the spectrum of some of the states, given in rising order."""

@@ -32,23 +32,17 @@ class Probes(NamedTuple):
 
 
 class Forecasts(NamedTuple):
-    """How each state's forecast of its probe turned out.
+    """How each state's forecast of its probe turned out."""
 
-    Attributes
-    ----------
-    error : array
-        The reading less its forecast.
-    spread, scale, dof : array
-        With a closed form, the forecast is a Student-t of scale ``spread * scale``.
-    sd, log_density : array or None
-        Without one, the forecast's sd and the log density of the reading.
-    """
-
+    #: The reading less its forecast.
     error: Array
+    #: The forecast's sd, if it has no closed form.
     sd: Any
+    #: With a closed form, the forecast is a Student-t of scale ``spread * scale``.
     spread: Any = None
     scale: Any = None
     dof: Any = None
+    #: The log density of the reading, if the forecast has no closed form.
     log_density: Any = None
 
 

@@ -36,14 +36,7 @@ def without_compiler() -> Iterator[None]:
 
 
 def triangularise(design: Array, target: Array, multipliers: Array | None = None) -> Array:
-    """Return the triangle of ``[design target]``, each row times its multiplier.
-
-    Parameters
-    ----------
-    design : array or LazyMatrix, shape (n, p)
-    target : array, shape (n,)
-    multipliers : array, shape (n,), optional
-    """
+    """Return the triangle of ``[design target]``, each row times its multiplier. `design` may be lazy."""
     rows, width = design.shape
     if rows == 0:
         return np.zeros((width + 1, width + 1))

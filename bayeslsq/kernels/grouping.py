@@ -20,16 +20,9 @@ _PIECE_ROWS = 16_384
 def group_triangles(
     design: Array, target: Array, multipliers: Array | None, codes: Array, sizes: Array
 ) -> Array:
-    """Return the stack of each group's weighted rows.
+    """Return the stack of each group's weighted rows, which are given as for `triangularise`.
 
-    Parameters
-    ----------
-    design, target, multipliers
-        As for `triangularise`.
-    codes : array of int, shape (n,)
-        The group of each row.
-    sizes : array of int, shape (groups,)
-        The number of rows in each group.
+    `codes` has the group of each row, and `sizes` the number of rows in each group.
     """
     if multipliers is not None:
         design, target = design * multipliers[:, None], target * multipliers

@@ -39,11 +39,8 @@ def without_rounding(mean: Array, spread: Array, magnitude: Any) -> Array:
 def prune(stack: Array, counts: Array) -> Array:
     """Give each dependent column a row of exact zeros, in place, and return the null directions.
 
-    Returns
-    -------
-    array, shape (states, p, p)
-        Row j is zero if column j is independent. Otherwise it is a change of the coefficients, with
-        a one at j, that changes no fitted value.
+    They have shape (states, p, p). Row j is zero if column j is independent. Otherwise it is a change of
+    the coefficients, with a one at j, that changes no fitted value.
     """
     states, size, _ = stack.shape
     nulls = np.zeros((states, size - 1, size - 1))

@@ -16,27 +16,18 @@ from bayeslsq.kernels.rank import is_determined, pin, prune, rank_tolerance
 
 
 class Solved(NamedTuple):
-    """The solutions of a stack when the noise has sd 1. What is not determined is NaN.
+    """The solutions of a stack when the noise has sd 1. What is not determined is NaN."""
 
-    Attributes
-    ----------
-    mean, spread : array, shape (states, p)
-    residual, magnitude : array, shape (states,)
-        As in `LeastSquares`.
-    fitted, leverage : array, shape (states,)
-        The mean and the variance of ``probe @ coefficients``, for each state's probe.
-    rank : array, shape (states,)
-    root : array, shape (states, p, p), or empty if not asked for
-    """
-
-    mean: Array
-    spread: Array
-    residual: Array
-    magnitude: Array
-    fitted: Array
-    leverage: Array
-    rank: Array
-    root: Array
+    mean: Array  # (states, p)
+    spread: Array  # (states, p)
+    #: As in `LeastSquares`.
+    residual: Array  # (states,)
+    magnitude: Array  # (states,)
+    #: The mean and the variance of ``probe @ coefficients``, for each state's probe.
+    fitted: Array  # (states,)
+    leverage: Array  # (states,)
+    rank: Array  # (states,)
+    root: Array  # (states, p, p), or empty if not asked for
 
     @classmethod
     def allocate(cls, states: int, width: int, roots: bool = False) -> "Solved":

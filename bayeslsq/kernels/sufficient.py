@@ -12,35 +12,23 @@ from bayeslsq.kernels.rank import pin, prune, rank_tolerance
 
 
 class LeastSquares(NamedTuple):
-    """The least-squares solution of a triangle.
+    """The least-squares solution of a triangle."""
 
-    Attributes
-    ----------
-    mean : array, shape (p,)
-    root : array, shape (p, p)
-        ``root @ root.T`` is the covariance when the noise has sd 1.
-    spread : array, shape (p,)
-        The sds then.
-    residual : float
-        The square root of the residual sum of squares.
-    magnitude : float
-        The size of the terms whose difference the residual is.
-    growth : float
-        The condition number once the columns are scaled to length one.
-    nulls : array, shape (p - rank, p)
-        Directions in which the coefficients are not determined.
-    shift : array, shape (p,)
-        The mean less the triangle's origin, to more digits than their difference has.
-    """
-
-    mean: Array
-    root: Array
-    spread: Array
+    mean: Array  # (p,)
+    #: ``root @ root.T`` is the covariance when the noise has sd 1.
+    root: Array  # (p, p)
+    #: The sds then.
+    spread: Array  # (p,)
+    #: The square root of the residual sum of squares.
     residual: float
+    #: The size of the terms whose difference the residual is.
     magnitude: float
+    #: The condition number once the columns are scaled to length one.
     growth: float
-    nulls: Array
-    shift: Array
+    #: Directions in which the coefficients are not determined.
+    nulls: Array  # (p - rank, p)
+    #: The mean less the triangle's origin, to more digits than their difference has.
+    shift: Array  # (p,)
 
 
 def least_squares(triangle: Array, count: float, origin: Array | None = None) -> LeastSquares:
@@ -70,25 +58,17 @@ class Statistics(NamedTuple):
 
     With ``T`` the triangle, the log likelihood of coefficients ``b`` and noise sd ``s`` is
     ``log_scale - count * log(s * sqrt(2 pi)) - |T @ [b - origin, -1]|**2 / (2 s**2)``.
-
-    Attributes
-    ----------
-    triangle : array, shape (p + 1, p + 1)
-    count : float
-        Readings that the triangle stands for, after repeats, discounts and windows.
-    log_scale : float
-        The log Jacobian of weighting the rows and transforming the response.
-    origin : array, shape (p,), or None
-        The pilot fit that was subtracted from the response, if its offset called for one.
-    refined : array, shape (p,), or None
-        The least-squares coefficients to more digits than the triangle holds. New rows drop them.
     """
 
-    triangle: Array
+    triangle: Array  # (p + 1, p + 1)
+    #: Readings that the triangle stands for, after repeats, discounts and windows.
     count: float = 0.0  # type: ignore[assignment]
+    #: The log Jacobian of weighting the rows and transforming the response.
     log_scale: float = 0.0
-    origin: Array | None = None
-    refined: Array | None = None
+    #: The pilot fit that was subtracted from the response, if its offset called for one.
+    origin: Array | None = None  # (p,)
+    #: The least-squares coefficients to more digits than the triangle holds. New rows drop them.
+    refined: Array | None = None  # (p,)
 
     @classmethod
     def empty(cls, width: int) -> "Statistics":

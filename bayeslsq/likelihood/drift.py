@@ -93,19 +93,13 @@ class Drift(Dynamics):
 
 @dataclass(frozen=True, eq=False)
 class DriftLikelihood(Ordered):
-    """The square-root information filter. Its triangle holds the prior from the start.
-
-    Attributes
-    ----------
-    sds, relative_sds : array, shape (p,)
-        The sd of each coefficient's step in one unit of time, and the same over the noise sd.
-    last_time : number or None
-        In nanoseconds if the times are dates.
-    """
+    """The square-root information filter. Its triangle holds the prior from the start."""
 
     dynamics: Drift
-    sds: Array
-    relative_sds: Array
+    #: The sd of each coefficient's step in one unit of time, and the same over the noise sd.
+    sds: Array  # (p,)
+    relative_sds: Array  # (p,)
+    #: In nanoseconds if the times are dates.
     last_time: Any
 
     holds_prior = is_serial = True

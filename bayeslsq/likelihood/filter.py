@@ -28,19 +28,13 @@ class States(NamedTuple):
 
     The first n states are those just before each row, and the last n those just after. The two
     overlap unless the rows are discounted in between.
-
-    Attributes
-    ----------
-    stack, counts : array
-    added_leverage : array or float
-        The variance that drift adds to each row's forecast, over ``sigma**2``.
-    end : Filter or None
-        The likelihood after the last row, if it `is_serial`.
     """
 
     stack: Array
     counts: Array
+    #: The variance that drift adds to each row's forecast, over ``sigma**2``.
     added_leverage: Array | float = 0.0
+    #: The likelihood after the last row, if it `is_serial`.
     end: "Filter | None" = None
 
 

@@ -80,19 +80,13 @@ class Forgetting(Dynamics):
 
 @dataclass(frozen=True, eq=False)
 class ForgettingLikelihood(Ordered):
-    """Each row's density to the power of its weight. A *discount*, the weight's root, multiplies the row.
-
-    Attributes
-    ----------
-    freshness : array, shape (p + 1,)
-        The discount of the last row in which each column was not zero. Once that is below rounding
-        the column is cleared, which is what keeps an idle coefficient's sd from overflowing.
-    last_time : number or None
-        In nanoseconds if the times are dates.
-    """
+    """Each row's density to the power of its weight. A *discount*, the weight's root, multiplies the row."""
 
     dynamics: Forgetting
-    freshness: Array
+    #: The discount of the last row in which each column was not zero. Once that is below rounding the column
+    #: is cleared, which is what keeps an idle coefficient's sd from overflowing.
+    freshness: Array  # (p + 1,)
+    #: In nanoseconds if the times are dates.
     last_time: Any
 
     is_discounted, is_generative = True, False

@@ -13,17 +13,11 @@ from bayeslsq.kernels import Array
 
 @dataclass(frozen=True, eq=False)
 class WanderingRows(LinearRows):
-    """Rows to whose coefficients one random walk is added, each after its own `elapsed` time.
+    """Rows to whose coefficients one random walk is added, each after its own `elapsed` time."""
 
-    Attributes
-    ----------
-    step_sds : array, shape (p,)
-        The sd of each coefficient's walk after one unit of time.
-    elapsed : array, shape (m,)
-    """
-
-    step_sds: Any = None
-    elapsed: Any = None
+    #: The sd of each coefficient's walk after one unit of time.
+    step_sds: Any = None  # (p,)
+    elapsed: Any = None  # (m,)
 
     def marginal(self) -> Linear:
         walked = np.sqrt(self.elapsed * self._variance(self.design))

@@ -26,15 +26,10 @@ class Distribution(NamedTuple):
 
 
 class Graph:
-    """A model's expressions as functions of its free variables, with its data as they now stand.
-
-    Attributes
-    ----------
-    inputs : dict
-        A symbol for each free variable, by name.
-    """
+    """A model's expressions as functions of its free variables, with its data as they now stand."""
 
     def __init__(self, model: Any) -> None:
+        #: A symbol for each free variable, by name.
         self.inputs = {rv.name: pt.tensor(dtype="float64", shape=rv.type.shape) for rv in model.free_RVs}
         self._unknowns: dict[Any, frozenset[str]] = {x: frozenset([name]) for name, x in self.inputs.items()}
         self._resized: set[Any] = set()  # Expressions whose shape may change with an unknown's value.

@@ -15,31 +15,22 @@ from bayeslsq.parameters import NoiseVariable
 
 
 class Source(NamedTuple):
-    """A PyMC model's variables and labels. Later changes to its data do not reach this.
-
-    Attributes
-    ----------
-    origin : dict
-        The free variables where every coefficient is zero and sigma is one.
-    elements : dict
-        For each free variable, an array of its elements' names.
-    deterministics : dict
-        Expressions of `graph`.
-    observed, constants, dims, coords : dict
-        As ``pm.sample`` would report them.
-    data : dict
-        The rows: the design matrix `x`, the observed `y`, and any `constant term` of the mean.
-    """
+    """A PyMC model's variables and labels. Later changes to its data do not reach this."""
 
     graph: Graph
+    #: The free variables where every coefficient is zero and sigma is one.
     origin: dict[str, Array]
+    #: For each free variable, an array of its elements' names.
     elements: dict[str, Array]
     noise: NoiseVariable | None
+    #: Expressions of `graph`.
     deterministics: dict[str, Any]
+    #: These four are as ``pm.sample`` would report them.
     observed: dict[str, Array]
     constants: dict[str, Array]
     dims: dict[str, Any]
     coords: dict[str, Any]
+    #: The rows: the design matrix `x`, the observed `y`, and any `constant term` of the mean.
     data: dict[str, Array]
 
     @property

@@ -20,28 +20,17 @@ _SIGNS = "[-−+±/]+"
 
 
 class Column:
-    """A column of a file, and what its cells have settled so far.
-
-    Attributes
-    ----------
-    is_plain : bool
-        Whether its last cells were numbers that need no cleaning, so that the parser may convert the next.
-    na : tuple of str
-        What the user has named as marking a missing value.
-    real : frozenset of float
-        What the user has named as readings, though they look like markers or totals.
-    known : frozenset of str
-        The labels that the model already has for it.
-    sentinels : SentinelSearch
-        Its `check` refuses a far -999 among the numbers so far.
-    """
+    """A column of a file, and what its cells have settled so far."""
 
     def __init__(self, found: Found, request: Request, conventions: numerals.Conventions) -> None:
         self.name, self.kind = found.wanted.name, found.wanted.kind
         self.position, self.heading, self.unit = found.position, found.heading, found.unit
+        #: Whether its last cells were numbers that need no cleaning, so the parser may convert the next.
         self.is_plain = False
+        #: The user's markers of a missing value, and the labels that the model already has for it.
         self.na, self.known = request.options.na, found.wanted.known or frozenset()
         self._na_numbers, self._is_live = markers.numbers_in(self.na), request.live
+        #: What the user has named as readings, though they look like markers or totals.
         self.real = markers.numbers_in(request.options.real)
         self.sentinels = markers.SentinelSearch(self.heading, self.real)
         self._has_signs = False

@@ -29,31 +29,21 @@ _MOST_SETTINGS = 200
 
 
 class Header:
-    """A row that may be the header, and the rows that were seen around it.
-
-    Attributes
-    ----------
-    row : Row
-        Its line is 0 if the user gave the headings.
-    positions : sequence of int
-        Where it has the wanted headings.
-    width : int
-        The number of columns up to the last that has a heading.
-    above : Row or None
-    below : list of Row
-    is_sure : bool
-        Whether a row of values has borne it out.
-    has_row_names : bool
-        Whether each row starts with a name that has no heading, as R writes them. The header is then
-        taken to start with an empty cell.
-    """
+    """A row that may be the header, and the rows that were seen around it. Its line is 0 if the user gave it."""
 
     def __init__(self, row: Row, positions: Sequence[int], above: Row | None, request: Request) -> None:
-        self.row, self.positions, self.above, self.request = row, positions, above, request
+        self.row, self.above, self.request = row, above, request
+        #: Where it has the wanted headings.
+        self.positions = positions
         self.headings = row.headings
+        #: The number of columns up to the last that has a heading.
         self.width = max((place + 1 for place, heading in enumerate(self.headings) if heading), default=0)
         self.below: list[Row] = []
-        self.is_sure = self.has_row_names = False
+        #: Whether a row of values has borne it out.
+        self.is_sure = False
+        #: Whether each row starts with a name that has no heading, as R writes them. The header is then
+        #: taken to start with an empty cell.
+        self.has_row_names = False
 
     @property
     def is_settled(self) -> bool:

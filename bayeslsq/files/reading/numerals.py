@@ -28,11 +28,7 @@ TWO_WAY = r"[-+−–]?[1-9]\d{0,2}[.,]\d{3}"
 class Conventions:
     """What a file has shown of its decimal mark, for the sake of columns that show nothing themselves.
 
-    Parameters
-    ----------
-    separator : str, optional
-    sample : iterable of str
-        The cells of the first rows, in all columns, wanted or not.
+    `sample` holds the cells of the first rows, in all columns, wanted or not.
     """
 
     def __init__(self, separator: str | None = None, sample: Iterable[str] = ()) -> None:

@@ -20,37 +20,27 @@ from bayeslsq.files.reading.row import Row, is_rule, is_value
 
 
 class Layout:
-    """What a header and its first rows show of the table.
-
-    Attributes
-    ----------
-    columns : list of Column
-        The wanted columns.
-    start : int
-        The line after which the data begin.
-    sample : list of Row
-        The first rows of data.
-    numeric : set of int
-        The positions at which most of those have a number, date or time.
-    row_length : int
-        The cells in a row: more than the headings if only the rows end with a separator, and fewer if the
-        last headings name settings.
-    """
+    """What a header and its first rows show of the table. `columns` are the wanted ones."""
 
     def __init__(self, header: Header, separator: str | None) -> None:
         _refuse_data_above(header)
         self.header, self._last_wanted = header, max(header.positions, default=-1)
         self._span = _span(header)
         self._annotations = _annotations(header, self._span)
+        #: The line after which the data begin.
         self.start = [header.row, *_banners(header), *self._annotations][-1].line
 
         rows = [row for row in header.below if row.line > self.start]
+        #: The first rows of data.
         self.sample = [row for row in rows if not row.is_commented][:SAMPLE_ROWS]
         _refuse_unclear_row_names(header, self.sample)
         lengths = [len(row.cells) for row in self.sample] or [len(header.headings)]
+        #: The cells in a row: more than the headings if only the rows end with a separator, and fewer if
+        #: the last headings name settings.
         self.row_length = max(min(lengths), min(max(lengths), len(header.headings)), self._last_wanted + 1)
         self._first_cells = [row.cells[0] for row in rows if len(row.cells) >= header.width]
         counts = Counter(at for row in self.sample for at, cell in enumerate(row.cells) if is_value(cell))
+        #: The positions at which most of the sample has a number, date or time.
         self.numeric = {position for position, count in counts.items() if 2 * count > len(self.sample)}
 
         unit_row = next(

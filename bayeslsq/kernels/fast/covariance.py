@@ -25,29 +25,21 @@ _WILDEST = 1e3
 
 
 class Whitened(NamedTuple):
-    """What the recursion carries, for noise of sd 1. Rows are padded with zeros to whole vectors.
+    """What the recursion carries, for noise of sd 1. Rows are padded with zeros to whole vectors."""
 
-    Attributes
-    ----------
-    root, whitener : array, shape (p, padded)
-        The inverse of the reference's R, and its transpose.
-    cov : array, shape (p, padded)
-        The covariance in the reference's coordinates.
-    mean, variances : array, shape (padded,)
-        Those of the coefficients themselves.
-    row, whitened, gain, shift : array, shape (padded,)
-        Room for a row as given and in the reference's coordinates, and for its effect there and on `mean`.
-    """
-
-    root: Array
-    whitener: Array
-    cov: Array
-    mean: Array
-    variances: Array
-    row: Array
-    whitened: Array
-    gain: Array
-    shift: Array
+    #: The inverse of the reference's R, and its transpose.
+    root: Array  # (p, padded)
+    whitener: Array  # (p, padded)
+    #: The covariance in the reference's coordinates.
+    cov: Array  # (p, padded)
+    #: Those of the coefficients themselves.
+    mean: Array  # (padded,)
+    variances: Array  # (padded,)
+    #: Room for a row as given and in the reference's coordinates, and for its effect there and on `mean`.
+    row: Array  # (padded,)
+    whitened: Array  # (padded,)
+    gain: Array  # (padded,)
+    shift: Array  # (padded,)
 
 
 def recurse_window(

@@ -38,12 +38,7 @@ def checked_range(pair: Any, argument: str) -> Range:
 class Curve:
     """The left side of a model, as written, along the one input that `at` leaves free.
 
-    Attributes
-    ----------
-    name : str
-        That input.
-    bounds : (float, float)
-        The range in which it is sought.
+    That input is `name`, and it is sought within `bounds`.
     """
 
     def __init__(self, post: Posterior, at: Mapping[str, Any], bounds: Range | None) -> None:

@@ -13,26 +13,17 @@ from bayeslsq.model import Model
 
 
 class Target(NamedTuple):
-    """The mean of some readings, on the scale of the left side.
-
-    Attributes
-    ----------
-    value : float
-    readings : int
-        How many were averaged. Zero for a mean response.
-    noise, extra : float
-        The sd of `value` is ``hypot(noise * sigma, extra)``, if the model gives a reading the sd sigma.
-    reading : float
-        The mean of the readings as they were given.
-    stray : float
-        The largest gap of a reading from `value`, scaled to have no more than that sd.
-    """
+    """The mean of some readings, on the scale of the left side."""
 
     value: float
+    #: How many were averaged. Zero for a mean response.
     readings: int = 0
+    #: The sd of `value` is ``hypot(noise * sigma, extra)``, if the model gives a reading the sd sigma.
     noise: float = 0.0
     extra: float = 0.0
+    #: The largest gap of a reading from `value`, scaled to have no more than that sd.
     stray: float = 0.0
+    #: The mean of the readings as they were given.
     reading: float = 0.0
 
 

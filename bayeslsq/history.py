@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +12,12 @@ import bayeslsq
 from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.errors import UnsupportedError
+from bayeslsq.fit import Fit
 from bayeslsq.inference.states import Estimates, read_states
 from bayeslsq.kernels import Array
-from bayeslsq.labels import labelled
+from bayeslsq.labels import labelled, pd
 from bayeslsq.likelihood.filter import Filter
 from bayeslsq.tracking import Record, Tracker, split
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from bayeslsq.fit import Fit
 
 
 class Path:

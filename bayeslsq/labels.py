@@ -1,15 +1,25 @@
-"""Put names on arrays. pandas is loaded only when a result is first read."""
+"""Put names on arrays, and give other modules a `pd` that loads pandas only when it is first used."""
 
 import functools
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from bayeslsq.kernels import Array
 
 
+class _Pandas:
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, getattr(importlib.import_module("pandas"), name))
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+else:
+    pd = _Pandas()
+
+
 def labelled(values: Array, index: Any, columns: tuple[str, ...] | None = None) -> Any:
     """Return a Series, or with `columns` a DataFrame, that takes over `values` without a copy."""
-    import pandas as pd
-
     if isinstance(index, tuple):
         index = _names(index).view()
     if columns is None:
@@ -20,6 +30,4 @@ def labelled(values: Array, index: Any, columns: tuple[str, ...] | None = None) 
 @functools.lru_cache(maxsize=64)
 def _names(names: tuple[str, ...]) -> Any:
     """Return an index, which costs more to make than a small fit does."""
-    import pandas as pd
-
     return pd.Index(names, dtype=object)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    import pandas as pd
+from bayeslsq.labels import pd
 
 
 def terminal_safe(text: object) -> str:
@@ -36,8 +35,6 @@ def terminal_table(frame: pd.DataFrame) -> str:
 
 def table_cells(frame: pd.DataFrame, digits: int = 6) -> tuple[list[tuple[str, ...]], list[bool]]:
     """Return the rows of a DataFrame as text, headings first, and which columns hold numbers."""
-    import pandas as pd
-
     depth, index = frame.columns.nlevels, frame.index
     labels = [] if isinstance(index, pd.RangeIndex) and index.name is None else index.names
     columns = [

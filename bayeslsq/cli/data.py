@@ -15,13 +15,12 @@ import click
 from bayeslsq.cli.output import tell_skipped
 from bayeslsq.errors import DataError, listing
 from bayeslsq.files.paths import STDIN, expand, name_of, naming, snapshot
+from bayeslsq.labels import pd
 from bayeslsq.model import Model
+from bayeslsq.posterior import Posterior
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from bayeslsq.files.ingestion import Chunk
-    from bayeslsq.posterior import Posterior
 
 
 def paths_from(patterns: Sequence[str]) -> list[str]:
@@ -59,8 +58,6 @@ def new_rows(start: Posterior, tables: list[Chunk], force: bool) -> pd.DataFrame
 
 def one_table(chunks: list[Chunk], file_count: int) -> pd.DataFrame:
     """Join the rows of some files."""
-    import pandas as pd
-
     if file_count == 1:
         return chunks[0][1]
     # An error that names "line 4" then names its file too.

@@ -6,7 +6,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -30,10 +30,8 @@ from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.paths import name_of
 from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels.factor import without_compiler
+from bayeslsq.labels import pd
 from bayeslsq.terminal import terminal_safe, terminal_table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 #: Data up to this size are read whole, which is quicker, and lets the checks see every row.
 _WHOLE_BYTES = 8_000_000

@@ -6,24 +6,20 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import numpy as np
 
 from bayeslsq.files.paths import name_of
+from bayeslsq.history import History
+from bayeslsq.labels import pd
+from bayeslsq.posterior import Posterior
 from bayeslsq.report.markup import spreadsheet_safe
 from bayeslsq.studies.json_data import json_ready
 from bayeslsq.terminal import one_line, terminal_safe, terminal_table
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    import pandas as pd
-
-    from bayeslsq import History, Posterior
 
 _QUIET_SECONDS = 1.0
 _BAR_WIDTH = 24

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,10 +15,8 @@ from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.internals import reader_of
+from bayeslsq.labels import pd
 from bayeslsq.terminal import terminal_safe
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @click.command(
@@ -62,8 +60,6 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Predict the curve, and one new reading, at each row of DATA or at the values of --at."""
-    import pandas as pd
-
     if data and at:
         raise click.UsageError("Give DATA or --at, but not both.")
     posterior = bl.load(path)
@@ -107,8 +103,6 @@ def _exported(table: pd.DataFrame, marginal: Marginal) -> pd.DataFrame:
 
 
 def _stated(name: str, marginal: Marginal, prob: float, index: pd.Index) -> pd.DataFrame:
-    import pandas as pd
-
     from bayeslsq.report.estimates import estimates_of
 
     cells = [(estimate.stated(), estimate.interval()) for estimate in estimates_of(marginal, prob, False)]

@@ -24,7 +24,6 @@ from bayeslsq.report.destination import require_page_path, require_replaceable
 
 if TYPE_CHECKING:
     from bayeslsq.files.ingestion import Ingestion
-    from bayeslsq.posterior import Posterior
 
 _SECONDS_BETWEEN_TRIES = 2
 _SECONDS_BETWEEN_SAVES = 10.0

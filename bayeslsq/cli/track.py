@@ -20,13 +20,12 @@ from bayeslsq.cli.output import print_table, progress, stop_if_failed, tell, tel
 from bayeslsq.cli.saving import Checkpoints, check_outputs, locked, require_no_loss
 from bayeslsq.files.paths import name_of, snapshot
 from bayeslsq.history import History, Path
+from bayeslsq.labels import pd
+from bayeslsq.model import Model
 from bayeslsq.terminal import one_line
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from bayeslsq.files.ingestion import Ingestion
-    from bayeslsq.model import Model
 
 
 _WIDTH = 12
@@ -171,8 +170,6 @@ class HistoryPrinter:
         self._started = True
 
     def _print_csv(self, labels: dict[str, Any], headings: list[str], numbers: Any) -> None:
-        import pandas as pd
-
         table = pd.concat([pd.DataFrame(labels), pd.DataFrame(numbers, columns=headings)], axis=1)
         print_table(table, "csv", header=not self._started)
 

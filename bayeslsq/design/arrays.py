@@ -14,6 +14,7 @@ from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
+from bayeslsq.labels import pd
 
 _FLOAT = np.dtype(float)
 
@@ -130,8 +131,6 @@ def _stacked(table: Table, labels: Sequence[Any]) -> Array:
 def _rows_as_table(given: Any) -> Any:
     """Return a list of labelled rows as one table, and anything else as it is."""
     if type(given) in (list, tuple) and len(given) and _labels_a_row(given[0]):
-        import pandas as pd
-
         return pd.DataFrame(given)
     return given
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslsq.errors import DataError
 from bayeslsq.kernels import Array
+from bayeslsq.labels import pd
 
 
 def row_name(index: Any, position: int) -> str:
@@ -83,8 +84,6 @@ def with_stated_levels(column: Any, table: Any) -> Any:
 
 def as_labels(column: Any, name: str) -> Any:
     """Return a column in a form that pandas can factorise, with its stated levels, gaps and digits."""
-    import pandas as pd
-
     if isinstance(column, pd.Series | pd.Categorical | pd.Index):
         return column
     if isinstance(column, np.ma.MaskedArray):
@@ -99,8 +98,6 @@ def as_labels(column: Any, name: str) -> Any:
 
 def factorised(column: Any, name: str, sort: bool = False) -> tuple[Array, Any]:
     """Return each row's position among the different labels, or -1 if it has none, and those labels."""
-    import pandas as pd
-
     try:
         return pd.factorize(column, sort=sort)
     except TypeError:
@@ -127,8 +124,6 @@ def as_array(column: Any, name: str) -> Array:
             f"The rows of {name!r} differ in length. Give the same number of values in each."
         ) from None
     if values.dtype == object and values.size:
-        import pandas as pd
-
         kind = pd.api.types.infer_dtype(values.ravel())
         if kind in ("datetime", "datetime64", "date"):
             return pd.to_datetime(values.ravel(), utc=True).tz_localize(None).values.reshape(values.shape)

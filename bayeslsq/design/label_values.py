@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from bayeslsq.labels import pd
+
 Level: TypeAlias = str | int | float | bool
 
 # Numerals that lose nothing as numbers, unlike "007" or "1.10".
@@ -25,8 +27,6 @@ _TRUTHS = {"true": True, "false": False}
 def plain_level(label: Any) -> Level:
     """Return a label as JSON can hold it, without changing how it is spelt."""
     if isinstance(label, np.datetime64 | np.timedelta64):
-        import pandas as pd
-
         label = pd.Index([label])[0]
     elif isinstance(label, np.generic):
         label = label.item()
@@ -75,8 +75,6 @@ def value_of(label: Any) -> Any:
     if _NUMERAL.fullmatch(text) and not _THOUSANDS.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
     if (is_date := _DATE.fullmatch(text)) or _DURATION.fullmatch(text):
-        import pandas as pd
-
         try:
             if is_date:
                 return pd.to_datetime(text, utc=True).tz_localize(None)

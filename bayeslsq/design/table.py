@@ -17,6 +17,7 @@ from bayeslsq.design.foreign import (
 )
 from bayeslsq.errors import DataError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
+from bayeslsq.labels import pd
 
 #: What to do about text in a column of numbers, unless the caller knows better.
 NOT_A_NUMBER = "Correct it or, if the column names categories, use a formula."
@@ -127,8 +128,6 @@ class Table:
         )
 
     def _cell_by_cell(self, values: Array, name: str, remedy: str) -> Array:
-        import pandas as pd
-
         numbers = np.full(values.shape, np.nan)
         for position, cell in np.ndenumerate(values):
             try:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from bayeslsq.distributions.marginal import Marginal, Values, plain
@@ -40,18 +41,15 @@ class InverseChi(Marginal):
         return plain(np.where((x <= 0) | (self.dof == 0), -np.inf, density))
 
     def cdf(self, x: ArrayLike) -> Values:
-        from scipy.special import gammaincc
-
-        return plain(gammaincc(self.dof / 2, self._gamma_variable(x)))
+        return plain(scipy.special.gammaincc(self.dof / 2, self._gamma_variable(x)))
 
     def ppf(self, q: ArrayLike) -> Values:
-        from scipy.special import gammainccinv
-
         if self.dof == 0:
             return plain(np.where(np.less(q, 0.5), 0.0, np.inf))
         with np.errstate(divide="ignore"):
             return plain(
-                self.scale * np.sqrt(self.dof / 2 / gammainccinv(self.dof / 2, np.asarray(q, float)))
+                self.scale
+                * np.sqrt(self.dof / 2 / scipy.special.gammainccinv(self.dof / 2, np.asarray(q, float)))
             )
 
     def _log_mean_ratio(self) -> float:

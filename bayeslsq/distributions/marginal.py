@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from bayeslsq.arguments import Seed, probability, random_generator
@@ -266,34 +267,38 @@ class StudentT(Linear):
         return wider
 
     def logpdf(self, x: ArrayLike) -> Values:
-        from scipy.special import betaln
-
         score, dof = self._score(x), self._usable_dof()
         with np.errstate(all="ignore"):
             unit = -(score**2 + math.log(2 * math.pi)) / 2
             if np.isfinite(dof).any():
-                heavy = -(dof + 1) / 2 * np.log1p(score**2 / dof) - betaln(0.5, dof / 2) - np.log(dof) / 2
+                heavy = (
+                    -(dof + 1) / 2 * np.log1p(score**2 / dof)
+                    - scipy.special.betaln(0.5, dof / 2)
+                    - np.log(dof) / 2
+                )
                 unit = np.where(np.isinf(dof), unit, heavy)
             point = np.where(np.equal(x, self.loc), np.inf, -np.inf)
             return plain(np.where(self.scale == 0, point, unit - np.log(self.scale)))
 
     def cdf(self, x: ArrayLike) -> Values:
-        from scipy.special import ndtr, stdtr
-
         score = self._score(x)
-        return plain(ndtr(score) if np.isinf(self.dof).all() else stdtr(self._usable_dof(), score))
+        return plain(
+            scipy.special.ndtr(score)
+            if np.isinf(self.dof).all()
+            else scipy.special.stdtr(self._usable_dof(), score)
+        )
 
     def sf(self, x: ArrayLike) -> Values:
         # By symmetry, a far upper tail need not be lost in 1 - cdf.
         return plain(np.where(self.scale > 0, self.cdf(2 * self.loc - np.asarray(x)), super().sf(x)))
 
     def ppf(self, q: ArrayLike) -> Values:
-        from scipy.special import ndtri, stdtrit
-
         q = np.asarray(q, dtype=float)
-        score = ndtri(q)
+        score = scipy.special.ndtri(q)
         if not np.isinf(self.dof).all():
-            score = np.where((score != 0) & np.isfinite(score), stdtrit(self._usable_dof(), q), score)
+            score = np.where(
+                (score != 0) & np.isfinite(score), scipy.special.stdtrit(self._usable_dof(), q), score
+            )
         with np.errstate(invalid="ignore"):
             return plain(self.loc + np.where((score == 0) | (self.scale == 0), 0.0, score * self.scale))
 

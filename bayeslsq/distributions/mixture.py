@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from bayeslsq.distributions.marginal import Joint, Linear, Marginal, Values, plain
@@ -74,10 +75,9 @@ class NormalMixture(Linear):
         )
 
     def cdf(self, x: ArrayLike) -> Values:
-        from scipy.special import ndtr
-
         return self._each(
-            x - self._mean, lambda gaps, _, means, sds: ndtr((gaps - means) / sds) @ self._weights
+            x - self._mean,
+            lambda gaps, _, means, sds: scipy.special.ndtr((gaps - means) / sds) @ self._weights,
         )
 
     def ppf(self, q: ArrayLike) -> Values:
@@ -106,10 +106,8 @@ class NormalMixture(Linear):
         The method works on the normal score of the cdf. That is nearly a straight line, so one step is
         usually enough, and a second confirms it.
         """
-        from scipy.special import ndtr, ndtri
-
         weights, sign = self._weights, np.where(q > 0.5, -1.0, 1.0)
-        ends, inside = ndtri(q[:, 0]), (q[:, 0] > 0) & (q[:, 0] < 1)
+        ends, inside = scipy.special.ndtri(q[:, 0]), (q[:, 0] > 0) & (q[:, 0] < 1)
         wanted = np.where(inside, -np.abs(ends), 0.0)
         means, sds = np.broadcast_arrays(sign * means, sds)
         candidates = means + sds * wanted[:, None]
@@ -120,7 +118,10 @@ class NormalMixture(Linear):
             here, scale = x[active], unit[active]
             with np.errstate(all="ignore"):
                 scores = (here[:, None] - means) / sds
-                heights, score = np.exp(-(scores**2) / 2) / sds, ndtri(ndtr(scores) @ weights)
+                heights, score = (
+                    np.exp(-(scores**2) / 2) / sds,
+                    scipy.special.ndtri(scipy.special.ndtr(scores) @ weights),
+                )
                 density, excess = heights @ weights, score - wanted[active]
                 slope = density * np.exp(score**2 / 2)
                 bend = score * slope - (heights * scores / sds) @ weights / density  # Over the slope.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from bayeslsq.distributions.marginal import Marginal, Values, plain
@@ -39,8 +40,6 @@ class Tabulated(Marginal):
     @classmethod
     def through(cls, quantiles: Array, scores: Array) -> "Tabulated":
         """Return the distribution with these quantiles at these normal scores, and normal tails."""
-        from scipy.special import ndtr
-
         beyond = np.arange(1, 31) / 10
         slopes = (quantiles[[8, -1]] - quantiles[[0, -9]]) / (scores[[8, -1]] - scores[[0, -9]])
         scores = np.concatenate([scores[0] - beyond[::-1], scores, scores[-1] + beyond])
@@ -48,7 +47,7 @@ class Tabulated(Marginal):
             [quantiles[0] - slopes[0] * beyond[::-1], quantiles, quantiles[-1] + slopes[1] * beyond]
         )
         density = np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi) / np.gradient(points, scores)
-        return cls(points, density, np.diff(ndtr(scores)))
+        return cls(points, density, np.diff(scipy.special.ndtr(scores)))
 
     def mean(self) -> Values:
         median = self.median()

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import scipy
+
 from bayeslsq.kernels.sufficient import Statistics
 
 
@@ -24,8 +26,6 @@ class ChiSquare(NamedTuple):
 
 def chi_square(pooled: Statistics, sigma: float) -> ChiSquare:
     """Test the scatter of the rows against noise of sd `sigma`."""
-    from scipy.special import chdtrc
-
     fit = pooled.least_squares()
     statistic, dof = float(fit.residual / sigma) ** 2, max(pooled.count - len(fit.mean) + len(fit.nulls), 0.0)
-    return ChiSquare(statistic, dof, float(chdtrc(dof, statistic)) if dof else math.nan)
+    return ChiSquare(statistic, dof, float(scipy.special.chdtrc(dof, statistic)) if dof else math.nan)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.inverse_chi import InverseChi
@@ -149,8 +150,6 @@ class OverSigma(Solution):
 
     def _left_out(self, readings: Conditioned) -> Array:
         """Return the same by the integral over sigma. The arrays here have shape (rows, nodes)."""
-        from scipy.special import ndtr
-
         spectrum, (sigma,), (weights,) = self.spectrum, self.rule.sigma, self.rule.weights
         (means,), (variances,) = spectrum.components(sigma[None])
         design, target = readings.design, readings.target
@@ -174,7 +173,7 @@ class OverSigma(Solution):
         return np.array(
             [
                 np.where(sound, mixed_logpdf(error, sd, without), np.nan),
-                (ndtr(error / sd) * without).sum(axis=1),
+                (scipy.special.ndtr(error / sd) * without).sum(axis=1),
                 leverage @ weights,
                 self._about(np.zeros(len(target)), design, readings.noise, 0.0).logpdf(target),
             ]

@@ -9,6 +9,7 @@ from bayeslsq.arguments import positive_number
 from bayeslsq.digits import significant
 from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array
+from bayeslsq.labels import pd
 
 Span: TypeAlias = float | str | datetime.timedelta | np.timedelta64
 
@@ -24,8 +25,6 @@ def checked_span(value: Span, time: str | None, what: str) -> float | np.timedel
     check_name(time)
     if not isinstance(value, str | datetime.timedelta | np.timedelta64):
         return positive_number(value, what)
-    import pandas as pd
-
     if time is None:
         raise ModelError(f"{what} is a duration, so name the column that holds the times: time='...'.")
     try:

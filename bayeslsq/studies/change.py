@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayeslsq.arguments import probability
 from bayeslsq.errors import DataError, UnsupportedError, require_kind
@@ -58,9 +59,6 @@ def cusum(history: History, prob: float = 0.95) -> ChangeTest:
     The sum is in units of the noise: the known sd, or else the residuals' own. With constant parameters
     it stays within the bounds with probability `prob`, or a little more in a short history.
     """
-    from scipy.optimize import brentq
-    from scipy.special import ndtr
-
     require_kind(history, History, "cusum")
     (residuals, index), outside = _residuals(history), 1 - probability(prob)
     sigma, count = reader_of(history.posterior).noise.known_sigma, len(residuals)
@@ -68,7 +66,11 @@ def cusum(history: History, prob: float = 0.95) -> ChangeTest:
         _require_scatter(history)
         sigma = residuals.std(ddof=1)
     # Brownian motion crosses the line a * (1 + 2t) by t = 1 with this chance.
-    height = brentq(lambda a: ndtr(-3 * a) + math.exp(-4 * a**2) * ndtr(a) - outside / 2, 0, 10)
+    height = scipy.optimize.brentq(
+        lambda a: scipy.special.ndtr(-3 * a) + math.exp(-4 * a**2) * scipy.special.ndtr(a) - outside / 2,
+        0,
+        10,
+    )
     bound = height * (count + 2 * np.arange(1, count + 1)) / math.sqrt(count)
     return _result("CUSUM", residuals.cumsum() / sigma, 0.0, bound, index)
 
@@ -113,17 +115,18 @@ def _result(name: str, statistic: Array, centre: Any, width: Any, index: Any) ->
 
 def _durbin_bound(points: int, chance: float) -> float:
     """Return c such that one of `points` sorted uniforms exceeds its mean by c with the given chance."""
-    from scipy.optimize import brentq
-    from scipy.special import gammaln
-
     if points > _EXACT_UP_TO:
         return math.sqrt(-math.log(chance) / (2 * points)) - 2 / (3 * points)
     orders, gap = np.arange(1, points + 1), 1 / (points + 1)
-    log_ways = gammaln(points + 1) - gammaln(orders + 1) - gammaln(points + 1 - orders)
+    log_ways = (
+        scipy.special.gammaln(points + 1)
+        - scipy.special.gammaln(orders + 1)
+        - scipy.special.gammaln(points + 1 - orders)
+    )
 
     def excess(bound: float) -> float:
         edges = np.maximum(orders * gap - bound, 1e-300)
         terms = log_ways + orders * np.log(edges) + (points - orders - 1) * np.log1p(-edges)
         return float((bound + gap) * np.exp(terms).sum() - chance)
 
-    return float(brentq(excess, 0, 1))
+    return float(scipy.optimize.brentq(excess, 0, 1))

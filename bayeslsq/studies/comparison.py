@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from bayeslsq.distributions.mixture import Mixture
 from bayeslsq.errors import BayesLsqError, DataError, ImproperError, Remedy, UnsupportedError, listing
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
-from bayeslsq.labels import labelled
+from bayeslsq.labels import labelled, pd
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.prediction import Prediction
@@ -24,9 +24,6 @@ from bayeslsq.provenance import own_rows
 from bayeslsq.studies.json_data import json_ready
 from bayeslsq.studies.leave_one_out import LeaveOneOut, score_rows, stacking_weights
 from bayeslsq.terminal import terminal_safe, terminal_table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class AveragedPrediction(Prediction):

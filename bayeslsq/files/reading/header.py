@@ -29,7 +29,7 @@ _MOST_SETTINGS = 200
 
 
 class Header:
-    """A row that may be the header, and the rows that were seen around it. Its line is 0 if the user gave it."""
+    """A row that may be the header, and the rows that were seen around it. The user's own has line 0."""
 
     def __init__(self, row: Row, positions: Sequence[int], above: Row | None, request: Request) -> None:
         self.row, self.above, self.request = row, above, request

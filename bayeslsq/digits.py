@@ -14,9 +14,8 @@ def with_uncertainty(value: float, uncertainty: float, concise: bool = False, ex
         return f"{beside(value, uncertainty)} ± {significant(uncertainty, 2)}"
     power = _power(max(abs(value), uncertainty), place)
     uncertainty = float(_TWO_DIGITS.create_decimal(str(uncertainty)))
-    own = (
-        place if concise else _last_place(value, uncertainty, 0)
-    )  # Brackets count in the value's last digit.
+    # Brackets count in the value's last digit.
+    own = place if concise else _last_place(value, uncertainty, 0)
     centre, spread = _fixed(value, place, power), _fixed(uncertainty, own or 0, power)
     if concise:
         return f"{centre}({spread.replace('.', '').lstrip('0')}){_suffix(power)}"

@@ -17,7 +17,7 @@ from bayeslsq.inference.states import Estimates, read_states
 from bayeslsq.kernels import Array
 from bayeslsq.labels import labelled, pd
 from bayeslsq.likelihood.filter import Filter
-from bayeslsq.tracking import Record, Tracker, split
+from bayeslsq.tracking import Tracker, split
 
 
 class Path:
@@ -76,10 +76,10 @@ class History(Path):
         The posterior after the last row.
     """
 
-    def __init__(self, fit: Fit, rows: Rows, record: Record, initial: Estimates | None) -> None:
-        super().__init__(fit.specification.names, rows, record.estimates, initial)
+    def __init__(self, fit: Fit, rows: Rows, tracker: Tracker, initial: Estimates | None) -> None:
+        super().__init__(fit.specification.names, rows, tracker.estimates, initial)
         self._fit, self.posterior = fit, bayeslsq.Posterior(fit)
-        self._forecasts, self._gain = record.forecasts, record.gain
+        self._forecasts, self._gain = tracker.forecasts, tracker.gain
         self._unseen = slice(0) if rows.counts is None else rows.counts == 0
         self._observed, self._log_slope = rows.observed.copy(), rows.log_slope
 
@@ -163,7 +163,7 @@ def track(start: Fit, rows: Rows, gain: bool, cov: bool) -> History:
     steps = likelihood.steps(rows)
     tracker = Tracker(likelihood, model.prior, steps, gain, cov)
     last = start.holding(tracker.run().counting_dropped(rows, steps))
-    return History(last, steps, tracker.record, _initial(start, steps, cov))
+    return History(last, steps, tracker, _initial(start, steps, cov))
 
 
 def smooth(start: Fit, rows: Rows, cov: bool) -> Path:

@@ -3,20 +3,13 @@
 import operator
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.inference.closed_form import noise_estimate
-from bayeslsq.inference.states import (
-    Estimates,
-    Forecasts,
-    Probes,
-    read_states,
-    student_estimates,
-    student_forecasts,
-)
+from bayeslsq.inference.states import Estimates, Forecasts, Probes, read_states, student_estimates
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import COMPILED_FROM_ROWS, pieces
 from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
@@ -38,16 +31,11 @@ _RECURSION_FROM_ROWS = 512
 _WORTH_HALVING = 16_384
 
 
-class Record(NamedTuple):
-    """The arrays of a history, with one entry for each row. Those not asked for are None."""
-
-    estimates: Estimates
-    forecasts: Forecasts
-    gain: Array | None
-
-
 class Tracker:
-    """Fills a `Record`. The rows are cut into chunks, whose jobs run in threads."""
+    """Fills `estimates`, `forecasts` and `gain` for each row, leaving None what is not asked for.
+
+    The rows are cut into chunks, whose jobs run in threads.
+    """
 
     def __init__(self, start: Filter, prior: JointPrior, rows: Rows, gain: bool, cov: bool) -> None:
         self._state, self._prior, self._rows, self._roots = start, prior, rows, gain or cov
@@ -57,14 +45,14 @@ class Tracker:
         def room(wanted: bool, *shape: int) -> Array | None:
             return np.empty((length, *shape)) if wanted else None
 
-        estimates = Estimates(np.empty((length, width)), np.empty((length, width)), room(cov, width, width))
-        forecasts = Forecasts(
+        mean, sd = np.empty((length, width)), np.empty((length, width))
+        self.estimates, self.gain = Estimates(mean, sd, room(cov, width, width)), room(gain, width)
+        self.forecasts = Forecasts(
             np.empty(length), room(not closed), room(closed), room(unknown), room(unknown), room(not closed)
         )
-        self.record = Record(estimates, forecasts, room(gain, width))
 
     def run(self) -> Filter:
-        """Fill the record, and return the likelihood after the last row."""
+        """Fill the arrays, and return the likelihood after the last row."""
         length, is_serial = len(self._rows.target), self._state.is_serial
         jobs = self._serial_jobs() if is_serial else self._independent_jobs()
         fills_stacks = 8 * length * (self._prior.width + 1) ** 2 > 2 * _STACK_BYTES
@@ -134,7 +122,7 @@ class Tracker:
         return state.update(self._rows.take(chunk), self._prior)
 
     def _recurse(self, state: Filter, chunk: slice) -> Recursion | None:
-        rows, (mean, sd, *_), pooled = self._rows.take(chunk), self.record.estimates, state.pooled
+        rows, (mean, sd, *_), pooled = self._rows.take(chunk), self.estimates, state.pooled
         if self._roots or not self._prior.is_closed_form or len(rows.target) < _RECURSION_FROM_ROWS:
             return None
         recursion = state.recurse(rows, self._prior, (mean[chunk], sd[chunk]))
@@ -150,16 +138,15 @@ class Tracker:
         (solved, counts, discounts, _), rows = recursion, self._rows.take(chunk)
         residual, magnitude, length = solved.residual, solved.magnitude, len(rows.target)
         if discounts is not None:
-            residual, magnitude = (
-                np.append(part[:-1] * discounts, part[1:]) for part in (residual, magnitude)
-            )
+            residual = np.append(residual[:-1] * discounts, residual[1:])
+            magnitude = np.append(magnitude[:-1] * discounts, magnitude[1:])
         if origin is not None:
             solved.mean[:] += origin
         noise = noise_estimate(self._prior, residual, magnitude, counts, self._prior.width)
         estimates = student_estimates(solved, *_take(noise, slice(-length, None)))
         error = residuals(rows.design, rows.target, origin) - solved.fitted[:-1]
-        forecasts = student_forecasts(error, solved.leverage[:-1], _noise(rows), *_take(noise, slice(length)))
-        self._store(chunk, estimates, forecasts)
+        spread = np.sqrt(solved.leverage[:-1] + _noise(rows) ** 2)
+        self._store(chunk, estimates, Forecasts(error, None, spread, *_take(noise, slice(length))))
 
     def _store_states(self, states: States, part: slice, origin: Array | None) -> None:
         stack, rows, length = states.stack, self._rows.take(part), part.stop - part.start
@@ -172,25 +159,22 @@ class Tracker:
         self._store(part, Estimates(*after), Forecasts(*before))
 
     def _store(self, chunk: slice, estimates: Estimates, forecasts: Forecasts) -> None:
-        record = self.record
-        for whole, part in zip((*record.estimates, *record.forecasts), (*estimates, *forecasts), strict=True):
+        for whole, part in zip((*self.estimates, *self.forecasts), (*estimates, *forecasts), strict=True):
             if whole is not None:
                 whole[chunk] = part
-        if record.gain is not None:
+        if self.gain is not None:
             rows = self._rows.take(chunk)
             weighted = rows.design * rows.dense_multipliers()[:, None] ** 2
-            record.gain[chunk] = np.where(
-                weighted[:, None] == 0, 0.0, estimates.unit_cov * weighted[:, None]
-            ).sum(axis=2)
-            record.gain[chunk][np.isnan(estimates.mean)] = np.nan
+            terms = np.where(weighted[:, None] == 0, 0.0, estimates.unit_cov * weighted[:, None])
+            self.gain[chunk] = terms.sum(axis=2)
+            self.gain[chunk][np.isnan(estimates.mean)] = np.nan
 
 
 def split(chunk: slice, width: int, remembered: int = 0) -> Iterator[slice]:
     """Cut a run of rows into parts whose stacks of triangles stay small."""
     triangle_bytes = 8 * (width + 1) ** 2
-    size = max(
-        _STACK_BYTES // triangle_bytes, min(max(remembered, 32), _LARGEST_STACK_BYTES // triangle_bytes), 1
-    )
+    least = min(max(remembered, 32), _LARGEST_STACK_BYTES // triangle_bytes)
+    size = max(_STACK_BYTES // triangle_bytes, least, 1)
     for part in pieces(chunk.stop - chunk.start, size):
         yield slice(chunk.start + part.start, chunk.start + part.stop)
 

@@ -47,10 +47,8 @@ class InverseChi(Marginal):
         if self.dof == 0:
             return plain(np.where(np.less(q, 0.5), 0.0, np.inf))
         with np.errstate(divide="ignore"):
-            return plain(
-                self.scale
-                * np.sqrt(self.dof / 2 / scipy.special.gammainccinv(self.dof / 2, np.asarray(q, float)))
-            )
+            half = scipy.special.gammainccinv(self.dof / 2, np.asarray(q, float))
+            return plain(self.scale * np.sqrt(self.dof / 2 / half))
 
     def _log_mean_ratio(self) -> float:
         half = self.dof / 2

@@ -164,9 +164,8 @@ def mixed_log_generating(
 def is_far(log_density: Array, gaps: Array, sds: Array, weights: Array) -> Array:
     """Tell which results of `mixed_logpdf` are so low that what lies beyond the nodes may matter."""
     usual = (np.log(sds) * weights).sum(axis=1)
-    return np.asarray(
-        (log_density + usual < _FAR) & (np.abs(gaps[:, 0]) < 1e90 * np.exp(usual)) & (usual > -345)
-    )
+    is_within_floats = (np.abs(gaps[:, 0]) < 1e90 * np.exp(usual)) & (usual > -345)
+    return np.asarray((log_density + usual < _FAR) & is_within_floats)
 
 
 def mixed_logpdf(gaps: Array, sds: Array, weights: Array) -> Array:
@@ -201,10 +200,8 @@ class Mixture(Marginal):
         return plain(np.where(np.isinf(mean), np.inf, np.sqrt(variance)))
 
     def logpdf(self, x: ArrayLike) -> Values:
-        terms = [
-            np.log(weight) + part.logpdf(x) for part, weight in zip(self._parts, self._weights, strict=True)
-        ]
-        return plain(np.logaddexp.reduce(terms))
+        pairs = zip(self._parts, self._weights, strict=True)
+        return plain(np.logaddexp.reduce([np.log(weight) + part.logpdf(x) for part, weight in pairs]))
 
     def cdf(self, x: ArrayLike) -> Values:
         return self._mixed([part.cdf(x) for part in self._parts])

@@ -30,9 +30,8 @@ class Tabulated(Marginal):
         if masses is None:  # The trapezoid rule, less the error that the density's bend gives it.
             trapezoids = self._widths * (density[1:] + density[:-1]) / 2
             slopes = density * np.gradient(np.log(np.maximum(density, 1e-300)), points)
-            masses = trapezoids - np.clip(
-                self._widths**2 / 12 * np.diff(slopes), -trapezoids / 4, trapezoids / 4
-            )
+            bends = self._widths**2 / 12 * np.diff(slopes)
+            masses = trapezoids - np.clip(bends, -trapezoids / 4, trapezoids / 4)
         total = 1.0 if exact else masses.sum()
         self._density, self._masses = density / total, masses / total
         self._below = np.append(0.0, self._masses.cumsum())
@@ -89,9 +88,8 @@ class Tabulated(Marginal):
         return plain(np.select([(q > 0) & (q < 1), q == 0, q == 1], [inner, start, end], np.nan))
 
     def _locate(self, x: ArrayLike) -> tuple[Array, Array]:
-        cell = np.clip(
-            np.searchsorted(self._points, np.asarray(x, dtype=float)) - 1, 0, len(self._widths) - 1
-        )
+        after = np.searchsorted(self._points, np.asarray(x, dtype=float))
+        cell = np.clip(after - 1, 0, len(self._widths) - 1)
         return cell, np.clip((x - self._points[cell]) / self._widths[cell], 0, 1)
 
     def _cubic(self, cell: Array, share: Array) -> tuple[Array, Array]:
@@ -99,6 +97,5 @@ class Tabulated(Marginal):
         mass, width = self._masses[cell], self._widths[cell]
         left, right = self._density[cell] * width, self._density[cell + 1] * width
         second, third = 3 * mass - 2 * left - right, left + right - 2 * mass
-        return share * (left + share * (second + share * third)), left + share * (
-            2 * second + 3 * share * third
-        )
+        slope = left + share * (2 * second + 3 * share * third)
+        return share * (left + share * (second + share * third)), slope

@@ -111,9 +111,8 @@ class ClosedForm(Solution):
         shared, squares = pooled.log_scale + occam, diagonal[-1] ** 2
         count = pooled.count - len(prior.flat)
         if isinstance(prior.sigma, float):
-            return float(
-                shared - count * math.log(math.sqrt(2 * math.pi) * prior.sigma) - squares / 2 / prior.sigma**2
-            )
+            shared -= count * math.log(math.sqrt(2 * math.pi) * prior.sigma)
+            return float(shared - squares / 2 / prior.sigma**2)
         if not 0 < self.scale < math.inf:
             raise ImproperError(NO_PROPER_POSTERIOR)
         assert prior.sigma.conjugate is not None
@@ -123,9 +122,8 @@ class ClosedForm(Solution):
         else:  # The density of sigma is then a bare power, as it is in the numerical integral.
             shared += (prior_dof / 2 - 1) * math.log(2)
         total = math.log(prior_squares + squares)
-        return float(
-            shared - count / 2 * math.log(math.pi) + math.lgamma(self.dof / 2) - self.dof / 2 * total
-        )
+        shared -= count / 2 * math.log(math.pi)
+        return float(shared + math.lgamma(self.dof / 2) - self.dof / 2 * total)
 
     def leave_one_out(self, rows: Rows) -> Array:
         return in_pieces(self._left_out, self, rows, len(self.names))
@@ -146,6 +144,5 @@ class ClosedForm(Solution):
             sound &= (kept_share > _LEAST_REMAINDER) & (lower_dof > 0)
         forecast = StudentT(0.0, scale * noise * np.sqrt(1 + leverage / remainder), dof)
         error = residual / remainder
-        return np.array(
-            [np.where(sound, forecast.logpdf(error), np.nan), forecast.cdf(error), leverage, fitted]
-        )
+        score = np.where(sound, forecast.logpdf(error), np.nan)
+        return np.array([score, forecast.cdf(error), leverage, fitted])

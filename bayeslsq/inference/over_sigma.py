@@ -99,11 +99,8 @@ class OverSigma(Solution):
         if ((self._sd > 0) & (self._sd < np.inf)).all():
             return self.cov()
         loading, free = self.spectrum.loading[0], self.spectrum.free[0]
-        sigma = (
-            self.sigma.median()
-            if self.rule.step
-            else 1e-8 * np.abs(self.spectrum.strength).max(initial=1e-30)
-        )
+        tiny = 1e-8 * np.abs(self.spectrum.strength).max(initial=1e-30)
+        sigma = self.sigma.median() if self.rule.step else tiny
         variances = self.spectrum.components(np.array([[sigma]]))[1][0, :, 0]
         return np.asarray(loading * variances @ loading.T + sigma**2 * free @ free.T)
 
@@ -170,14 +167,10 @@ class OverSigma(Solution):
         gaps = np.flatnonzero(np.diff(np.log(sigma)) > 1.5 * self.rule.step)
         at_edges = without[:, [0, *gaps, *gaps + 1, -1]].max(axis=1)
         sound = (at_edges < 1e-11) & (remainder[:, 0] > 0.5) & (misfit[:, 0] < spectrum.dof[0] / 2)
-        return np.array(
-            [
-                np.where(sound, mixed_logpdf(error, sd, without), np.nan),
-                (scipy.special.ndtr(error / sd) * without).sum(axis=1),
-                leverage @ weights,
-                self._about(np.zeros(len(target)), design, readings.noise, 0.0).logpdf(target),
-            ]
-        )
+        score = np.where(sound, mixed_logpdf(error, sd, without), np.nan)
+        fitted = self._about(np.zeros(len(target)), design, readings.noise, 0.0).logpdf(target)
+        below = (scipy.special.ndtr(error / sd) * without).sum(axis=1)
+        return np.array([score, below, leverage @ weights, fitted])
 
 
 def solve(prior: JointPrior, pooled: Statistics, combined: Array) -> Solution:

@@ -85,9 +85,8 @@ class Combinations:
         step = max(rule.step, 1 / 32)
         with np.errstate(divide="ignore", over="ignore"):
             beyond = np.arange(math.log(rule.sigma[0, -1]), density.span()[1][0] + 1, step)[1:]
-            log_weights = np.append(
-                np.log(rule.weights), _log_density(density, rule, beyond) + math.log(step)
-            )
+            log_beyond = _log_density(density, rule, beyond) + math.log(step)
+            log_weights = np.append(np.log(rule.weights), log_beyond)
         components = partial(self._components, np.append(rule.sigma, np.exp(beyond))[None])
         # Of the priors on sigma, only a half-normal can outrun exp(constant * sigma**2).
         bearable = density.prior.scale**-2 if isinstance(density.prior, HalfNormal) else 0.0
@@ -105,9 +104,8 @@ def sigma_marginal(density: Density, rule: Rule) -> Transformed:
     else:  # That difference would cancel.
         variance = (rule.sigma[0] - mean) ** 2 @ rule.weights[0] if mean < math.inf else math.inf
     log = Tabulated(points, np.exp(exact(points)), exact=exact)
-    return Transformed(
-        log, *exponential(), mean=mean, sd=math.sqrt(variance), tail=float(density.upper_tail[0])
-    )
+    tail = float(density.upper_tail[0])
+    return Transformed(log, *exponential(), mean=mean, sd=math.sqrt(variance), tail=tail)
 
 
 def _log_density(density: Density, rule: Rule, log_sigma: Array) -> Array:

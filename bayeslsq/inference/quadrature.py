@@ -78,9 +78,8 @@ class Density:
         scales = np.concatenate([self._squares, self._strength[..., 0], self._conflict[..., 0]], axis=1)
         noisy, crowding = spectrum.squares > 0, np.log(np.maximum(spectrum.dof, 0) + 2) / 2
         largest = np.log(scales.sum(axis=1)) / 2
-        smallest = (
-            np.log(np.where(noisy, spectrum.squares, np.where(scales > 0, scales, np.inf).min(axis=1))) / 2
-        )
+        least = np.where(scales > 0, scales, np.inf).min(axis=1)
+        smallest = np.log(np.where(noisy, spectrum.squares, least)) / 2
         lower = np.minimum(smallest, min(landmarks, default=np.inf)) - crowding - _MARGIN
         upper = np.maximum(largest, max(landmarks, default=-np.inf)) + _MARGIN
         lower -= np.minimum(_NEGLIGIBLE / self.lower_tail, _LONGEST_TAIL)
@@ -143,16 +142,8 @@ def integrate(density: Density) -> Iterator[Rule]:
         done = (resolved & (peak[:, 0] < 1e3)) | (step <= _FINEST_STEP)
         if done.any():
             finished = np.flatnonzero(done)
-            picked = _most(matters[done])
-            rows = finished[:, None]
-            yield _rule(
-                density.take(finished),
-                states[done],
-                nodes[rows, picked],
-                change[rows, picked],
-                step,
-                anchor[done],
-            )
+            at = finished[:, None], _most(matters[done])
+            yield _rule(density.take(finished), states[done], nodes[at], change[at], step, anchor[done])
             if done.all():
                 return
             states, density = states[~done], density.take(np.flatnonzero(~done))
@@ -185,9 +176,8 @@ def _rule(density: Density, states: Array, nodes: Array, change: Array, step: fl
     heights[:, 0] *= 1 + below[0]
     heights[:, -1] *= 1 + above[0]
     log_total = peak + np.log(total * step)[:, None]
-    return Rule(
-        states, sigma, heights / total[:, None], first / total, second / total, step, anchor, log_total
-    )
+    weights = heights / total[:, None]
+    return Rule(states, sigma, weights, first / total, second / total, step, anchor, log_total)
 
 
 def _limit(density: Density, states: Array) -> Rule:

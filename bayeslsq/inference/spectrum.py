@@ -99,22 +99,24 @@ def decompose(stack: Array, counts: Array, prior: JointPrior, origin: Array | No
     shift, rounding = (free_inverse @ target[:, :split])[..., 0], np.zeros_like(base)
     base[:, positions], base[:, others] = start, centre[:, :split] + shift
     rounding[:, others] = shift - (base[:, others] - centre[:, :split])
-    loading[:, positions], loading[:, others] = (
-        prior_root @ right,
-        -free_inverse @ whitened[:, :split] @ right,
-    )
+    loading[:, positions] = prior_root @ right
+    loading[:, others] = -free_inverse @ whitened[:, :split] @ right
     free[:, others], free_nulls[:, :, others] = free_inverse, nulls[:, :split, :split]
     diagonal = np.abs(np.diagonal(stack, axis1=1, axis2=2)[:, :split])
+    estimate = np.divide(projected, strength, out=np.zeros_like(strength), where=strength > 0)
+    squares = np.where(exact, 0.0, residual**2)
+    dof = counts + prior.pseudo_count - rank[:, :split].sum(axis=1)
+    log_volume = -np.log(np.where(diagonal > 0, diagonal, 1.0)).sum(axis=1)
     return Spectrum(
         base,
         loading,
         free,
         expected[:, 0],
-        np.divide(projected, strength, out=np.zeros_like(strength), where=strength > 0),
+        estimate,
         strength,
-        np.where(exact, 0.0, residual**2),
-        counts + prior.pseudo_count - rank[:, :split].sum(axis=1),
-        -np.log(np.where(diagonal > 0, diagonal, 1.0)).sum(axis=1),
+        squares,
+        dof,
+        log_volume,
         free_nulls,
         rounding,
     )

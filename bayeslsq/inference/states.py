@@ -73,8 +73,8 @@ def read_states(
         return _read_mixtures(stack, counts, prior, probes, covariances, origin)
     solved = solve_stack(stack, prior.error_count(counts), probes.design, covariances, origin)
     scale, dof = noise_estimate(prior, solved.residual, solved.magnitude, counts, solved.rank)
-    forecasts = student_forecasts(probes.target - solved.fitted, solved.leverage, probes.noise, scale, dof)
-    return student_estimates(solved, scale, dof), forecasts
+    error, spread = probes.target - solved.fitted, np.sqrt(solved.leverage + probes.noise**2)
+    return student_estimates(solved, scale, dof), Forecasts(error, None, spread, scale, dof)
 
 
 def student_estimates(solved: Solved, scale: Any, dof: Any) -> Estimates:
@@ -89,11 +89,6 @@ def student_estimates(solved: Solved, scale: Any, dof: Any) -> Estimates:
         return Estimates(solved.mean, sd)
     unit_cov = solved.root @ solved.root.swapaxes(1, 2)
     return Estimates(solved.mean, sd, times(unit_cov, factor[..., None] ** 2), unit_cov)
-
-
-def student_forecasts(error: Array, leverage: Array, noise: Any, scale: Any, dof: Any) -> Forecasts:
-    """Add the noise of a new reading to the uncertainty of the curve."""
-    return Forecasts(error, None, np.sqrt(leverage + noise**2), scale, dof)
 
 
 def _read_mixtures(
@@ -116,9 +111,8 @@ def _read_mixtures(
             if covariances:
                 cov[at] = averaged.cov() + unknown[:, None, :] + unknown[:, :, None]
 
-            unseen = np.where(
-                is_determined(probe[:, 0], spectrum.nulls, prior.error_count(counts[at])), 0.0, np.nan
-            )
+            is_seen = is_determined(probe[:, 0], spectrum.nulls, prior.error_count(counts[at]))
+            unseen = np.where(is_seen, 0.0, np.nan)
             centre, spread = (moment[:, 0] + unseen for moment in averaged.moments(probe, noise=noise[at]))
             error[at] = probes.target[at] + (probe[:, 0] * origins[at]).sum(axis=1) - centre
             forecast_sd[at] = spread

@@ -16,3 +16,5 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+#: The design, the target and the multipliers of some rows, as the filters take them.
+Readings: TypeAlias = tuple[Array, Array, Array]

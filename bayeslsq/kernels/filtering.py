@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayeslsq.kernels import Array
+from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.compiler import inlined
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.rotations import load_row, rotate_in
@@ -19,16 +19,6 @@ def copy_triangle(source: Array, destination: Array) -> None:
     for i in range(len(source)):
         for j in range(len(source)):
             destination[i, j] = source[i, j]
-
-
-def filter_static(triangle: Array, design: Array, target: Array, multipliers: Array, stack: Array) -> None:
-    """Fill `stack`, of n + 1 states, with `triangle` and then the triangle after each row."""
-    row = np.empty(len(triangle))
-    copy_triangle(triangle, stack[0])
-    for index in range(len(target)):
-        load_row(row, design, target, multipliers, index)
-        copy_triangle(stack[index], stack[index + 1])
-        rotate_in(stack[index + 1], row)
 
 
 @inlined
@@ -61,15 +51,10 @@ def refresh_columns(freshness: Array, row: Array) -> None:
 
 
 def filter_forgetting(
-    triangle: Array,
-    freshness: Array,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    discounts: Array,
-    stack: Array,
+    triangle: Array, freshness: Array, readings: Readings, discounts: Array, stack: Array
 ) -> None:
     """Fill `stack`, of 2n states, with the triangles just before each row and then those just after."""
+    design, target, multipliers = readings
     rows, size = len(target), len(triangle)
     row = np.empty(size)
     for index in range(rows):
@@ -105,15 +90,14 @@ def window_sums(amounts: Array, starts: Array, sums: Array) -> None:
         sums[window] = older[starts[window]] + newer
 
 
-def filter_window(
-    prior: Array, design: Array, target: Array, multipliers: Array, starts: Array, older: Array, newer: Array
-) -> None:
+def filter_window(prior: Array, readings: Readings, starts: Array, older: Array, newer: Array) -> None:
     """Split each of the last windows of the rows in two, and store the triangles of both halves.
 
     Window i runs from row ``starts[i]`` to the i-th of the last ``len(starts)`` rows. Both halves grow
     outwards from a pivot row, so no row is ever subtracted and none leaves a trace. The older half
     holds the triangle `prior` too.
     """
+    design, target, multipliers = readings
     size, windows = design.shape[1] + 1, len(starts)
     offset = len(target) - windows + 1
     row, triangle = np.empty(size), np.empty((size, size))
@@ -140,14 +124,7 @@ def filter_window(
 
 
 def filter_drift(
-    triangle: Array,
-    steps: Array,
-    elapsed: Array,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    stack: Array,
-    before: bool,
+    triangle: Array, steps: Array, elapsed: Array, readings: Readings, stack: Array, before: bool
 ) -> float:
     """Run a square-root information filter on `triangle`, in place.
 
@@ -155,6 +132,7 @@ def filter_drift(
     Unless `stack` is empty, it gets the triangle at each row: before that row is absorbed if `before`,
     and else after. Returns what the steps add to the log evidence.
     """
+    design, target, multipliers = readings
     row = np.empty(len(triangle))
     log_scale = 0.0
     for index in range(len(target)):

@@ -9,17 +9,6 @@ from bayeslsq.kernels.compiler import inlined
 
 
 @inlined
-def rotation(pivot: float, entry: float) -> tuple[float, float, float]:
-    """Return the cosine, sine and length of the rotation that folds `entry` into `pivot`."""
-    square = pivot * pivot + entry * entry
-    # The slower hypot is needed only where the squares leave the range of a float.
-    length = math.sqrt(square) if 1e-290 < square < 1e290 else math.hypot(pivot, entry)
-    if length == 0.0:
-        return 1.0, 0.0, 0.0
-    return pivot / length, entry / length, length
-
-
-@inlined
 def rotate_in(triangle: Array, row: Array) -> None:
     """Absorb `row` into `triangle`, overwriting both."""
     for j in range(len(row)):
@@ -30,7 +19,11 @@ def rotate_in(triangle: Array, row: Array) -> None:
 def rotate_column(triangle: Array, row: Array, j: int) -> None:
     """Fold entry j of `row`, whose earlier entries are spent, into row j of `triangle`."""
     if row[j] != 0.0:
-        cosine, sine, triangle[j, j] = rotation(triangle[j, j], row[j])
+        pivot, entry = triangle[j, j], row[j]
+        square = pivot * pivot + entry * entry
+        # The slower hypot is needed only where the squares leave the range of a float.
+        length = math.sqrt(square) if 1e-290 < square < 1e290 else math.hypot(pivot, entry)
+        cosine, sine, triangle[j, j] = pivot / length, entry / length, length
         # An unsigned index spares Numba the test for wrap-around, so the loop vectorises.
         for k in range(np.uint64(j + 1), np.uint64(len(row))):
             upper, lower = triangle[j, k], row[k]

@@ -30,14 +30,6 @@ class Solved(NamedTuple):
     root: Array  # (states, p, p), or empty if not asked for
 
     @classmethod
-    def allocate(cls, states: int, width: int, roots: bool = False) -> "Solved":
-        """Return arrays for a kernel to fill."""
-        mean, spread = np.empty((2, states, width))
-        residual, magnitude, fitted, leverage = np.empty((4, states))
-        root = np.zeros((states * roots, width, width))
-        return cls(mean, spread, residual, magnitude, fitted, leverage, np.full(states, float(width)), root)
-
-    @classmethod
     def around(cls, mean: Array, spread: Array) -> "Solved":
         """Return arrays for the n + 1 states of a recursion, given room for the moments of the last n."""
         residual, magnitude, fitted, leverage = np.zeros((4, len(mean) + 1))
@@ -84,8 +76,11 @@ def _lane_count(stack: Array) -> int:
 
 
 def _solve_regular(stack: Array, counts: Array, probes: Array, roots: bool) -> tuple[Solved, Array]:
-    solved = Solved.allocate(len(stack), stack.shape[1] - 1, roots)
-    growth = np.empty(len(stack))
+    states, width = len(stack), stack.shape[1] - 1
+    mean, spread = np.empty((2, states, width))
+    residual, magnitude, fitted, leverage, growth = np.empty((5, states))
+    root = np.zeros((states * roots, width, width))
+    solved = Solved(mean, spread, residual, magnitude, fitted, leverage, np.full(states, float(width)), root)
     compiled(_solve_stack)(stack, probes, _lane_count(stack), growth, solved)
     return solved, ~(growth * rank_tolerance(counts) < 1.0)
 

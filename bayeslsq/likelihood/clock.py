@@ -43,9 +43,8 @@ def ticks(
     """Return times and a span as plain numbers in one unit, once sure that the times never go back."""
     assert times is not None
     if (times.dtype.kind in "mM") != isinstance(span, np.timedelta64):
-        holds, remedy = (
-            ("dates", "a duration such as '10min'") if times.dtype.kind in "mM" else ("numbers", "a number")
-        )
+        holds = "dates" if times.dtype.kind in "mM" else "numbers"
+        remedy = "a duration such as '10min'" if holds == "dates" else "a number"
         raise DataError(f"The time column {name!r} holds {holds}, so give the length of time as {remedy}.")
     return in_order(times, last, name), span.astype(np.int64) if isinstance(span, np.timedelta64) else span
 
@@ -66,11 +65,9 @@ def in_order(times: Array, last: Any, name: str | None) -> Array:
     backwards = numbers < np.append(numbers[0] if last is None else last, numbers[:-1])
     if backwards.any():
         row = int(backwards.argmax())
-        shown = (
-            times[row]
-            if times.dtype.kind != "M"
-            else f"{np.datetime_as_string(times[row], 'auto')} (UTC, if zoned)"
-        )
+        shown = times[row]
+        if times.dtype.kind == "M":
+            shown = f"{np.datetime_as_string(shown, 'auto')} (UTC, if zoned)"
         raise DataError(
             f"The time column {name!r} goes back in row {row + 1} of these, to {shown}. "
             "Sort the rows by time, and do not feed rows older than those already absorbed."

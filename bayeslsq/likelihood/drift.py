@@ -54,9 +54,7 @@ class Drift(Dynamics):
     def __post_init__(self) -> None:
         check_name(self.time)
         given = self.step_sd
-        steps = (
-            {name: _step(sd) for name, sd in given.items()} if isinstance(given, Mapping) else _step(given)
-        )
+        steps = {key: _step(sd) for key, sd in given.items()} if isinstance(given, Mapping) else _step(given)
         object.__setattr__(self, "step_sd", steps)
 
     def step_sds(self, names: tuple[str, ...]) -> Array:
@@ -158,7 +156,7 @@ class DriftLikelihood(Ordered):
         assert isinstance(prior.sigma, float)
         readings, elapsed = kernel_rows(rows, self.pooled.origin), self._elapsed(rows)
         result = self.rows and recurse_drift(
-            self.pooled.triangle, self.relative_sds, elapsed, prior.sigma, *readings, room
+            self.pooled.triangle, self.relative_sds, elapsed, prior.sigma, readings, room
         )
         if not result:
             return None
@@ -179,10 +177,8 @@ class DriftLikelihood(Ordered):
             elapsed, origin = start._elapsed(chunk), start.pooled.origin
             start._filter(chunk, elapsed, stack)
             reverse, gaps = chunk.take(slice(None, None, -1)), np.append(following, elapsed[:0:-1])
-            backward, following = (
-                backward.about(origin)._filter(reverse, gaps, later, before=True),
-                elapsed[0],
-            )
+            backward = backward.about(origin)._filter(reverse, gaps, later, before=True)
+            following = elapsed[0]
             merge_stacks(stack, later[::-1].copy())
             yield stack, origin
 
@@ -225,16 +221,15 @@ class DriftLikelihood(Ordered):
         """Absorb rows one by one. If `stack` has room, it gets the triangle after each, or `before` it."""
         triangle, readings = self.pooled.triangle.copy(), kernel_rows(rows, self.pooled.origin)
         log_scale = compiled(filtering.filter_drift)(
-            triangle, self.relative_sds, elapsed, *readings, stack, before
+            triangle, self.relative_sds, elapsed, readings, stack, before
         )
         return self._after(rows, triangle, log_scale)
 
     def _after(self, rows: Rows, triangle: Array, log_scale: float) -> Self:
         """Return this after `rows`, given what the filter made of them."""
         log_scales, count = rows.log_scales(), self.count + float(rows.dense_counts().sum())
-        log_scale = (
-            self.pooled.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum()))
-        )
+        log_scale += self.pooled.log_scale
+        log_scale += 0.0 if log_scales is None else float(log_scales.sum())
         return self._with(
             pooled=Statistics(triangle, count, log_scale, self.pooled.origin),
             rows=self.rows + len(rows.target),

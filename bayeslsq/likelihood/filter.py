@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.kernels import Array
+from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import Solved
@@ -146,7 +146,7 @@ def origin_through(rows: Rows, end: Statistics) -> Array | None:
     return None if swamped.any() else end.origin
 
 
-def kernel_rows(rows: Rows, origin: Array | None) -> tuple[Array, Array, Array]:
+def kernel_rows(rows: Rows, origin: Array | None) -> Readings:
     """Return the design, target and multipliers in one layout, so that each kernel is compiled once."""
     design, target = (np.require(array, requirements=["C", "W"]) for array in (rows.design, rows.target))
     return design, residuals(design, target, origin), rows.dense_multipliers()

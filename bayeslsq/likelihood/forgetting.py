@@ -58,9 +58,8 @@ class Forgetting(Dynamics):
         if factor is not None and (factor := positive_number(factor, "The forgetting factor")) > 1:
             raise ModelError(f"The forgetting factor must be at most 1, not {factor:g}. Is it a half_life?")
         object.__setattr__(self, "factor", factor)
-        object.__setattr__(
-            self, "half_life", half_life if half_life is None else checked_span(half_life, time, "half_life")
-        )
+        span = None if half_life is None else checked_span(half_life, time, "half_life")
+        object.__setattr__(self, "half_life", span)
         object.__setattr__(self, "time", time)
 
     def in_words(self, names: tuple[str, ...]) -> str:
@@ -69,9 +68,8 @@ class Forgetting(Dynamics):
         return f"a row's weight halves every {span_in_words(self.half_life, self.time)}"
 
     def start(self, prior: JointPrior) -> "ForgettingLikelihood":
-        return ForgettingLikelihood(
-            Statistics.empty(prior.width), 0, 0, self, np.zeros(prior.width + 1), None
-        )
+        freshness = np.zeros(prior.width + 1)
+        return ForgettingLikelihood(Statistics.empty(prior.width), 0, 0, self, freshness, None)
 
     @cached_property
     def _log_factor(self) -> float:
@@ -144,7 +142,7 @@ class ForgettingLikelihood(Ordered):
         pooled, (discounts, counts) = self.pooled, self._discounts(rows)
         stack = self._empty_stack(2 * len(discounts))
         compiled(filtering.filter_forgetting)(
-            pooled.triangle, self.freshness.copy(), *kernel_rows(rows, pooled.origin), discounts, stack
+            pooled.triangle, self.freshness.copy(), kernel_rows(rows, pooled.origin), discounts, stack
         )
         if prior.pseudo_count:
             merge_stacks(stack, prior.triangle_for(pooled)[None])
@@ -155,7 +153,7 @@ class ForgettingLikelihood(Ordered):
             return None
         (discounts, counts), readings = self._discounts(rows), kernel_rows(rows, self.pooled.origin)
         errors = prior.error_count(counts.max())
-        solved = recurse(self.pooled.triangle, errors, room, *readings, discounts, self.freshness)
+        solved = recurse(self.pooled.triangle, errors, room, readings, discounts, self.freshness)
         return solved and Recursion(solved, counts, discounts)
 
     def record(self) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import Rows
 from bayeslsq.inference.closed_form import ClosedForm
@@ -82,15 +84,14 @@ class StaticLikelihood(Filter):
         return (stack, running[1] + 1.0, running[2] + row[2], None) if is_usable else None
 
     def states(self, rows: Rows, prior: JointPrior) -> States:
-        stack = self._empty_stack(len(rows.target) + 1)
-        compiled(filtering.filter_static)(
-            self.with_prior(prior), *kernel_rows(rows, self.pooled.origin), stack
-        )
+        stack, readings = self._empty_stack(len(rows.target) + 1), kernel_rows(rows, self.pooled.origin)
+        stack[0], still = self.with_prior(prior), np.zeros(len(rows.target))  # A drift with no time to move.
+        compiled(filtering.filter_drift)(stack[0].copy(), still[:0], still, readings, stack[1:], False)
         return States(stack, self._running_counts(rows))
 
     def recurse(self, rows: Rows, prior: JointPrior, room: tuple[Array, Array]) -> Recursion | None:
         counts = self._running_counts(rows)
-        solved = recurse(self.with_prior(prior), counts[-1], room, *kernel_rows(rows, self.pooled.origin))
+        solved = recurse(self.with_prior(prior), counts[-1], room, kernel_rows(rows, self.pooled.origin))
         return solved and Recursion(solved, counts)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.errors import ModelError
-from bayeslsq.kernels import Array, filtering
+from bayeslsq.kernels import Array, Readings, filtering
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import triangularise
 from bayeslsq.kernels.fast.covariance import recurse_window
@@ -96,14 +96,14 @@ class WindowLikelihood(Ordered):
     def states(self, rows: Rows, prior: JointPrior) -> States:
         readings, starts, counts = self._windows(rows)
         older, newer = self._empty_stack(len(starts)), self._empty_stack(len(starts))
-        compiled(filtering.filter_window)(prior.triangle_for(self.pooled), *readings, starts, older, newer)
+        compiled(filtering.filter_window)(prior.triangle_for(self.pooled), readings, starts, older, newer)
         merge_stacks(older, newer)
         return States(older, counts)
 
     def recurse(self, rows: Rows, prior: JointPrior, room: tuple[Array, Array]) -> Recursion | None:
         readings, starts, counts = self._windows(rows)
         sigma = prior.sigma if isinstance(prior.sigma, float) else np.inf
-        solved = recurse_window(prior.triangle_for(self.pooled), sigma, *readings, starts, room)
+        solved = recurse_window(prior.triangle_for(self.pooled), sigma, readings, starts, room)
         return solved and Recursion(solved, counts)
 
     def record(self) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class WindowLikelihood(Ordered):
         held = Held(design, times=times.astype(clock), **vectors)
         return type(self)(pooled, rows, dropped, self.dynamics, held)
 
-    def _windows(self, rows: Rows) -> tuple[tuple[Array, Array, Array], Array, Array]:
+    def _windows(self, rows: Rows) -> tuple[Readings, Array, Array]:
         """Return old and new rows as `kernel_rows` does, and the first row and the count of each window."""
         held = self._extended(rows)
         starts = np.append(0, self._starts(held, len(rows.target)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.kernels import Array
+from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.compiler import compiled, inlined
 from bayeslsq.kernels.fast.reflections import reflect_into
 from bayeslsq.kernels.filtering import copy_triangle
@@ -43,58 +43,35 @@ class Whitened(NamedTuple):
 
 
 def recurse_window(
-    prior: Array,
-    sigma: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    starts: Array,
-    room: tuple[Array, Array],
+    prior: Array, sigma: float, readings: Readings, starts: Array, room: tuple[Array, Array]
 ) -> Solved | None:
     """Solve the windows that `filter_window` describes, as `recurse` does, or return None.
 
     `sigma` is infinite if the noise is unknown.
     """
     solved = Solved.around(*room)
-    state = _allocate(design.shape[1])
-    finished = compiled(_recurse_window)(
-        state, prior, _WILDEST * sigma, design, target, multipliers, starts, solved
-    )
+    state = _allocate(room[0].shape[1])
+    finished = compiled(_recurse_window)(state, prior, _WILDEST * sigma, readings, starts, solved)
     return solved if finished else None
 
 
 def recurse_drift(
-    triangle: Array,
-    steps: Array,
-    elapsed: Array,
-    sigma: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    room: tuple[Array, Array],
+    triangle: Array, steps: Array, elapsed: Array, sigma: float, readings: Readings, room: tuple[Array, Array]
 ) -> tuple[Solved, Array, float] | None:
     """Do as `filter_drift`, or return None.
 
     Returns the states as `recurse` solves them, the last triangle, and what the steps add to the evidence.
     """
     solved, triangle = Solved.around(*room), triangle.copy()
-    state = _allocate(design.shape[1])
-    log_scale = compiled(_recurse_drift)(
-        state, triangle, steps, elapsed, _WILDEST * sigma, design, target, multipliers, solved
-    )
+    state = _allocate(room[0].shape[1])
+    log_scale = compiled(_recurse_drift)(state, triangle, steps, elapsed, _WILDEST * sigma, readings, solved)
     return None if math.isnan(log_scale) else (solved, triangle, log_scale)
 
 
 def _recurse_window(
-    state: Whitened,
-    prior: Array,
-    wildest: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    starts: Array,
-    solved: Solved,
+    state: Whitened, prior: Array, wildest: float, readings: Readings, starts: Array, solved: Solved
 ) -> bool:
+    design, target, multipliers = readings
     width, first_end = design.shape[1], len(target) - len(starts) + 1
     triangle, block = np.empty_like(prior), np.empty((width + 1, _BLOCK_ROWS))
     window = spent = 0
@@ -142,11 +119,10 @@ def _recurse_drift(
     steps: Array,
     elapsed: Array,
     wildest: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
+    readings: Readings,
     solved: Solved,
 ) -> float:
+    design, target, multipliers = readings
     rows, width = design.shape
     step_cov, squares = np.zeros_like(state.cov), float(triangle[width, width]) ** 2
     index, references, log_scale = 0, 0, 0.0

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bayeslsq.kernels import Array
+from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.compiler import compiled, inlined
 from bayeslsq.kernels.filtering import age_columns, refresh_columns
 from bayeslsq.kernels.rank import rank_tolerance
@@ -25,9 +25,7 @@ def recurse(
     triangle: Array,
     count: float,
     room: tuple[Array, Array],
-    design: Array,
-    target: Array,
-    multipliers: Array,
+    readings: Readings,
     discounts: Array = _NOTHING,
     freshness: Array = _NOTHING,
 ) -> Solved | None:
@@ -38,22 +36,14 @@ def recurse(
     """
     solved = Solved.around(*room)
     limit = 0.5 / _LARGEST_CHANGE / rank_tolerance(count)
-    finished = compiled(_recurse)(
-        triangle, freshness.copy(), limit, design, target, multipliers, discounts, solved
-    )
+    finished = compiled(_recurse)(triangle, freshness.copy(), limit, readings, discounts, solved)
     return solved if finished else None
 
 
 def _recurse(
-    triangle: Array,
-    freshness: Array,
-    limit: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    discounts: Array,
-    solved: Solved,
+    triangle: Array, freshness: Array, limit: float, readings: Readings, discounts: Array, solved: Solved
 ) -> bool:
+    design, target, multipliers = readings
     mean, spread, residual, magnitude, fitted, leverage, _, _ = solved
     rows, width = design.shape
     # Padding to whole vectors spares each pass its scalar remainder.

@@ -35,7 +35,8 @@ def exponential(
     **options
         As for `Model`.
     """
-    return _log_curve("log({y}) = log(a) + b*{x}", x, y, priors, noise_sd, log_noise_sd, options)
+    options = _on_log_scale(priors, noise_sd, log_noise_sd) | options
+    return Model(_curve(LogCurve, "log({y}) = log(a) + b*{x}", ["log(a)", "b"], x, y), priors, **options)
 
 
 def power_law(
@@ -51,7 +52,8 @@ def power_law(
 
     The parameters are those of `exponential`.
     """
-    return _log_curve("log({y}) = log(a) + b*log({x})", x, y, priors, noise_sd, log_noise_sd, options)
+    options = _on_log_scale(priors, noise_sd, log_noise_sd) | options
+    return Model(_curve(LogCurve, "log({y}) = log(a) + b*log({x})", ["log(a)", "b"], x, y), priors, **options)
 
 
 def logarithmic(x: str = "x", y: str = "y", *, priors: Priors = None, **options: Any) -> Model:
@@ -66,7 +68,7 @@ def logarithmic(x: str = "x", y: str = "y", *, priors: Priors = None, **options:
     **options
         As for `Model`, such as `noise_sd`.
     """
-    return _curve("{y} = a + b*log({x})", ["a", "b"], x, y, priors, options)
+    return Model(_curve(Equation, "{y} = a + b*log({x})", ["a", "b"], x, y), priors, **options)
 
 
 def polynomial(degree: int, x: str = "x", y: str = "y", *, priors: Priors = None, **options: Any) -> Model:
@@ -87,46 +89,25 @@ def polynomial(degree: int, x: str = "x", y: str = "y", *, priors: Priors = None
             f"The degree must be a whole number from 0 to {MOST_COEFFICIENTS - 1}, not {degree!r}."
         )
     terms = ["c0", "c1*{x}", *(f"c{power}*{{x}}**{power}" for power in range(2, degree + 1))][: degree + 1]
-    return _curve(
-        "{y} = " + " + ".join(terms), [f"c{power}" for power in range(degree + 1)], x, y, priors, options
-    )
+    names = [f"c{power}" for power in range(degree + 1)]
+    return Model(_curve(Equation, "{y} = " + " + ".join(terms), names, x, y), priors, **options)
 
 
-def _log_curve(
-    template: str,
-    x: str,
-    y: str,
-    priors: Priors,
-    noise_sd: NoiseSd,
-    log_noise_sd: NoiseSd,
-    options: dict[str, Any],
-) -> Model:
+def _on_log_scale(priors: Priors, noise_sd: NoiseSd, log_noise_sd: NoiseSd) -> dict[str, Any]:
     if noise_sd is not None and log_noise_sd is not None:
+        first, second = option("noise_sd"), option("log_noise_sd")
         raise ModelError(
-            "Give ",
-            option("noise_sd"),
-            ", in the units of y, or ",
-            option("log_noise_sd"),
-            ", the relative error, but not both.",
+            "Give ", first, ", in the units of y, or ", second, ", the relative error, but not both."
         )
     if isinstance(priors, Mapping) and "a" in priors:
         raise ModelError(
             "This curve is linear in log(a), so a prior on 'a' itself has no exact posterior. Key the prior "
             "by 'log(a)': Normal(log(2), sd=0.1) there says that a is 2, give or take 10 %."
         )
-    options = {"response_sd": noise_sd, "noise_sd": log_noise_sd, **options}
-    return _curve(template, ["log(a)", "b"], x, y, priors, options, LogCurve)
+    return {"response_sd": noise_sd, "noise_sd": log_noise_sd}
 
 
-def _curve(
-    template: str,
-    names: list[str],
-    x: str,
-    y: str,
-    priors: Priors,
-    options: dict[str, Any],
-    kind: type[Equation] = Equation,
-) -> Model:
+def _curve(kind: type[Equation], template: str, names: list[str], x: str, y: str) -> Equation:
     for argument, column in (("x", x), ("y", y)):
         if not isinstance(column, str) or not column or "`" in column:
             raise ModelError(
@@ -139,4 +120,4 @@ def _curve(
                 Remedy(f"columns={{{argument!r}: {column!r}}}", f"--column {argument}={column}"),
                 " instead.",
             )
-    return Model(kind(template.format(x=quoted(x), y=quoted(y)), names), priors, **options)
+    return kind(template.format(x=quoted(x), y=quoted(y)), names)

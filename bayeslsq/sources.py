@@ -80,9 +80,8 @@ class Undo(NamedTuple):
 
     def suits(self, likelihood: Likelihood) -> bool:
         """Tell whether the fit has had no other rows since."""
-        return (
-            self.without.rows + self.without.dropped + len(self.lines) == likelihood.rows + likelihood.dropped
-        )
+        seen = self.without.rows + self.without.dropped + len(self.lines)
+        return seen == likelihood.rows + likelihood.dropped
 
 
 class Sources(NamedTuple):

@@ -64,9 +64,8 @@ def _explained(error: BayesLsqError, ctx: click.Context) -> str:
     )
     named = {part.command_line.partition(" ")[0] for part in error.parts if isinstance(part, Remedy)}
     elsewhere = ", ".join(sorted(named & fitting - own))
-    return error.command_line + (
-        f" A saved fit's model cannot change, so {elsewhere} belongs on `bayeslsq fit`." if elsewhere else ""
-    )
+    advice = f" A saved fit's model cannot change, so {elsewhere} belongs on `bayeslsq fit`."
+    return error.command_line + (advice if elsewhere else "")
 
 
 @click.group(

@@ -114,6 +114,7 @@ def fit(
         return
 
     table = None
+    are_small = all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
     if scheduler is not None:
         from bayeslsq.bridges.dask import fit_files_on_cluster
 
@@ -121,7 +122,7 @@ def fit(
             posterior = fit_files_on_cluster(
                 model, paths, scheduler, progress=advance, force=force, **reading
             )
-    elif check or report or needs_one_table(model) or _are_small(paths):
+    elif check or report or needs_one_table(model) or are_small:
         tables = read_tables(paths, model, reading)
         table = new_rows(model.prior, tables, force)
         with blaming(paths):
@@ -167,10 +168,6 @@ def _spelt_alike(keys: pd.Series) -> pd.Series:
     return keys.map({label: shortest[level_key(label)] for label in labels})
 
 
-def _are_small(paths: list[str]) -> bool:
-    return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
-
-
 def _fit_in_chunks(
     model: bl.Model, paths: list[str], reading: dict[str, Any], force: bool
 ) -> tuple[bl.Posterior, Any]:
@@ -213,9 +210,8 @@ def _print_results(description: Any, outcome: Any, form: str) -> None:
         return
     print_description(description, form)
     if outcome is not None and form == "text":
-        click.echo(
-            f"\nArviZ's summary of PyMC's draws\n{terminal_table(outcome.arviz_summary())}\n\n{outcome}"
-        )
+        summary = terminal_table(outcome.arviz_summary())
+        click.echo(f"\nArviZ's summary of PyMC's draws\n{summary}\n\n{outcome}")
     elif outcome is not None:
         tell(f"Verdict: {outcome.verdict}. {outcome.reason}")
 
@@ -261,9 +257,8 @@ def compare(
     starts = {text: starting_point(text, changes) for text in statements}
     sources = _sources(data)
     tables = {text: bl.read(next(sources), start.model, **reading) for text, start in starts.items()}
-    result = bl.compare(
-        {text: start if is_saved_fit(text) else start.model for text, start in starts.items()}, tables
-    )
+    entries = {text: start if is_saved_fit(text) else start.model for text, start in starts.items()}
+    result = bl.compare(entries, tables)
     if form == "text":
         click.echo(terminal_safe(result))
     elif form == "json":

@@ -94,23 +94,6 @@ def split(text: str, separator: str = ",") -> list[str]:
     return [part.strip() for part in parts]
 
 
-def pairs(read: Callable[[str], Any] = str) -> Callable[..., dict[str, Any]]:
-    """Return a callback that gathers a repeated ``NAME=VALUE`` option into a dict."""
-
-    def gather(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
-        gathered = {}
-        for text in texts:
-            name, *rest = split(text, "=")
-            if not name or not rest:
-                raise click.BadParameter(f"write it as {option.metavar}, not {text!r}.")
-            if name in gathered:
-                raise click.BadParameter(f"{name!r} is given twice.")
-            gathered[name] = read(text.lstrip().removeprefix(name).partition("=")[2].strip())
-        return gathered
-
-    return gather
-
-
 def named_expressions(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     """Gather expressions, each of which may have a name, as in ``G=1/R``."""
     gathered: dict[str, str] = {}
@@ -121,11 +104,6 @@ def named_expressions(ctx: click.Context, option: click.Parameter, texts: tuple[
         if gathered.setdefault(name, expression) != expression:
             raise click.BadParameter(f"{name!r} is given twice.")
     return gathered
-
-
-def single(read: Callable[[str], Any]) -> Callable[..., Any]:
-    """Return a callback that reads an option's value, if it has one."""
-    return lambda ctx, option, text: None if text is None else read(text)
 
 
 def _bundle(argument: str, **options: Maker) -> Decorator:
@@ -149,34 +127,50 @@ def _option(flag: str, help: str, **settings: Any) -> Maker:
     return lambda name: click.option(flag, name, help=help, **settings)
 
 
-def _one(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> Maker:
-    return _option(flag, help, metavar=metavar, callback=single(read))
+def one(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> Maker:
+    """Declare an option whose value, if it has one, goes through `read`."""
+    return _option(
+        flag, help, metavar=metavar, callback=lambda _, __, text: None if text is None else read(text)
+    )
 
 
-def _many(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> Maker:
-    return _option(flag, f"{help} Repeatable.", metavar=metavar, callback=pairs(read), multiple=True)
+def many(flag: str, metavar: str, help: str, read: Callable[[str], Any] = str) -> Maker:
+    """Declare a repeated ``NAME=VALUE`` option, which is gathered into a dict."""
+
+    def gather(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+        gathered = {}
+        for text in texts:
+            name, *rest = split(text, "=")
+            if not name or not rest:
+                raise click.BadParameter(f"write it as {metavar}, not {text!r}.")
+            if name in gathered:
+                raise click.BadParameter(f"{name!r} is given twice.")
+            gathered[name] = read(text.lstrip().removeprefix(name).partition("=")[2].strip())
+        return gathered
+
+    return _option(flag, f"{help} Repeatable.", metavar=metavar, callback=gather, multiple=True)
 
 
 #: Gives a command `changes`: arguments of `Model`.
 model_options = _bundle(
     "changes",
-    priors=_many("--prior", "NAME=PRIOR", "A prior, such as 'R=Normal(4, sd=3)' or b=flat.", read_call),
-    noise_sd=_one(
+    priors=many("--prior", "NAME=PRIOR", "A prior, such as 'R=Normal(4, sd=3)' or b=flat.", read_call),
+    noise_sd=one(
         "--noise-sd",
         "SD",
         "A number, a column, an expression, or a prior such as 'HalfNormal(0.5)'.",
         read_noise,
     ),
-    log_noise_sd=_one("--log-noise-sd", "SD", "For exponential and power_law: sd of log(y).", read_noise),
-    response_sd=_one("--response-sd", "SD", "For an equation in log(y): the sd of y.", read_noise),
-    weights=_one("--weights", "COLUMN", "Relative precisions: a column, or an expression such as 1/x^2."),
-    counts=_one("--counts", "COLUMN", "How many times each row was seen: a column or an expression."),
-    dynamics=_one(
+    log_noise_sd=one("--log-noise-sd", "SD", "For exponential and power_law: sd of log(y).", read_noise),
+    response_sd=one("--response-sd", "SD", "For an equation in log(y): the sd of y.", read_noise),
+    weights=one("--weights", "COLUMN", "Relative precisions: a column, or an expression such as 1/x^2."),
+    counts=one("--counts", "COLUMN", "How many times each row was seen: a column or an expression."),
+    dynamics=one(
         "--dynamics", "RULE", "'Forgetting(0.98)', 'Window(250)' or 'Drift(step_sd=0.01)'.", read_call
     ),
-    columns=_many("--column", "NAME=HEADING", "The column that holds a name."),
-    units=_many("--unit", "NAME=UNIT", "The label of a column or parameter."),
-    levels=_many("--levels", "NAME=A,B,...", "A category's levels, baseline first.", split),
+    columns=many("--column", "NAME=HEADING", "The column that holds a name."),
+    units=many("--unit", "NAME=UNIT", "The label of a column or parameter."),
+    levels=many("--levels", "NAME=A,B,...", "A category's levels, baseline first.", split),
     missing=_option(
         "--missing", "What becomes of a row with an empty cell.", type=click.Choice(["error", "drop"])
     ),
@@ -189,9 +183,9 @@ read_options = _bundle(
         "--decimal", "The decimal mark, if the file leaves it open.", type=click.Choice([".", ","])
     ),
     date_order=_option("--date-order", "Likewise for dates.", type=click.Choice(["dmy", "mdy", "ymd"])),
-    encoding=_one("--encoding", "NAME", "The text encoding, such as cp1252."),
-    sheet=_one("--sheet", "NAME", "The sheet of a workbook, by name or number."),
-    header=_one("--header", "A,B,...", "The headings of data that have none."),
+    encoding=one("--encoding", "NAME", "The text encoding, such as cp1252."),
+    sheet=one("--sheet", "NAME", "The sheet of a workbook, by name or number."),
+    header=one("--header", "A,B,...", "The headings of data that have none."),
     na=_option(
         "--na", "A marker of a missing value, such as OVLD. Repeatable.", metavar="TEXT", multiple=True
     ),

@@ -122,14 +122,13 @@ def warn_of_outliers(
         return None
     worst = np.sort(far[np.argsort(-scores[far])[:_MOST_NAMED]])
     sizes = (f"{score:.1f}" if score < 1000 else "over 1,000" for score in scores[worst])
-    lines = ", ".join(
-        f"line {line} ({size} sds)" for line, size in zip(frame.index[worst], sizes, strict=True)
-    )
+    places = tuple(f"line {line}" for line in frame.index[worst])
+    lines = ", ".join(f"{line} ({size} sds)" for line, size in zip(places, sizes, strict=True))
     more = f" and {count - len(worst):,} more" if count > len(worst) else ""
     what = "A reading lies far from its" if count == 1 else "Some readings lie far from their"
     message = f"{what} forecast in {place}: {lines}{more}. Check what was measured there."
     tell(f"Warning: {message}")
-    return Check("forecasts", False, message, tuple(f"line {line}" for line in frame.index[worst]))
+    return Check("forecasts", False, message, places)
 
 
 def stop_if_failed(checks: Iterable[Any], path: str | None) -> None:

@@ -10,7 +10,7 @@ import click
 import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, one_table, paths_from, read_at, read_tables
-from bayeslsq.cli.options import pairs, read_call, single, split
+from bayeslsq.cli.options import many, one, read_call, split
 from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import Marginal
@@ -29,22 +29,10 @@ from bayeslsq.terminal import terminal_safe
 )
 @click.argument("path", metavar="FIT.json")
 @click.argument("data", nargs=-1)
-@click.option(
-    "--at",
-    metavar="NAME=X,X,...",
-    multiple=True,
-    callback=pairs(split),
-    help="The values of an input, instead of DATA. Repeatable.",
-)
+@many("--at", "NAME=X,X,...", "The values of an input, instead of DATA.", split)("at")
 @options.new_noise_sd
 @click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of a new reading.")
-@click.option(
-    "--x-sd",
-    metavar="NAME=SD",
-    multiple=True,
-    callback=pairs(click.FLOAT),
-    help="The sd of an input that is itself uncertain. Repeatable.",
-)
+@many("--x-sd", "NAME=SD", "The sd of an input that is itself uncertain.", click.FLOAT)("x_sd")
 @options.formats("csv")
 @options.prob
 @options.read_options
@@ -96,6 +84,7 @@ def predict(
 
 
 def _exported(table: pd.DataFrame, marginal: Marginal) -> pd.DataFrame:
+
     from bayeslsq.report.estimates import uncertainty_and_dof
 
     uncertainty, dof = uncertainty_and_dof(marginal)
@@ -125,21 +114,12 @@ def _stated(name: str, marginal: Marginal, prob: float, index: pd.Index) -> pd.D
 )
 @options.new_noise_sd
 @click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of the readings.")
-@click.option(
-    "--at",
-    metavar="NAME=X",
-    multiple=True,
-    callback=pairs(lambda text: [text]),
-    help="The value of another input. Repeatable.",
-)
+@many("--at", "NAME=X", "The value of another input.", lambda text: [text])("at")
 @click.option(
     "--bounds", type=(float, float), metavar="LOW HIGH", help="The range to search, if the curve turns."
 )
-@click.option(
-    "--prior",
-    metavar="PRIOR",
-    callback=single(read_call),
-    help="A prior on x: 'Normal(0.5, sd=0.2)', or LOW,HIGH for a uniform one.",
+@one("--prior", "PRIOR", "A prior on x: 'Normal(0.5, sd=0.2)', or LOW,HIGH for a uniform one.", read_call)(
+    "prior"
 )
 @click.option(
     "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For a date in --at that leaves it open."

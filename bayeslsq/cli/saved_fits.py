@@ -89,10 +89,8 @@ def _put_first(outliers: list[Any], description: Any) -> None:
     if outliers:
         explained = [check.message for check in description.checks if check.name == "error bars"]
         others = [warning for warning in description.warnings if warning not in explained]
-        description.checks[:0], description.warnings = (
-            outliers,
-            [check.message for check in outliers] + others,
-        )
+        description.checks[:0] = outliers
+        description.warnings = [check.message for check in outliers] + others
 
 
 @click.command(

@@ -193,8 +193,7 @@ def _print_json(
         name: records({kind: values[:, position].tolist() for kind, values in estimates.items()})
         for position, name in enumerate(names)
     }
-    lines = (
-        labels | {"parameters": records(parameters)} | {kind: row.tolist() for kind, row in scores.items()}
-    )
+    lines = labels | {"parameters": records(parameters)}
+    lines |= {kind: row.tolist() for kind, row in scores.items()}
     # msgspec writes null for a number that is not finite.
     click.echo(msgspec.json.Encoder().encode_lines(records(lines)), nl=False)

@@ -288,11 +288,8 @@ class Basis(ArrayDesign):
         except (TypeError, ValueError):
             matrix = np.empty(())
         if matrix.shape != (length, width) and (matrix.shape, width) != ((length,), 1):
-            wanted = (
-                f"a list of {width} columns or a (rows, {width}) array"
-                if self.vectorized
-                else f"{width} numbers"
-            )
+            as_columns = f"a list of {width} columns or a (rows, {width}) array"
+            wanted = as_columns if self.vectorized else f"{width} numbers"
             raise DataError(
                 f"The basis function must return {wanted}, one for each of {listing(self.names)}."
             )

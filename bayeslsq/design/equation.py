@@ -15,6 +15,8 @@ from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.fast.lazy_matrix import LazyMatrix
 
+_PRIORS = Remedy("`priors`", "--prior")
+
 
 class Equation(Design):
     """An equation that is linear in its parameters.
@@ -43,9 +45,8 @@ class Equation(Design):
         self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
         _check_roles(self)
         entering = self.factors if self.log_rate else [left, *self.factors]
-        self.direct_columns = frozenset(node.name for node in entering if isinstance(node, Name)) - (
-            set(self.outputs) if self.log_rate else set()
-        )
+        direct = frozenset(node.name for node in entering if isinstance(node, Name))
+        self.direct_columns = direct.difference(self.outputs if self.log_rate else ())
         self._columns = tuple(dict.fromkeys(self.inputs + self.outputs))
         self._on_arrays, self._on_floats = (
             [evaluator(node, scalar) for node in (left, *self.factors, *filter(None, [self._fixed_terms]))]
@@ -104,7 +105,7 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
     if not names:
         raise ModelError(
             "The parameters of an equation are the keys of ",
-            Remedy("`priors`", "--prior"),
+            _PRIORS,
             f", and {text!r} has none. Which of "
             f"{listing(used)} are parameters? Give each a prior, or Flat() for no prior at all.",
         )
@@ -120,22 +121,12 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
                 f"The parameter {inner.name!r} is on the left of {text!r}. Move it to the right."
             )
         if node not in present:
-            hint = (
-                (" Give the noise's prior as ", option("noise_sd"), ".")
-                if name == "sigma"
-                else (suggestion(name, used),)
-            )
-            raise ModelError(
-                Remedy("`priors`", "--prior"),
-                f" names {name!r}, which is not in the equation {text!r}.",
-                *hint,
-            )
+            absent = _PRIORS, f" names {name!r}, which is not in the equation {text!r}."
+            if name == "sigma":
+                raise ModelError(*absent, " Give the noise's prior as ", option("noise_sd"), ".")
+            raise ModelError(*absent, suggestion(name, used))
         if parameters.setdefault(node, name) != name or (inner is not node and inner.name in names):
-            raise ModelError(
-                f"The parameter {inner.name!r} has two priors. Remove one from ",
-                Remedy("`priors`", "--prior"),
-                ".",
-            )
+            raise ModelError(f"The parameter {inner.name!r} has two priors. Remove one from ", _PRIORS, ".")
     return parameters
 
 

@@ -161,19 +161,14 @@ def _operation(node: Call | Sum | Product, scalar: bool) -> tuple[Callable[..., 
     if not isinstance(node, Call):
         (symbol, first), *rest = node.parts
         if rest:
-            return _OPERATORS[rest[0][0]], (
-                type(node)(node.parts[:1]) if symbol in "-/" else first,
-                rest[0][1],
-            )
+            left = type(node)(node.parts[:1]) if symbol in "-/" else first
+            return _OPERATORS[rest[0][0]], (left, rest[0][1])
         return {"-": operator.neg, "/": lambda value: 1 / value}.get(symbol, lambda value: value), (first,)
     symbol, operands = node.function, node.arguments
     if symbol in COMPARISONS and not names_in(operands[0]):
         symbol, operands = symbol.translate(_MIRRORED), operands[::-1]
-    if (
-        symbol in COMPARISONS
-        and not names_in(operands[1])
-        and math.isfinite(number := constant_value(operands[1]))
-    ):
+    is_against_constant = symbol in COMPARISONS and not names_in(operands[1])
+    if is_against_constant and math.isfinite(number := constant_value(operands[1])):
         holds = against(COMPARISONS[symbol], number)  # It takes in the constant side.
         return (lambda value: float(holds(value))) if scalar else holds, operands[:1]
     return OPERATIONS[symbol].on_floats if scalar else OPERATIONS[symbol].on_arrays, operands

@@ -69,9 +69,8 @@ def lists_levels(arrow_type: Any, schema: Any) -> bool:
 def is_categorical(column: Any) -> bool:
     """Tell whether a column's type, in pandas, Polars or Arrow, says that it holds categories."""
     dtype = getattr(column, "dtype", np.dtype(object))
-    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(
-        ("categor", "enum", "dictionary")
-    )
+    kinds = ("categor", "enum", "dictionary")
+    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(kinds)
 
 
 def with_stated_levels(column: Any, table: Any) -> Any:

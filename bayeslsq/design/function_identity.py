@@ -25,9 +25,8 @@ def identity_of(value: Any, depth: int = 0) -> Any:
     if isinstance(value, FunctionType):
         used = [value.__globals__.get(name) for name in _names(value.__code__)]
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
-        return identity_of(
-            [value.__code__, used, captured, value.__defaults__, value.__kwdefaults__], depth + 1
-        )
+        parts = [value.__code__, used, captured, value.__defaults__, value.__kwdefaults__]
+        return identity_of(parts, depth + 1)
     try:
         return pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):

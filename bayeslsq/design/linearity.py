@@ -35,7 +35,7 @@ def split_linear(node: Node, parameters: Mapping[Node, str]) -> dict[str | None,
         for sign, part in node.parts:
             for name, factor in split_linear(part, parameters).items():
                 terms.setdefault(name, []).append((sign, factor))
-        return {name: _sum(parts) for name, parts in terms.items()}
+        return {name: _joined(Sum, tuple(parts)) for name, parts in terms.items()}
     if isinstance(node, Product):
         return _split_product(node, parameters)
     match node:
@@ -99,7 +99,7 @@ def _split_product(node: Product, parameters: Mapping[Node, str]) -> dict[str | 
         raise NotLinear(name, node)
     others = node.parts[:position] + node.parts[position + 1 :]
     return {
-        name: _product(others if factor == ONE else (("*", factor), *others))
+        name: _joined(Product, others if factor == ONE else (("*", factor), *others))
         for name, factor in split_linear(holder, parameters).items()
     }
 
@@ -109,9 +109,5 @@ def _first_parameter(node: Node, parameters: Mapping[Node, str]) -> str | None:
     return next((parameters[part] for part in candidates if part in parameters), None)
 
 
-def _product(parts: tuple[tuple[str, Node], ...]) -> Node:
-    return parts[0][1] if len(parts) == 1 and parts[0][0] == "*" else Product(parts)
-
-
-def _sum(parts: list[tuple[str, Node]]) -> Node:
-    return parts[0][1] if len(parts) == 1 and parts[0][0] == "+" else Sum(tuple(parts))
+def _joined(kind: type[Sum | Product], parts: tuple[tuple[str, Node], ...]) -> Node:
+    return parts[0][1] if len(parts) == 1 and parts[0][0] in "+*" else kind(parts)

@@ -56,9 +56,8 @@ class Screened:
         for name, column in suspects.items():
             if column.dtype.kind == "f":
                 rule, column = f"{name!r} must be finite (at most {LARGEST:g} in size)", self.values[name]
-                self.require(
-                    _by_row(np.abs(column) > LARGEST) == 0, column, rule, "Correct or remove that row."
-                )
+                is_usable = _by_row(np.abs(column) > LARGEST) == 0
+                self.require(is_usable, column, rule, "Correct or remove that row.")
 
     def require(self, holds: Array, values: Array, rule: str, remedy: str) -> None:
         """Name the first row in which a rule does not hold."""

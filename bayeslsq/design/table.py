@@ -103,9 +103,8 @@ class Table:
         seconds = self.numbers(name)
         if (np.abs(seconds) > 9.2e9).any():
             raise DataError(f"{name!r} has a time outside the years 1679 to 2261. Give the times as numbers.")
-        return np.where(
-            np.isnan(seconds), values.dtype.type("NaT", "ns"), values.astype(f"{values.dtype.kind}8[ns]")
-        )
+        exact = values.astype(f"{values.dtype.kind}8[ns]")
+        return np.where(np.isnan(seconds), values.dtype.type("NaT", "ns"), exact)
 
     def length(self) -> int:
         """Return the number of rows, for a model that reads no column."""

@@ -66,19 +66,12 @@ class Chance(NamedTuple):
     most: float
 
 
-class Alignment(NamedTuple):
-    """The rows from `start` to `stop` of a later table, laid over an earlier one."""
+def alignments(earlier: Unpacked, later: Unpacked) -> Iterator[tuple[int, int, Chance, int, int]]:
+    """Yield each likely way in which the later table could continue, repeat or precede the earlier.
 
-    start: int
-    stop: int
-    chance: Chance
-    #: Of the rows that the sketches let us compare, how many are equal and how many are not.
-    equal: int
-    unequal: int
-
-
-def alignments(earlier: Unpacked, later: Unpacked) -> Iterator[Alignment]:
-    """Yield each likely way in which the later table could continue, repeat or precede the earlier."""
+    That is the start and the stop of its rows that lie over the earlier, the chance of that, and how many
+    of the rows that the sketches let us compare are equal and how many are not.
+    """
     first, second = earlier.source, later.source
     sample = max(earlier.rows.hashes, later.rows.hashes, key=len)
     for offset in sorted({0, second.rows - first.rows, *_joins(first, second), *_votes(earlier, later)}):
@@ -89,7 +82,7 @@ def alignments(earlier: Unpacked, later: Unpacked) -> Iterator[Alignment]:
             unequal = unequal_rows or unequal_runs
             chance = chance_of(shared, sample, in_order=not unequal)
             span = max(offset, 0), min(offset + first.rows, second.rows)
-            yield Alignment(*span, chance, len(shared), unequal)
+            yield *span, chance, len(shared), unequal
 
 
 def chance_of(shared: Array, sample: Array, in_order: bool) -> Chance:

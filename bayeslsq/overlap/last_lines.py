@@ -33,9 +33,8 @@ def after_rows(before: Posterior, after: Posterior, frame: Any, line: LastLine |
     if not (undo or line) or reader_of(model).noise.cov is not None:
         return None
     without, lines = undo or Undo(likelihood_of(before), ())
-    without = likelihood_of(
-        posterior_of(model, _widened(without, model)).update(frame[:-1] if line else frame)
-    )
+    earlier = posterior_of(model, _widened(without, model))
+    without = likelihood_of(earlier.update(frame[:-1] if line else frame))
     lines = tuple((old, row and _widened(row, model)) for old, row in lines)
     if line:
         lines += ((line, likelihood_of(model.fit(frame[-1:])) if is_static else None),)

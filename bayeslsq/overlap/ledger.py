@@ -124,10 +124,8 @@ class Ledger:
                     unequal = unequal or int(hashes[start:stop].sum()) != earlier.fingerprint
                 if unequal:
                     share = 0.5 if number == same_path else 0.8
-                    is_edited = chance.seen < _TOO_RARE and equal >= max(
-                        2, min(RUN, share * (equal + unequal))
-                    )
-                    verdict = Verdict.EDITED if is_edited else None
+                    is_mostly_equal = equal >= max(2, min(RUN, share * (equal + unequal)))
+                    verdict = Verdict.EDITED if chance.seen < _TOO_RARE and is_mostly_equal else None
                 else:
                     verdict = self._verdict(chance, start, stop, table, earlier, number in neighbours)
                     # However coarse the readings, a whole table is too much to put down to chance.

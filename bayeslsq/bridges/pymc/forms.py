@@ -5,7 +5,7 @@ No value is tried, so an expression that bends only far from the data is still r
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,28 +13,20 @@ from bayeslsq.bridges.pymc.graph import Graph, core_op, is_real, operation
 from bayeslsq.errors import listing
 from bayeslsq.kernels import Array
 
-
-class _Rule(NamedTuple):
-    """The inputs that an operation is linear in: all together, or for a product any one at a time."""
-
-    slots: slice
-    is_product: bool = False
-
-
-_RULES = {
-    name: rule
-    for names, rule in {
-        "Add Sub Neg Identity MakeVector Join": _Rule(slice(None)),
-        "Cast DimShuffle Reshape SpecifyShape DeepCopyOp Assert Alloc Repeat Split": _Rule(slice(1)),
-        "Subtensor AdvancedSubtensor AdvancedSubtensor1 Sum CumOp ExtractDiag AllocDiag": _Rule(slice(1)),
-        "IncSubtensor AdvancedIncSubtensor AdvancedIncSubtensor1": _Rule(slice(2)),
-        "Switch Second": _Rule(slice(1, None)),
-        "Mul Dot BatchedDot Einsum": _Rule(slice(None), is_product=True),
-        "TrueDiv": _Rule(slice(1), is_product=True),
-        "Solve SolveTriangular": _Rule(slice(1, 2), is_product=True),
+#: The inputs that each operation is linear in: all together, or for `_PRODUCTS` any one at a time.
+_SLOTS = {
+    name: slots
+    for names, slots in {
+        "Add Sub Neg Identity MakeVector Join Mul Dot BatchedDot Einsum": slice(None),
+        "Cast DimShuffle Reshape SpecifyShape DeepCopyOp Assert Alloc Repeat Split TrueDiv": slice(1),
+        "Subtensor AdvancedSubtensor AdvancedSubtensor1 Sum CumOp ExtractDiag AllocDiag": slice(1),
+        "IncSubtensor AdvancedIncSubtensor AdvancedIncSubtensor1": slice(2),
+        "Switch Second": slice(1, None),
+        "Solve SolveTriangular": slice(1, 2),
     }.items()
     for name in names.split()
 }
+_PRODUCTS = {"Mul", "Dot", "BatchedDot", "Einsum", "TrueDiv", "Solve", "SolveTriangular"}
 #: The power that each operation raises a positive factor of its input to.
 _POWERS = {"Sqrt": 0.5, "Sqr": 2.0, "Reciprocal": -1.0, "Abs": 1.0, "Sign": 0.0}
 
@@ -110,14 +102,14 @@ def _linear_slots(graph: Graph, node: Any) -> tuple[range, bool]:
     """Return the inputs that a node is linear in and whether it is a product, if no other input varies."""
     name, op = operation(node), core_op(node)
     is_cumulative_product = name == "CumOp" and op.mode != "add"
-    if name not in _RULES or is_cumulative_product or not is_real(node.outputs[0]):
+    if name not in _SLOTS or is_cumulative_product or not is_real(node.outputs[0]):
         raise _passes_through(graph, node)
-    slots = range(len(node.inputs))[_RULES[name].slots]
+    slots = range(len(node.inputs))[_SLOTS[name]]
     if name == "Join" and not hasattr(op, "axis"):  # PyTensor 2 passes the axis as the first input.
         slots = slots[1:]
     if graph.varying_inputs(node).keys() - slots:
         raise _passes_through(graph, node)
-    return slots, _RULES[name].is_product
+    return slots, name in _PRODUCTS
 
 
 def _passes_through(graph: Graph, node: Any) -> NoSuchForm:

@@ -58,6 +58,5 @@ def quoted(cell: str) -> str:
 def spelt(values: pa.Array, spelling: Callable[[Any], Any]) -> pa.Array:
     """Return values as text. `spelling` is called only once for each different value."""
     encoded = values.dictionary_encode()
-    return pa.array([str(spelling(value)) for value in encoded.dictionary.to_pylist()], pa.string()).take(
-        encoded.indices
-    )
+    texts = [str(spelling(value)) for value in encoded.dictionary.to_pylist()]
+    return pa.array(texts, pa.string()).take(encoded.indices)

@@ -115,9 +115,8 @@ def _is_table(lines: Sequence[str], nearest: _Guess | None) -> bool:
 def _has_waited(lines: Sequence[str], guess: _Guess | None) -> bool:
     """Tell whether a live source has shown its header, or has shown that it never will."""
     if guess:
-        return (
-            guess.header.is_sure or sum(not row.is_commented for row in guess.header.below) >= _LIVE_PATIENCE
-        )
+        rows = sum(not row.is_commented for row in guess.header.below)
+        return guess.header.is_sure or rows >= _LIVE_PATIENCE
     return sum(bool(re.match(r'[ "+.-]*\d', line)) for line in lines[-_LIVE_PATIENCE:]) == _LIVE_PATIENCE
 
 

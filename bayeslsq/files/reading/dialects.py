@@ -70,9 +70,8 @@ class Separated:
             return None
         texts, table = dict.fromkeys(map(str, positions), pa.string()), None
         if numeric:
-            table = self._parsed(
-                text, width, texts | dict.fromkeys(map(str, numeric), pa.float64()), has_quotes
-            )
+            types = texts | dict.fromkeys(map(str, numeric), pa.float64())
+            table = self._parsed(text, width, types, has_quotes)
         if table is None and (table := self._parsed(text, width, texts, has_quotes)) is None:
             return None
         # A cell that spans lines would put the line numbers out.

@@ -106,9 +106,8 @@ class Tally:
             has_more_digits = (step < usual_step or spread > 1e6 * step) and off_centre > 1e-4 * spread
             is_noisy = spread > 100 * step and off_centre > 0.02 * spread and value not in above
             is_conclusive = has_more_digits or (is_marked and is_fine)
-            return Match(
-                is_conclusive, miss <= rounding and not goes_on, is_fine, pattern if is_noisy else None
-            )
+            evidence = pattern if is_noisy else None
+            return Match(is_conclusive, miss <= rounding and not goes_on, is_fine, evidence)
         if (miss := abs(value - total)) <= rounding + hidden:
             # Designed series end with their own sum: 1.5 times the largest in 0, 1, 2, 3, and 2.5 times in
             # 10, 20, 30, 40, 100. A response in proportion does nearly the same.
@@ -159,9 +158,8 @@ def _has_next_number(ending: Ending, at: int, tallies: Sequence[Tally]) -> bool:
     """Tell whether a first column that is not fitted counts the rows, and counts this one too."""
     if any(tally.position == ending.span.start for tally in tallies):
         return False
-    counts = [
-        re.findall(r"\d{1,9}", row.cell(ending.span.start)) for row in ending.rows[max(at - 1, 0) : at + 1]
-    ]
+    rows = ending.rows[max(at - 1, 0) : at + 1]
+    counts = [re.findall(r"\d{1,9}", row.cell(ending.span.start)) for row in rows]
     return len(counts) == 2 and all(counts) and int(counts[1][-1]) == int(counts[0][-1]) + 1
 
 

@@ -91,10 +91,8 @@ class Header:
     def _may_be_setting(self, row: Row) -> bool:
         # One name, or none, may also be met among settings, as in "Measure,Voltage" above "Points,5".
         is_vague = len(self.positions) < 2 or self.request.wanted is None
-        is_named_value = (
-            self.width > 1 and not self.has_row_names and row.filled <= 2 and not is_value(row.cells[0])
-        )
-        return is_vague and is_named_value and len(self.below) < _MOST_SETTINGS
+        is_pair = self.width > 1 and not self.has_row_names and row.filled <= 2
+        return is_vague and is_pair and not is_value(row.cells[0]) and len(self.below) < _MOST_SETTINGS
 
 
 def find_header(rows: Iterable[Row], request: Request) -> Header | None:
@@ -176,11 +174,17 @@ def match_headings(
                 below = unbracketed(units[position]).strip("-–") if position < len(units) else ""
                 unit = _unit(column, heading, below, is_uncertainty(heading, headings))
                 found.append(Found(column, position, heading, unit))
-            case []:
-                if column.required:
-                    _refuse_absent(column, headings)
-            case ties:
-                _refuse_tie(column, headings, ties)
+            case [] if column.required:
+                named = [heading[:60] for heading in headings if heading]
+                _ask_for_heading(
+                    column,
+                    f"There is no column {column.heading!r}; the headings are {listing(named)}."
+                    f"{suggestion(column.heading, named)} If it goes by another name, say so",
+                )
+            case [_, *_] as ties:
+                both = " and ".join(f"{headings[at]!r} (column {at + 1})" for at in ties[:5])
+                tie = f"{column.name!r} matches {both} equally well."
+                _ask_for_heading(column, f"{tie} Rename one, or give the exact heading")
     return found
 
 
@@ -255,29 +259,10 @@ def _units_in(column: Wanted, heading: str, below: str) -> tuple[str | None, str
     is_name = bool(beside and not is_unit(beside) and (below or is_spelt_out))
     are_remarks = not (without_remarks(stated) or without_remarks(beside))
     if (is_name or are_remarks) and differ(stated, beside):
-        raise DataError(
-            f"There is no column {column.heading!r}, and {heading!r} is another. If it is the one that is "
-            "meant, say so with ",
-            columns_option(column.name),
-            ".",
-        )
+        another = f"There is no column {column.heading!r}, and {heading!r} is another."
+        _ask_for_heading(column, f"{another} If it is the one that is meant, say so")
     return (None, None) if is_name else (without_remarks(stated), without_remarks(beside))
 
 
-def _refuse_absent(column: Wanted, headings: Sequence[str]) -> NoReturn:
-    named = [heading[:60] for heading in headings if heading]
-    raise DataError(
-        f"There is no column {column.heading!r}; the headings are {listing(named)}."
-        f"{suggestion(column.heading, named)} If it goes by another name, say so with ",
-        columns_option(column.name),
-        ".",
-    )
-
-
-def _refuse_tie(column: Wanted, headings: Sequence[str], positions: list[int]) -> NoReturn:
-    both = " and ".join(f"{headings[position]!r} (column {position + 1})" for position in positions[:5])
-    raise DataError(
-        f"{column.name!r} matches {both} equally well. Rename one, or give the exact heading with ",
-        columns_option(column.name),
-        ".",
-    )
+def _ask_for_heading(column: Wanted, message: str) -> NoReturn:
+    raise DataError(f"{message} with ", columns_option(column.name), ".")

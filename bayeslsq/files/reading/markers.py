@@ -67,10 +67,8 @@ class SentinelSearch:
 
     def check(self, last_line: float = math.inf) -> None:
         """Refuse the first such number, up to a line, that is far from the numbers so far."""
-        far = [
-            (line, value) for value, line in self._lines.items() if line <= last_line and self._is_far(value)
-        ]
-        if far:
+        seen = ((line, value) for value, line in self._lines.items() if line <= last_line)
+        if far := [(line, value) for line, value in seen if self._is_far(value)]:
             line, value = min(far)
             text = f"{value:.12g}" if value in _USUAL else str(np.float32(value))
             raise DataError(

@@ -96,9 +96,8 @@ def _texts(values: Any, name: str) -> tuple[str, ...]:
     """Return the values of an option that takes one marker or several."""
     if values is None:
         return ()
-    values = (
-        [values] if isinstance(values, str | Mapping) or not hasattr(values, "__iter__") else list(values)
-    )
+    is_one = isinstance(values, str | Mapping) or not hasattr(values, "__iter__")
+    values = [values] if is_one else list(values)
     if not all(isinstance(value, str | numbers.Real) and not isinstance(value, bool) for value in values):
         raise ModelError(f"`{name}` takes numbers or text, as in {name}=[-999], not {values!r}.")
     return tuple(str(value).strip() for value in values)

@@ -43,11 +43,9 @@ class Layout:
         #: The positions at which most of the sample has a number, date or time.
         self.numeric = {position for position, count in counts.items() if 2 * count > len(self.sample)}
 
-        unit_row = next(
-            (row.headings for row in self._annotations if _holds_units(row, header, self._span)), []
-        )
+        unit_rows = (row.headings for row in self._annotations if _holds_units(row, header, self._span))
         conventions = Conventions(separator, (cell for row in self.sample for cell in row.cells[:100]))
-        found = match_headings(header.request.wanted, header.headings, unit_row)
+        found = match_headings(header.request.wanted, header.headings, next(unit_rows, []))
         self.columns = [Column(column, header.request, conventions) for column in found]
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[Block]:

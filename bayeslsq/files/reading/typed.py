@@ -109,9 +109,8 @@ def _parts(file: Any, columns: list[Column], keys: Mapping[str, str]) -> Iterato
     with pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False) as parquet:
         wanted = {column.heading for column in columns}
         names = [name for name in parquet.schema_arrow.names if name in wanted]
-        for batch in parquet.iter_batches(
-            max(stream.BLOCK_BYTES // (8 * len(wanted) or 1), 1), columns=names
-        ):
+        length = max(stream.BLOCK_BYTES // (8 * len(wanted) or 1), 1)
+        for batch in parquet.iter_batches(length, columns=names):
             yield batch, keys
 
 

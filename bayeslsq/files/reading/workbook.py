@@ -89,9 +89,8 @@ def _rows(sheet: Any, count: int | None, numeric: Sequence[int] = ()) -> Iterato
     """Yield a sheet's rows as text."""
     if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
         raise FileError(f"The sheet {sheet.name!r} spans over {_MOST_CELLS:,} cells. Save the table as CSV.")
-    for line, cells in enumerate(
-        sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True), 1
-    ):
+    rows = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
+    for line, cells in enumerate(rows, 1):
         texts = list(map(_text, cells))
         for position in numeric:
             if position < len(cells) and isinstance(cells[position], float) and "." in texts[position]:

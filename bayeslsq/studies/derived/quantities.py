@@ -132,10 +132,8 @@ def probability(post: Posterior, condition: str, *, draws: int = 1_000_000, rng:
     reduction = reduce(post, node)
     chances = _exact_chances(reduction) if reduction else None
     if chances is None:
-        chances = (
-            np.sum([_outcomes(truths).sum(axis=1) for truths in at_draws(post, node, draws, rng)], axis=0)
-            / draws
-        )
+        counts = [_outcomes(truths).sum(axis=1) for truths in at_draws(post, node, draws, rng)]
+        chances = np.sum(counts, axis=0) / draws
     chance, undefined = chances
     require_defined(condition, undefined)
     return float(min(chance / (1 - undefined), 1.0))

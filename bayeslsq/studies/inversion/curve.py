@@ -19,6 +19,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.prediction import rows_at
 
 Range = tuple[float, float]
+_AS_IN_BOUNDS = (", as in ", Remedy("bounds=(low, high)", "--bounds LOW HIGH"), ".")
 
 
 def checked_range(pair: Any, argument: str) -> Range:
@@ -92,19 +93,15 @@ class Curve:
         if len(roots) > 1:
             raise DataError(
                 f"The curve takes that value more than once, at {self.name!r} = "
-                f"{listing(float(f'{root:.6g}') for root in roots)}. Choose a range in which it is monotone, "
-                "as in ",
-                Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
-                ".",
+                f"{listing(float(f'{root:.6g}') for root in roots)}. Choose a range in which it is monotone",
+                *_AS_IN_BOUNDS,
             )
         if not len(roots):
             where = " within the bounds" if np.isfinite(self.bounds).any() else ""
             raise DataError(
                 f"The fitted curve was not found to reach that value at any {self.name!r}{where}. Check the "
-                "reading, and that the curve has a slope. If it turns, give a range in which it is monotone, "
-                "as in ",
-                Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
-                ".",
+                "reading, and that the curve has a slope. If it turns, give a range in which it is monotone",
+                *_AS_IN_BOUNDS,
             )
         return float(roots[0])
 
@@ -138,9 +135,8 @@ class Curve:
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
             raise DataError(
                 f"The model cannot be evaluated at every number {self.name!r} ({error}). Give the range "
-                "in which it can, as in ",
-                Remedy("bounds=(low, high)", "--bounds LOW HIGH"),
-                ".",
+                "in which it can",
+                *_AS_IN_BOUNDS,
             ) from error
 
 

@@ -141,10 +141,11 @@ def invert(
                 option("noise_sd"),
                 ".",
             )
-        uncertainty, dof, wald = _propagate(
-            forecast(np.array([estimate])), estimate, curve.slope(estimate), prob
-        )
-        width = min(uncertainty, wald[1] - wald[0])
+        # First-order propagation carries the forecast at the estimate back along the tangent.
+        there, slope = forecast(np.array([estimate])), curve.slope(estimate)
+        lower, upper = np.sort(estimate + (there.mean() - np.ravel(there.interval(prob))) / slope).tolist()
+        uncertainty = np.abs(there.standard_uncertainty / slope).item()
+        width = min(uncertainty, upper - lower)
         near = around(estimate, width)
 
         def is_plausible(x: Array) -> Array:
@@ -162,22 +163,12 @@ def invert(
         readings=target.readings,
         estimate=estimate,
         standard_uncertainty=uncertainty,
-        dof=dof,
+        dof=np.asarray(there.dof).item(),
         prob=prob,
-        wald=wald,
+        wald=(lower, upper),
         fieller=tuple((start, end) for start, end in fieller.tolist()),
         posterior=posterior,
         warnings=tuple(_warnings(post, curve.name, target, noise_there, fieller)),
-    )
-
-
-def _propagate(forecast: Marginal, x: float, slope: float, prob: float) -> tuple[float, float, Range]:
-    """Carry the forecast at `x` back along the tangent: return the uncertainty, dof and Wald interval."""
-    lower, upper = np.sort(x + (forecast.mean() - np.ravel(forecast.interval(prob))) / slope).tolist()
-    return (
-        np.abs(forecast.standard_uncertainty / slope).item(),
-        np.asarray(forecast.dof).item(),
-        (lower, upper),
     )
 
 

@@ -27,8 +27,7 @@ from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of,
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.stacks import solve_stack
 from bayeslsq.labels import labelled
-from bayeslsq.likelihood.by_group import ByGroup
-from bayeslsq.likelihood.static import StaticLikelihood
+from bayeslsq.likelihood.static import ByGroup, StaticLikelihood
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
 from bayeslsq.summary import COLUMNS, describe

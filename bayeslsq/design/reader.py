@@ -1,6 +1,6 @@
 """Turn a table into checked rows, in four steps.
 
-`table` finds the columns, `screening` refuses or drops bad values, `unit_checks` compares the units, and
+`table` finds the columns, `screening` refuses or drops bad values, `units` compares the units, and
 `evaluation` works out the model's two sides and its noise.
 """
 
@@ -19,8 +19,16 @@ from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import NewRows, Rows, check_size, largest_entry
 from bayeslsq.design.screening import SKIP_REMEDY, Screened
 from bayeslsq.design.table import Table
-from bayeslsq.design.unit_checks import check_error_bars, merged_units, refuse_new_unit, units_in_headings
-from bayeslsq.design.units import DATES, differ, split_unit, without_remarks
+from bayeslsq.design.units import (
+    DATES,
+    check_error_bars,
+    differ,
+    merged_units,
+    refuse_new_unit,
+    split_unit,
+    units_in_headings,
+    without_remarks,
+)
 from bayeslsq.errors import ModelError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
 

@@ -10,8 +10,7 @@ from scipy.linalg import lapack
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.fast.gram import gram_matrix, safe_cholesky
-from bayeslsq.kernels.fast.reflections import reflect_rows
+from bayeslsq.kernels.fast.batch import gram_matrix, reflect_rows, safe_cholesky
 from bayeslsq.kernels.threads import parallel_map
 
 COMPILED_FROM_ROWS = 16_384

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled, inlined
 from bayeslsq.kernels.factor import STIFF_RATIO, pieces
-from bayeslsq.kernels.fast.reflections import reflect_block
+from bayeslsq.kernels.fast.batch import reflect_block
 from bayeslsq.kernels.threads import parallel_map
 
 _BLOCK_ROWS = 160

@@ -2,7 +2,7 @@
 
 | short cut | for | in place of |
 |---|---|---|
-| `gram`, `reflections`, `lazy_matrix` | wide tables, and long ones | LAPACK's QR, in `factor` |
+| `batch`, `lazy_matrix` | wide tables, and long ones | LAPACK's QR, in `factor` |
 | `recursion`, `covariance` | long histories | `filtering`, then `stacks.solve_stack` |
 | `single_row` | one row of a stream | a whole `update` or `predict` |
 """

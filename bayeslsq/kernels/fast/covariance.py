@@ -13,7 +13,7 @@ import numpy as np
 
 from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.compiler import compiled, inlined
-from bayeslsq.kernels.fast.reflections import reflect_into
+from bayeslsq.kernels.fast.batch import reflect_into
 from bayeslsq.kernels.filtering import copy_triangle
 from bayeslsq.kernels.rank import EPSILON, SHORT_CUT_ERROR
 from bayeslsq.kernels.stacks import Solved

@@ -21,7 +21,7 @@ from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.fast import single_row
 from bayeslsq.kernels.origin import origin_magnitude, residual
 from bayeslsq.kernels.rank import EPSILON, is_rounding
-from bayeslsq.likelihood.base import Likelihood, Running
+from bayeslsq.likelihood.interface import Likelihood, Running
 from bayeslsq.prediction import Prediction
 
 # After these numbers of rows the general code takes the next, so that it can move the origin if need be.

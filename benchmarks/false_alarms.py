@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 import bayeslsq as bl
-from bayeslsq.bridges.pymc.library import run_nuts
+from bayeslsq.bridges.pymc.runtime import run_nuts
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BY_HAND = runpy.run_path(str(EXAMPLES / "03_pymc_by_hand.py"))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayeslsq.bridges.pymc.library import pm, pt, run_nuts
+from bayeslsq.bridges.pymc.runtime import pm, pt, run_nuts
 
 _rng = np.random.default_rng(5)
 N = 24

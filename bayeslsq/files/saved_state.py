@@ -9,7 +9,7 @@ from msgspec import Meta
 from bayeslsq.files.schema import Count, Record
 from bayeslsq.internals import likelihood_of
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Likelihood, require_saved, saved_vector
+from bayeslsq.likelihood.interface import Likelihood, require_saved, saved_vector
 from bayeslsq.model import Model
 
 Nanoseconds = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]

@@ -1,9 +1,9 @@
 """What a fit keeps of its data. Each kind of model has one subclass of `Likelihood`, in a file of its own."""
 
 from bayeslsq.design.reader import Reader
-from bayeslsq.likelihood.base import Dynamics, Likelihood
 from bayeslsq.likelihood.drift import Drift
 from bayeslsq.likelihood.forgetting import Forgetting
+from bayeslsq.likelihood.interface import Dynamics, Likelihood
 from bayeslsq.likelihood.static import Static
 from bayeslsq.likelihood.window import Window
 from bayeslsq.priors.joint import JointPrior

@@ -24,9 +24,9 @@ from bayeslsq.kernels.fast import single_row
 from bayeslsq.kernels.fast.covariance import recurse_drift
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics, Running, require_saved
 from bayeslsq.likelihood.clock import between, check_name, in_order
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows, origin_through
+from bayeslsq.likelihood.interface import Dynamics, Running, require_saved
 from bayeslsq.priors.joint import JointPrior
 
 _PIECE_ROWS = 4096

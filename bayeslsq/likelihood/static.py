@@ -20,8 +20,8 @@ from bayeslsq.kernels.grouping import group_triangles
 from bayeslsq.kernels.origin import FEW_ROWS, better_origin, is_far, residuals
 from bayeslsq.kernels.stacks import merge_stacks, solve_stack
 from bayeslsq.kernels.sufficient import Statistics, needs_refinement, refine
-from bayeslsq.likelihood.base import Dynamics, Running
 from bayeslsq.likelihood.filter import Filter, Recursion, States, centred, kernel_rows
+from bayeslsq.likelihood.interface import Dynamics, Running
 from bayeslsq.priors.joint import JointPrior
 
 

@@ -16,9 +16,9 @@ from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics, require_saved, saved_vector
 from bayeslsq.likelihood.clock import Span, checked_span, span_in_words, ticks
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows
+from bayeslsq.likelihood.interface import Dynamics, require_saved, saved_vector
 from bayeslsq.priors.joint import JointPrior
 
 

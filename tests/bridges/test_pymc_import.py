@@ -7,7 +7,7 @@ from scipy import stats
 
 import bayeslsq as bl
 from bayeslsq.bridges.arviz.library import az
-from bayeslsq.bridges.pymc.library import pm, pt, without_compiler
+from bayeslsq.bridges.pymc.runtime import pm, pt, without_compiler
 
 STYLES = {fill.__name__: fill for fill in SUPPORTED}
 

@@ -7,7 +7,7 @@ from scipy import stats
 from twin_cases import CASES, DATA, DRIFT, N, normals, x, y
 
 import bayeslsq as bl
-from bayeslsq.bridges.pymc.library import pm, pytensor, without_compiler
+from bayeslsq.bridges.pymc.runtime import pm, pytensor, without_compiler
 from bayeslsq.fit import Fit
 from bayeslsq.internals import specification_of
 

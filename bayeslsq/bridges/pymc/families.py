@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bayeslsq.bridges.pymc.library import pm
+from bayeslsq.bridges.pymc.runtime import pm
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.priors import scalar as noise
 from bayeslsq.priors.coefficients import Flat

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslsq.bridges.pymc.families import family, untransposed
-from bayeslsq.bridges.pymc.library import pt, pytensor, without_compiler
+from bayeslsq.bridges.pymc.runtime import pt, pytensor, without_compiler
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.kernels import Array
 

@@ -10,7 +10,7 @@ from bayeslsq.bridges.arviz.library import quiet
 from bayeslsq.bridges.pymc.families import POSITIVE, check_families, family, noise_prior, refusal
 from bayeslsq.bridges.pymc.forms import NoSuchForm, power_of
 from bayeslsq.bridges.pymc.graph import Distribution, Graph
-from bayeslsq.bridges.pymc.library import pm, without_compiler
+from bayeslsq.bridges.pymc.runtime import pm, without_compiler
 from bayeslsq.bridges.pymc.source import Source
 from bayeslsq.design.arrays import Matrix
 from bayeslsq.design.base import MOST_COEFFICIENTS

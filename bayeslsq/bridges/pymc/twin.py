@@ -15,8 +15,8 @@ from bayeslsq.bridges.pymc.coordinates import (
     is_easy,
     prior_rows,
 )
-from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.problem import Problem
+from bayeslsq.bridges.pymc.runtime import CHAINS, pm, pt, run_nuts
 from bayeslsq.design.noise import Noise
 from bayeslsq.errors import UnsupportedError, require_kind
 from bayeslsq.internals import reader_of, specification_of

@@ -190,7 +190,7 @@ def _exact(model: Any, data: Any) -> Posterior:
 
 
 def _sampled(model: Any, data: Any, posterior: Posterior, rng: Seed) -> Any:
-    from bayeslsq.bridges.pymc.library import sample_as_written
+    from bayeslsq.bridges.pymc.runtime import sample_as_written
     from bayeslsq.bridges.pymc.twin import sample_twin
 
     if isinstance(model, Model):

@@ -3,130 +3,83 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bayeslsq.curves import exponential, logarithmic, polynomial, power_law
-from bayeslsq.distributions.marginal import Marginal
-from bayeslsq.errors import (
-    BayesLsqError,
-    DataError,
-    FileError,
-    ImproperError,
-    ModelError,
-    NotIdentifiedError,
-    UnsupportedError,
-)
-from bayeslsq.history import History, Path
-from bayeslsq.inference.goodness import ChiSquare
-from bayeslsq.likelihood import Drift, Forgetting, Window
-from bayeslsq.merging import merge
-from bayeslsq.model import Model
-from bayeslsq.posterior import Posterior
-from bayeslsq.prediction import Prediction
-from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal
-from bayeslsq.priors.scalar import (
-    Exponential,
-    HalfCauchy,
-    HalfNormal,
-    HalfStudentT,
-    InverseGammaVariance,
-    LogNormal,
-)
+from bayeslsq.curves import exponential as exponential
+from bayeslsq.curves import logarithmic as logarithmic
+from bayeslsq.curves import polynomial as polynomial
+from bayeslsq.curves import power_law as power_law
+from bayeslsq.distributions.marginal import Marginal as Marginal
+from bayeslsq.errors import BayesLsqError as BayesLsqError
+from bayeslsq.errors import DataError as DataError
+from bayeslsq.errors import FileError as FileError
+from bayeslsq.errors import ImproperError as ImproperError
+from bayeslsq.errors import ModelError as ModelError
+from bayeslsq.errors import NotIdentifiedError as NotIdentifiedError
+from bayeslsq.errors import UnsupportedError as UnsupportedError
+from bayeslsq.history import History as History
+from bayeslsq.history import Path as Path
+from bayeslsq.inference.goodness import ChiSquare as ChiSquare
+from bayeslsq.likelihood import Drift as Drift
+from bayeslsq.likelihood import Forgetting as Forgetting
+from bayeslsq.likelihood import Window as Window
+from bayeslsq.merging import merge as merge
+from bayeslsq.model import Model as Model
+from bayeslsq.posterior import Posterior as Posterior
+from bayeslsq.prediction import Prediction as Prediction
+from bayeslsq.priors.coefficients import Flat as Flat
+from bayeslsq.priors.coefficients import GPrior as GPrior
+from bayeslsq.priors.coefficients import JointNormal as JointNormal
+from bayeslsq.priors.coefficients import NoiseScaled as NoiseScaled
+from bayeslsq.priors.coefficients import Normal as Normal
+from bayeslsq.priors.scalar import Exponential as Exponential
+from bayeslsq.priors.scalar import HalfCauchy as HalfCauchy
+from bayeslsq.priors.scalar import HalfNormal as HalfNormal
+from bayeslsq.priors.scalar import HalfStudentT as HalfStudentT
+from bayeslsq.priors.scalar import InverseGammaVariance as InverseGammaVariance
+from bayeslsq.priors.scalar import LogNormal as LogNormal
 
 if TYPE_CHECKING:
-    from bayeslsq.bridges.arviz.export import to_arviz
+    from bayeslsq.bridges.arviz.export import to_arviz as to_arviz
     from bayeslsq.bridges.dask import update_from_dask as _update_from_dask  # noqa: F401
-    from bayeslsq.bridges.pymc.importer import from_pymc
-    from bayeslsq.bridges.pymc.twin import to_pymc
-    from bayeslsq.bridges.uncertainties import to_uncertainties
-    from bayeslsq.files.chunks import fit_files
+    from bayeslsq.bridges.pymc.importer import from_pymc as from_pymc
+    from bayeslsq.bridges.pymc.twin import to_pymc as to_pymc
+    from bayeslsq.bridges.uncertainties import to_uncertainties as to_uncertainties
+    from bayeslsq.files.chunks import fit_files as fit_files
     from bayeslsq.files.model_file import read_model as _read_model  # noqa: F401
-    from bayeslsq.files.saved import load, save
-    from bayeslsq.files.tables import read
-    from bayeslsq.groups import Groups, fit_groups
-    from bayeslsq.report import plots as plot
-    from bayeslsq.report.description import Description, describe
+    from bayeslsq.files.saved import load as load
+    from bayeslsq.files.saved import save as save
+    from bayeslsq.files.tables import read as read
+    from bayeslsq.groups import Groups as Groups
+    from bayeslsq.groups import fit_groups as fit_groups
+    from bayeslsq.report import plots
+    from bayeslsq.report.description import Description as Description
+    from bayeslsq.report.description import describe as describe
     from bayeslsq.report.inversion import inversion_text as _inversion_text  # noqa: F401
-    from bayeslsq.report.page import write_report
-    from bayeslsq.studies.change import ChangeTest, cusum, cusum_of_squares
-    from bayeslsq.studies.checks import Check
-    from bayeslsq.studies.comparison import Comparison, compare
-    from bayeslsq.studies.crosscheck import CrossCheck, crosscheck
-    from bayeslsq.studies.derived.quantities import derive, probability
-    from bayeslsq.studies.inversion.inverse_prediction import Inversion, invert
-    from bayeslsq.studies.leave_one_out import LeaveOneOut, loo
-    from bayeslsq.studies.priors.simulation import Calibration, Simulation, calibrate, simulate
-    from bayeslsq.studies.priors.widths import maximize_evidence, sensitivity
+    from bayeslsq.report.page import write_report as write_report
+    from bayeslsq.studies.change import ChangeTest as ChangeTest
+    from bayeslsq.studies.change import cusum as cusum
+    from bayeslsq.studies.change import cusum_of_squares as cusum_of_squares
+    from bayeslsq.studies.checks import Check as Check
+    from bayeslsq.studies.comparison import Comparison as Comparison
+    from bayeslsq.studies.comparison import compare as compare
+    from bayeslsq.studies.crosscheck import CrossCheck as CrossCheck
+    from bayeslsq.studies.crosscheck import crosscheck as crosscheck
+    from bayeslsq.studies.derived.quantities import derive as derive
+    from bayeslsq.studies.derived.quantities import probability as probability
+    from bayeslsq.studies.inversion.inverse_prediction import Inversion as Inversion
+    from bayeslsq.studies.inversion.inverse_prediction import invert as invert
+    from bayeslsq.studies.leave_one_out import LeaveOneOut as LeaveOneOut
+    from bayeslsq.studies.leave_one_out import loo as loo
+    from bayeslsq.studies.priors.simulation import Calibration as Calibration
+    from bayeslsq.studies.priors.simulation import Simulation as Simulation
+    from bayeslsq.studies.priors.simulation import calibrate as calibrate
+    from bayeslsq.studies.priors.simulation import simulate as simulate
+    from bayeslsq.studies.priors.widths import maximize_evidence as maximize_evidence
+    from bayeslsq.studies.priors.widths import sensitivity as sensitivity
+
+    plot = plots
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "BayesLsqError",
-    "Calibration",
-    "ChangeTest",
-    "Check",
-    "ChiSquare",
-    "Comparison",
-    "CrossCheck",
-    "DataError",
-    "Description",
-    "Drift",
-    "Exponential",
-    "FileError",
-    "Flat",
-    "Forgetting",
-    "GPrior",
-    "Groups",
-    "HalfCauchy",
-    "HalfNormal",
-    "HalfStudentT",
-    "History",
-    "ImproperError",
-    "InverseGammaVariance",
-    "Inversion",
-    "JointNormal",
-    "LeaveOneOut",
-    "LogNormal",
-    "Marginal",
-    "Model",
-    "ModelError",
-    "NoiseScaled",
-    "Normal",
-    "NotIdentifiedError",
-    "Path",
-    "Posterior",
-    "Prediction",
-    "Simulation",
-    "UnsupportedError",
-    "Window",
-    "calibrate",
-    "compare",
-    "crosscheck",
-    "cusum",
-    "cusum_of_squares",
-    "derive",
-    "describe",
-    "exponential",
-    "fit_files",
-    "fit_groups",
-    "from_pymc",
-    "invert",
-    "load",
-    "logarithmic",
-    "loo",
-    "maximize_evidence",
-    "merge",
-    "plot",
-    "polynomial",
-    "power_law",
-    "probability",
-    "read",
-    "save",
-    "sensitivity",
-    "simulate",
-    "to_arviz",
-    "to_pymc",
-    "to_uncertainties",
-    "write_report",
-]
 
 # These load on first use, so that a plain fit imports neither PyMC nor Matplotlib nor any file reader.
 #
@@ -168,6 +121,8 @@ if not TYPE_CHECKING:  # Hidden, so that a type checker reports a name that is n
             raise AttributeError(f"module 'bayeslsq' has no attribute {name!r}")
         return getattr(importlib.import_module(f"bayeslsq.{_MODULE_OF[name]}"), name.removeprefix("_"))
 
+    __all__ = [name for name in dir() if getattr(globals()[name], "__module__", "").startswith("bayeslsq.")]
+    __all__ = sorted([*__all__, "plot", *(name for name in _MODULE_OF if not name.startswith("_"))])
 
-def __dir__() -> list[str]:
-    return list(__all__)
+    def __dir__() -> list[str]:
+        return list(__all__)

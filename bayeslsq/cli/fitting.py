@@ -14,6 +14,7 @@ import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
 from bayeslsq.cli.models import is_saved_fit, model_from, starting_point
+from bayeslsq.cli.options import Given
 from bayeslsq.cli.output import (
     FAILED_CHECK,
     print_description,
@@ -77,9 +78,9 @@ def fit(
     by: Sequence[str],
     scheduler: str | None,
     form: str,
-    wording: dict[str, Any],
-    changes: dict[str, Any],
-    reading: dict[str, Any],
+    wording: Given,
+    changes: Given,
+    reading: Given,
 ) -> None:
     """Fit MODEL to the rows of DATA, and print the exact posterior.
 
@@ -169,7 +170,7 @@ def _spelt_alike(keys: pd.Series) -> pd.Series:
 
 
 def _fit_in_chunks(
-    model: bl.Model, paths: list[str], reading: dict[str, Any], force: bool
+    model: bl.Model, paths: list[str], reading: Given, force: bool
 ) -> tuple[bl.Posterior, Any]:
     """Return the posterior, and the rows that its checks need."""
     from bayeslsq.files.chunks import start_fit
@@ -245,9 +246,7 @@ def _print_groups(groups: Any, key_count: int, form: str, prob: float) -> None:
 @options.formats("csv")
 @options.model_options
 @options.read_options
-def compare(
-    statements: Sequence[str], data: str, form: str, changes: dict[str, Any], reading: dict[str, Any]
-) -> None:
+def compare(statements: Sequence[str], data: str, form: str, changes: Given, reading: Given) -> None:
     """Rank models by their evidence and by exact leave-one-out, best first.
 
     Each MODEL is as for `fit`, or is a saved fit of DATA. A model's options apply to them all.

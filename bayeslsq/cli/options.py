@@ -23,6 +23,8 @@ _LONGEST_CALL = 10_000
 _CLASSES = {
     made.__name__: made for made in (bl.Normal, bl.JointNormal, bl.NoiseScaled, bl.GPrior, *CLASSES.values())
 }
+#: The options of one bundle that were given, by name.
+Given: TypeAlias = dict[str, Any]
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 #: Makes an option's decorator, given the name under which its value is passed.
 Maker: TypeAlias = Callable[[str], Decorator]

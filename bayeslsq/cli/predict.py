@@ -10,7 +10,7 @@ import click
 import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, one_table, paths_from, read_at, read_tables
-from bayeslsq.cli.options import many, one, read_call, split
+from bayeslsq.cli.options import Given, many, one, read_call, split
 from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import Marginal
@@ -39,13 +39,12 @@ from bayeslsq.terminal import terminal_safe
 def predict(
     path: str,
     data: Sequence[str],
-    at: dict[str, list[str]],
-    noise_sd: float | None,
-    weight: float | None,
-    x_sd: dict[str, float],
+    at: Given,
     form: str,
     prob: float,
-    reading: dict[str, Any],
+    reading: Given,
+    x_sd: Given,
+    **sizes: Any,
 ) -> None:
     """Predict the curve, and one new reading, at each row of DATA or at the values of --at."""
     if data and at:
@@ -57,7 +56,7 @@ def predict(
     else:
         new = one_table(read_tables(paths, model, reading | {"inputs_only": True}), len(paths))
     with blaming(paths):
-        prediction = posterior.predict(new, noise_sd=noise_sd, weight=weight, x_sd=x_sd or None)
+        prediction = posterior.predict(new, x_sd=x_sd or None, **sizes)
     summary: Any = prediction.summary(prob)
     marginals = {part: getattr(prediction, part) for part in summary.columns.unique(0)}
     if "observation" not in marginals:
@@ -127,12 +126,7 @@ def _stated(name: str, marginal: Marginal, prob: float, index: pd.Index) -> pd.D
 @options.formats()
 @options.prob
 def invert(
-    path: str,
-    readings: Sequence[float],
-    at: dict[str, list[str]],
-    date_order: str | None,
-    form: str,
-    **choices: Any,
+    path: str, readings: Sequence[float], at: Given, date_order: str | None, form: str, **choices: Any
 ) -> None:
     """Find the input that gave a new reading Y. Several values are repeated readings of one unknown."""
     posterior = bl.load(path)

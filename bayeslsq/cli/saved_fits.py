@@ -9,6 +9,7 @@ import click
 import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import paths_from
+from bayeslsq.cli.options import Given
 from bayeslsq.cli.output import (
     print_description,
     progress,
@@ -39,13 +40,7 @@ from bayeslsq.kernels.factor import without_compiler
 @options.read_options
 @without_compiler()
 def update(
-    path: str,
-    data: Sequence[str],
-    strict: bool,
-    force: bool,
-    form: str,
-    wording: dict[str, Any],
-    reading: dict[str, Any],
+    path: str, data: Sequence[str], strict: bool, force: bool, form: str, wording: Given, reading: Given
 ) -> None:
     """Add the rows of DATA to a saved fit, and print the result.
 
@@ -106,7 +101,7 @@ def _put_first(outliers: list[Any], description: Any) -> None:
 @options.force
 @options.description_options
 def merge(
-    fits: Sequence[str], save: str | None, replace: bool, force: bool, form: str, wording: dict[str, Any]
+    fits: Sequence[str], save: str | None, replace: bool, force: bool, form: str, wording: Given
 ) -> None:
     """Combine saved fits of one model and of separate rows. The prior counts once."""
     paths = paths_from(fits)
@@ -126,6 +121,6 @@ def merge(
 )
 @click.argument("path", metavar="FIT.json")
 @options.description_options
-def show(path: str, form: str, wording: dict[str, Any]) -> None:
+def show(path: str, form: str, wording: Given) -> None:
     """Print the results of a saved fit."""
     print_description(bl.describe(bl.load(path), **wording), form)

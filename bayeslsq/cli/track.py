@@ -16,6 +16,7 @@ import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
 from bayeslsq.cli.models import is_saved_fit, starting_point
+from bayeslsq.cli.options import Given
 from bayeslsq.cli.output import print_table, progress, stop_if_failed, tell, tell_skipped, warn_of_outliers
 from bayeslsq.cli.saving import Checkpoints, check_outputs, locked, require_no_loss
 from bayeslsq.files.paths import name_of, snapshot
@@ -62,8 +63,8 @@ def track(
     strict: bool,
     force: bool,
     form: str,
-    changes: dict[str, Any],
-    reading: dict[str, Any],
+    changes: Given,
+    reading: Given,
 ) -> None:
     """Absorb the rows of DATA one at a time, and print the estimate after each.
 

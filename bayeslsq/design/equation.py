@@ -43,7 +43,14 @@ class Equation(Design):
             self.log_rate, left = LOG_RATES[left.function], left.arguments[0]
         self.response = left.name if isinstance(left, Name) else to_text(left)
         self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
-        _check_roles(self)
+        if not self.outputs:
+            raise ModelError(f"The left side of {text!r} holds no column. Put the response there.")
+        for name, (coefficient, _) in self.antilogs.items():
+            if name in self.inputs:
+                raise ModelError(
+                    f"{text!r} is not linear in {coefficient!r}, because {name!r} also appears outside that "
+                    "logarithm. Use the parameter in one form only."
+                )
         entering = self.factors if self.log_rate else [left, *self.factors]
         direct = frozenset(node.name for node in entering if isinstance(node, Name))
         self.direct_columns = direct.difference(self.outputs if self.log_rate else ())
@@ -128,17 +135,6 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
         if parameters.setdefault(node, name) != name or (inner is not node and inner.name in names):
             raise ModelError(f"The parameter {inner.name!r} has two priors. Remove one from ", _PRIORS, ".")
     return parameters
-
-
-def _check_roles(equation: Equation) -> None:
-    if not equation.outputs:
-        raise ModelError(f"The left side of {equation.text!r} holds no column. Put the response there.")
-    for name, antilog in equation.antilogs.items():
-        if name in equation.inputs:
-            raise ModelError(
-                f"{equation.text!r} is not linear in {antilog.coefficient!r}, because {name!r} also appears "
-                "outside that logarithm. Use the parameter in one form only."
-            )
 
 
 def _with_rates(right: Node, parameters: Mapping[Node, str]) -> tuple[Node, dict[Node, str], str]:

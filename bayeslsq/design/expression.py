@@ -59,16 +59,6 @@ Evaluator: TypeAlias = Callable[[Mapping[str, Any]], Any]
 ONE = Number(1.0)
 
 
-def children(node: Node) -> list[Node]:
-    """Return the nodes directly below `node`."""
-    match node:
-        case Call(_, arguments):
-            return list(arguments)
-        case Sum(parts) | Product(parts):
-            return [part for _, part in parts]
-    return []
-
-
 def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
     """Return `node` with each of its children changed."""
     match node:
@@ -82,8 +72,13 @@ def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
 def descendants(node: Node) -> Iterator[Node]:
     """Yield `node` and everything below it, from left to right."""
     yield node
-    for child in children(node):
-        yield from descendants(child)
+    match node:
+        case Call(_, arguments):
+            for argument in arguments:
+                yield from descendants(argument)
+        case Sum(parts) | Product(parts):
+            for _, part in parts:
+                yield from descendants(part)
 
 
 def names_in(*nodes: Node) -> tuple[str, ...]:

@@ -36,18 +36,14 @@ def _drafted(path: str | os.PathLike[str], content: bytes) -> Iterator[Path]:
             file.flush()
             os.fsync(file.fileno())
         if old:
-            _copy_permissions(old, draft)
+            # Any member may keep the group, but only an administrator the owner. Windows has neither.
+            with contextlib.suppress(PermissionError, AttributeError):
+                os.chown(draft, -1, old.st_gid)
+                os.chown(draft, old.st_uid, -1)
+            draft.chmod(stat.S_IMODE(old.st_mode))
         yield draft
     except OSError as error:
         raise FileError(f"Cannot write {os.fspath(path)!r}: {error.strerror}.") from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
-
-
-def _copy_permissions(old: os.stat_result, draft: Path) -> None:
-    # Any member may keep the group, but only an administrator the owner. Windows has neither.
-    with contextlib.suppress(PermissionError, AttributeError):
-        os.chown(draft, -1, old.st_gid)
-        os.chown(draft, old.st_uid, -1)
-    draft.chmod(stat.S_IMODE(old.st_mode))

@@ -64,7 +64,8 @@ def start_fit(
         glance = _survey(model, first)
         model = settle(model, lambda unsettled: survey_files(unsettled, sources, options, force), glance)
     ingestion = Ingestion(model.prior, options, force)
-    return ingestion, ingestion.take(itertools.chain(_drained(first), chunks))
+    drained = (first.popleft() for _ in range(len(first)))  # Letting go of a chunk frees its memory.
+    return ingestion, ingestion.take(itertools.chain(drained, chunks))
 
 
 def with_sources_of(posterior: Posterior, tables: list[Chunk], force: bool) -> Posterior:
@@ -116,9 +117,3 @@ def _formula(model: Model) -> Formula:
     design = reader_of(model).design
     assert isinstance(design, Formula)  # No other design learns its names from data.
     return design
-
-
-def _drained(chunks: deque[Chunk]) -> Iterator[Chunk]:
-    """Yield chunks and let go of them, so that their memory is freed."""
-    while chunks:
-        yield chunks.popleft()

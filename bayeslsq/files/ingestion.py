@@ -74,7 +74,7 @@ class Ingestion:
             if source.whole == source.size:
                 raise
             if source.whole:
-                source = source.finished_lines()
+                source = Snapshot(source.path, source.whole, source.whole)
                 yield from self._take(source, self._frames(source), table, progress, earlier)
             self.left_out.append(error)
 

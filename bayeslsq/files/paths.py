@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from bayeslsq.errors import DataError, FileError
@@ -92,10 +92,6 @@ class Snapshot(os.PathLike[str]):
 
     def __fspath__(self) -> str:
         return os.fsdecode(self.path)
-
-    def finished_lines(self) -> "Snapshot":
-        """Return the file without a last line that has no line end."""
-        return replace(self, size=self.whole)
 
     def last_line(self, row: int) -> LastLine | None:
         """Return the record of a last line with no line end, given the hash of its row."""

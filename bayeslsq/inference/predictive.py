@@ -125,7 +125,9 @@ def log_predictive(spectrum: Spectrum, prior: NoisePrior, rule: Rule, readings: 
     for piece in pieces(len(far), _COMPONENTS_AT_ONCE // (readings.loading.shape[1] + 1) + 1):
         rows = far[piece]
         states = rows if len(rule.sigma) > 1 else np.zeros_like(rows)
-        density = _WithReading(_repeated(spectrum, states), prior, readings.take(rows))
+        # The states may repeat, so leave out the matrices that a density does not read.
+        repeated = Spectrum(*(field[states] if field.ndim < 3 else states for field in spectrum))
+        density = _WithReading(repeated, prior, readings.take(rows))
         for found in integrate(density):
             at, before = states[found.states], Density(density.take(found.states).spectrum, prior)
             moved = before.log_change(rule.anchor[at], found.anchor)[0]
@@ -159,8 +161,3 @@ class _WithReading(Density):
     def _stretch(self, log_sigma: Array) -> Array:
         gaps, sds = self._readings.given(self.spectrum, np.exp(log_sigma)[:, None])
         return np.log1p(np.abs(gaps / sds))[:, 0]
-
-
-def _repeated(spectrum: Spectrum, states: Array) -> Spectrum:
-    """Return states that may repeat, without the matrices that a density does not read."""
-    return Spectrum(*(field[states] if field.ndim < 3 else states for field in spectrum))

@@ -6,7 +6,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,6 +14,7 @@ import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
 from bayeslsq.cli.models import is_saved_fit, model_from, starting_point
+from bayeslsq.cli.options import Given
 from bayeslsq.cli.output import (
     FAILED_CHECK,
     print_description,
@@ -30,10 +31,8 @@ from bayeslsq.errors import listing, suggestion
 from bayeslsq.files.paths import name_of
 from bayeslsq.internals import reader_of, rows_of
 from bayeslsq.kernels.factor import without_compiler
+from bayeslsq.labels import pd
 from bayeslsq.terminal import terminal_safe, terminal_table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 #: Data up to this size are read whole, which is quicker, and lets the checks see every row.
 _WHOLE_BYTES = 8_000_000
@@ -79,9 +78,9 @@ def fit(
     by: Sequence[str],
     scheduler: str | None,
     form: str,
-    wording: dict[str, Any],
-    changes: dict[str, Any],
-    reading: dict[str, Any],
+    wording: Given,
+    changes: Given,
+    reading: Given,
 ) -> None:
     """Fit MODEL to the rows of DATA, and print the exact posterior.
 
@@ -116,6 +115,7 @@ def fit(
         return
 
     table = None
+    are_small = all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
     if scheduler is not None:
         from bayeslsq.bridges.dask import fit_files_on_cluster
 
@@ -123,7 +123,7 @@ def fit(
             posterior = fit_files_on_cluster(
                 model, paths, scheduler, progress=advance, force=force, **reading
             )
-    elif check or report or needs_one_table(model) or _are_small(paths):
+    elif check or report or needs_one_table(model) or are_small:
         tables = read_tables(paths, model, reading)
         table = new_rows(model.prior, tables, force)
         with blaming(paths):
@@ -169,12 +169,8 @@ def _spelt_alike(keys: pd.Series) -> pd.Series:
     return keys.map({label: shortest[level_key(label)] for label in labels})
 
 
-def _are_small(paths: list[str]) -> bool:
-    return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _WHOLE_BYTES
-
-
 def _fit_in_chunks(
-    model: bl.Model, paths: list[str], reading: dict[str, Any], force: bool
+    model: bl.Model, paths: list[str], reading: Given, force: bool
 ) -> tuple[bl.Posterior, Any]:
     """Return the posterior, and the rows that its checks need."""
     from bayeslsq.files.chunks import start_fit
@@ -215,9 +211,8 @@ def _print_results(description: Any, outcome: Any, form: str) -> None:
         return
     print_description(description, form)
     if outcome is not None and form == "text":
-        click.echo(
-            f"\nArviZ's summary of PyMC's draws\n{terminal_table(outcome.arviz_summary())}\n\n{outcome}"
-        )
+        summary = terminal_table(outcome.arviz_summary())
+        click.echo(f"\nArviZ's summary of PyMC's draws\n{summary}\n\n{outcome}")
     elif outcome is not None:
         tell(f"Verdict: {outcome.verdict}. {outcome.reason}")
 
@@ -251,9 +246,7 @@ def _print_groups(groups: Any, key_count: int, form: str, prob: float) -> None:
 @options.formats("csv")
 @options.model_options
 @options.read_options
-def compare(
-    statements: Sequence[str], data: str, form: str, changes: dict[str, Any], reading: dict[str, Any]
-) -> None:
+def compare(statements: Sequence[str], data: str, form: str, changes: Given, reading: Given) -> None:
     """Rank models by their evidence and by exact leave-one-out, best first.
 
     Each MODEL is as for `fit`, or is a saved fit of DATA. A model's options apply to them all.
@@ -263,9 +256,8 @@ def compare(
     starts = {text: starting_point(text, changes) for text in statements}
     sources = _sources(data)
     tables = {text: bl.read(next(sources), start.model, **reading) for text, start in starts.items()}
-    result = bl.compare(
-        {text: start if is_saved_fit(text) else start.model for text, start in starts.items()}, tables
-    )
+    entries = {text: start if is_saved_fit(text) else start.model for text, start in starts.items()}
+    result = bl.compare(entries, tables)
     if form == "text":
         click.echo(terminal_safe(result))
     elif form == "json":

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, one_table, paths_from, read_at, read_tables
-from bayeslsq.cli.options import pairs, read_call, single, split
+from bayeslsq.cli.options import Given, many, one, read_call, split
 from bayeslsq.cli.output import print_json, print_table, tell
 from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import Marginal
 from bayeslsq.internals import reader_of
+from bayeslsq.labels import pd
 from bayeslsq.terminal import terminal_safe
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @click.command(
@@ -31,39 +29,24 @@ if TYPE_CHECKING:
 )
 @click.argument("path", metavar="FIT.json")
 @click.argument("data", nargs=-1)
-@click.option(
-    "--at",
-    metavar="NAME=X,X,...",
-    multiple=True,
-    callback=pairs(split),
-    help="The values of an input, instead of DATA. Repeatable.",
-)
+@many("--at", "NAME=X,X,...", "The values of an input, instead of DATA.", split)("at")
 @options.new_noise_sd
 @click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of a new reading.")
-@click.option(
-    "--x-sd",
-    metavar="NAME=SD",
-    multiple=True,
-    callback=pairs(click.FLOAT),
-    help="The sd of an input that is itself uncertain. Repeatable.",
-)
+@many("--x-sd", "NAME=SD", "The sd of an input that is itself uncertain.", click.FLOAT)("x_sd")
 @options.formats("csv")
 @options.prob
 @options.read_options
 def predict(
     path: str,
     data: Sequence[str],
-    at: dict[str, list[str]],
-    noise_sd: float | None,
-    weight: float | None,
-    x_sd: dict[str, float],
+    at: Given,
     form: str,
     prob: float,
-    reading: dict[str, Any],
+    reading: Given,
+    x_sd: Given,
+    **sizes: Any,
 ) -> None:
     """Predict the curve, and one new reading, at each row of DATA or at the values of --at."""
-    import pandas as pd
-
     if data and at:
         raise click.UsageError("Give DATA or --at, but not both.")
     posterior = bl.load(path)
@@ -73,7 +56,7 @@ def predict(
     else:
         new = one_table(read_tables(paths, model, reading | {"inputs_only": True}), len(paths))
     with blaming(paths):
-        prediction = posterior.predict(new, noise_sd=noise_sd, weight=weight, x_sd=x_sd or None)
+        prediction = posterior.predict(new, x_sd=x_sd or None, **sizes)
     summary: Any = prediction.summary(prob)
     marginals = {part: getattr(prediction, part) for part in summary.columns.unique(0)}
     if "observation" not in marginals:
@@ -100,6 +83,7 @@ def predict(
 
 
 def _exported(table: pd.DataFrame, marginal: Marginal) -> pd.DataFrame:
+
     from bayeslsq.report.estimates import uncertainty_and_dof
 
     uncertainty, dof = uncertainty_and_dof(marginal)
@@ -107,8 +91,6 @@ def _exported(table: pd.DataFrame, marginal: Marginal) -> pd.DataFrame:
 
 
 def _stated(name: str, marginal: Marginal, prob: float, index: pd.Index) -> pd.DataFrame:
-    import pandas as pd
-
     from bayeslsq.report.estimates import estimates_of
 
     cells = [(estimate.stated(), estimate.interval()) for estimate in estimates_of(marginal, prob, False)]
@@ -131,21 +113,12 @@ def _stated(name: str, marginal: Marginal, prob: float, index: pd.Index) -> pd.D
 )
 @options.new_noise_sd
 @click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of the readings.")
-@click.option(
-    "--at",
-    metavar="NAME=X",
-    multiple=True,
-    callback=pairs(lambda text: [text]),
-    help="The value of another input. Repeatable.",
-)
+@many("--at", "NAME=X", "The value of another input.", lambda text: [text])("at")
 @click.option(
     "--bounds", type=(float, float), metavar="LOW HIGH", help="The range to search, if the curve turns."
 )
-@click.option(
-    "--prior",
-    metavar="PRIOR",
-    callback=single(read_call),
-    help="A prior on x: 'Normal(0.5, sd=0.2)', or LOW,HIGH for a uniform one.",
+@one("--prior", "PRIOR", "A prior on x: 'Normal(0.5, sd=0.2)', or LOW,HIGH for a uniform one.", read_call)(
+    "prior"
 )
 @click.option(
     "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For a date in --at that leaves it open."
@@ -153,12 +126,7 @@ def _stated(name: str, marginal: Marginal, prob: float, index: pd.Index) -> pd.D
 @options.formats()
 @options.prob
 def invert(
-    path: str,
-    readings: Sequence[float],
-    at: dict[str, list[str]],
-    date_order: str | None,
-    form: str,
-    **choices: Any,
+    path: str, readings: Sequence[float], at: Given, date_order: str | None, form: str, **choices: Any
 ) -> None:
     """Find the input that gave a new reading Y. Several values are repeated readings of one unknown."""
     posterior = bl.load(path)

@@ -16,17 +16,17 @@ import bayeslsq as bl
 from bayeslsq.cli import options
 from bayeslsq.cli.data import blaming, is_stream, new_rows, paths_from, read_tables
 from bayeslsq.cli.models import is_saved_fit, starting_point
+from bayeslsq.cli.options import Given
 from bayeslsq.cli.output import print_table, progress, stop_if_failed, tell, tell_skipped, warn_of_outliers
 from bayeslsq.cli.saving import Checkpoints, check_outputs, locked, require_no_loss
 from bayeslsq.files.paths import name_of, snapshot
 from bayeslsq.history import History, Path
+from bayeslsq.labels import pd
+from bayeslsq.model import Model
 from bayeslsq.terminal import one_line
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from bayeslsq.files.ingestion import Ingestion
-    from bayeslsq.model import Model
 
 
 _WIDTH = 12
@@ -63,8 +63,8 @@ def track(
     strict: bool,
     force: bool,
     form: str,
-    changes: dict[str, Any],
-    reading: dict[str, Any],
+    changes: Given,
+    reading: Given,
 ) -> None:
     """Absorb the rows of DATA one at a time, and print the estimate after each.
 
@@ -171,8 +171,6 @@ class HistoryPrinter:
         self._started = True
 
     def _print_csv(self, labels: dict[str, Any], headings: list[str], numbers: Any) -> None:
-        import pandas as pd
-
         table = pd.concat([pd.DataFrame(labels), pd.DataFrame(numbers, columns=headings)], axis=1)
         print_table(table, "csv", header=not self._started)
 
@@ -196,8 +194,7 @@ def _print_json(
         name: records({kind: values[:, position].tolist() for kind, values in estimates.items()})
         for position, name in enumerate(names)
     }
-    lines = (
-        labels | {"parameters": records(parameters)} | {kind: row.tolist() for kind, row in scores.items()}
-    )
+    lines = labels | {"parameters": records(parameters)}
+    lines |= {kind: row.tolist() for kind, row in scores.items()}
     # msgspec writes null for a number that is not finite.
     click.echo(msgspec.json.Encoder().encode_lines(records(lines)), nl=False)

@@ -14,6 +14,7 @@ from bayeslsq.design.screening import Screened
 from bayeslsq.design.table import Table
 from bayeslsq.errors import DataError, ModelError, listing
 from bayeslsq.kernels import Array
+from bayeslsq.labels import pd
 
 _FLOAT = np.dtype(float)
 
@@ -22,15 +23,11 @@ class ArrayDesign(Design):
     """``fit(x, y)`` is short for ``fit({"x": x, "y": y})``, a form that has room for further columns.
 
     Where a function takes only `data`, the pair ``(x, y)`` will do too.
-
-    Attributes
-    ----------
-    encoding : tuple of str or None
-        The column labels of the first table that gave ``x`` by position. Later tables are read by them.
     """
 
     inputs: tuple[str, ...] = ("x",)
     outputs, response = ("y",), "y"
+    #: The column labels of the first table that gave ``x`` by position. Later tables are read by them.
     encoding: tuple[str, ...] | None = None
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -134,8 +131,6 @@ def _stacked(table: Table, labels: Sequence[Any]) -> Array:
 def _rows_as_table(given: Any) -> Any:
     """Return a list of labelled rows as one table, and anything else as it is."""
     if type(given) in (list, tuple) and len(given) and _labels_a_row(given[0]):
-        import pandas as pd
-
         return pd.DataFrame(given)
     return given
 
@@ -293,11 +288,8 @@ class Basis(ArrayDesign):
         except (TypeError, ValueError):
             matrix = np.empty(())
         if matrix.shape != (length, width) and (matrix.shape, width) != ((length,), 1):
-            wanted = (
-                f"a list of {width} columns or a (rows, {width}) array"
-                if self.vectorized
-                else f"{width} numbers"
-            )
+            as_columns = f"a list of {width} columns or a (rows, {width}) array"
+            wanted = as_columns if self.vectorized else f"{width} numbers"
             raise DataError(
                 f"The basis function must return {wanted}, one for each of {listing(self.names)}."
             )

@@ -15,20 +15,14 @@ from bayeslsq.errors import ModelError, Remedy, listing, option, suggestion
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.fast.lazy_matrix import LazyMatrix
 
+_PRIORS = Remedy("`priors`", "--prior")
+
 
 class Equation(Design):
     """An equation that is linear in its parameters.
 
-    Parameters
-    ----------
-    text : str
-    names : sequence of str
-        The parameters. Each is a name or the logarithm of one. Every other name is a column.
-
-    Attributes
-    ----------
-    factors : list of Node
-        What multiplies each coefficient.
+    Each of their `names` is a name or the logarithm of one, and every other name is a column. `factors`
+    holds what multiplies each coefficient.
     """
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -49,11 +43,17 @@ class Equation(Design):
             self.log_rate, left = LOG_RATES[left.function], left.arguments[0]
         self.response = left.name if isinstance(left, Name) else to_text(left)
         self.inputs, self.outputs = names_in(*terms.values()), names_in(left)
-        _check_roles(self)
+        if not self.outputs:
+            raise ModelError(f"The left side of {text!r} holds no column. Put the response there.")
+        for name, (coefficient, _) in self.antilogs.items():
+            if name in self.inputs:
+                raise ModelError(
+                    f"{text!r} is not linear in {coefficient!r}, because {name!r} also appears outside that "
+                    "logarithm. Use the parameter in one form only."
+                )
         entering = self.factors if self.log_rate else [left, *self.factors]
-        self.direct_columns = frozenset(node.name for node in entering if isinstance(node, Name)) - (
-            set(self.outputs) if self.log_rate else set()
-        )
+        direct = frozenset(node.name for node in entering if isinstance(node, Name))
+        self.direct_columns = direct.difference(self.outputs if self.log_rate else ())
         self._columns = tuple(dict.fromkeys(self.inputs + self.outputs))
         self._on_arrays, self._on_floats = (
             [evaluator(node, scalar) for node in (left, *self.factors, *filter(None, [self._fixed_terms]))]
@@ -112,7 +112,7 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
     if not names:
         raise ModelError(
             "The parameters of an equation are the keys of ",
-            Remedy("`priors`", "--prior"),
+            _PRIORS,
             f", and {text!r} has none. Which of "
             f"{listing(used)} are parameters? Give each a prior, or Flat() for no prior at all.",
         )
@@ -128,34 +128,13 @@ def _parameters(text: str, names: tuple[str, ...], left: Node, right: Node) -> d
                 f"The parameter {inner.name!r} is on the left of {text!r}. Move it to the right."
             )
         if node not in present:
-            hint = (
-                (" Give the noise's prior as ", option("noise_sd"), ".")
-                if name == "sigma"
-                else (suggestion(name, used),)
-            )
-            raise ModelError(
-                Remedy("`priors`", "--prior"),
-                f" names {name!r}, which is not in the equation {text!r}.",
-                *hint,
-            )
+            absent = _PRIORS, f" names {name!r}, which is not in the equation {text!r}."
+            if name == "sigma":
+                raise ModelError(*absent, " Give the noise's prior as ", option("noise_sd"), ".")
+            raise ModelError(*absent, suggestion(name, used))
         if parameters.setdefault(node, name) != name or (inner is not node and inner.name in names):
-            raise ModelError(
-                f"The parameter {inner.name!r} has two priors. Remove one from ",
-                Remedy("`priors`", "--prior"),
-                ".",
-            )
+            raise ModelError(f"The parameter {inner.name!r} has two priors. Remove one from ", _PRIORS, ".")
     return parameters
-
-
-def _check_roles(equation: Equation) -> None:
-    if not equation.outputs:
-        raise ModelError(f"The left side of {equation.text!r} holds no column. Put the response there.")
-    for name, antilog in equation.antilogs.items():
-        if name in equation.inputs:
-            raise ModelError(
-                f"{equation.text!r} is not linear in {antilog.coefficient!r}, because {name!r} also appears "
-                "outside that logarithm. Use the parameter in one form only."
-            )
 
 
 def _with_rates(right: Node, parameters: Mapping[Node, str]) -> tuple[Node, dict[Node, str], str]:

@@ -17,6 +17,7 @@ from bayeslsq.design.foreign import (
 )
 from bayeslsq.errors import DataError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
+from bayeslsq.labels import pd
 
 #: What to do about text in a column of numbers, unless the caller knows better.
 NOT_A_NUMBER = "Correct it or, if the column names categories, use a formula."
@@ -26,26 +27,15 @@ _FLOAT = np.dtype(float)
 class Table:
     """The columns of a mapping, a named tuple, a structured array, or a pandas, Polars or Arrow table.
 
-    Parameters
-    ----------
-    data : mapping or table
-    aliases : mapping
-        The column that holds each of the model's names, where the two differ.
-
-    Attributes
-    ----------
-    names : collection of str
-    index : pandas.Index or None
-    units : mapping
-        The unit labels that a file gave, by column.
-    dated : set of str
-        The names for which `numbers` has found dates.
+    `aliases` gives the column that holds each of the model's names, where the two differ.
     """
 
     def __init__(self, data: Any, aliases: Mapping[str, str]) -> None:
         self.aliases, self.index = aliases, None
         self.names: Any
+        #: The unit labels that a file gave, by column.
         self.units: Mapping[str, str] = {}
+        #: The names for which `numbers` has found dates.
         self.dated: set[str] = set()
         self._array_at: Any = None
         if isinstance(data, tuple) and hasattr(data, "_asdict"):
@@ -113,9 +103,8 @@ class Table:
         seconds = self.numbers(name)
         if (np.abs(seconds) > 9.2e9).any():
             raise DataError(f"{name!r} has a time outside the years 1679 to 2261. Give the times as numbers.")
-        return np.where(
-            np.isnan(seconds), values.dtype.type("NaT", "ns"), values.astype(f"{values.dtype.kind}8[ns]")
-        )
+        exact = values.astype(f"{values.dtype.kind}8[ns]")
+        return np.where(np.isnan(seconds), values.dtype.type("NaT", "ns"), exact)
 
     def length(self) -> int:
         """Return the number of rows, for a model that reads no column."""
@@ -138,8 +127,6 @@ class Table:
         )
 
     def _cell_by_cell(self, values: Array, name: str, remedy: str) -> Array:
-        import pandas as pd
-
         numbers = np.full(values.shape, np.nan)
         for position, cell in np.ndenumerate(values):
             try:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from bayeslsq.distributions.marginal import Joint, Linear, Marginal, Values, plain
@@ -74,10 +75,9 @@ class NormalMixture(Linear):
         )
 
     def cdf(self, x: ArrayLike) -> Values:
-        from scipy.special import ndtr
-
         return self._each(
-            x - self._mean, lambda gaps, _, means, sds: ndtr((gaps - means) / sds) @ self._weights
+            x - self._mean,
+            lambda gaps, _, means, sds: scipy.special.ndtr((gaps - means) / sds) @ self._weights,
         )
 
     def ppf(self, q: ArrayLike) -> Values:
@@ -106,10 +106,8 @@ class NormalMixture(Linear):
         The method works on the normal score of the cdf. That is nearly a straight line, so one step is
         usually enough, and a second confirms it.
         """
-        from scipy.special import ndtr, ndtri
-
         weights, sign = self._weights, np.where(q > 0.5, -1.0, 1.0)
-        ends, inside = ndtri(q[:, 0]), (q[:, 0] > 0) & (q[:, 0] < 1)
+        ends, inside = scipy.special.ndtri(q[:, 0]), (q[:, 0] > 0) & (q[:, 0] < 1)
         wanted = np.where(inside, -np.abs(ends), 0.0)
         means, sds = np.broadcast_arrays(sign * means, sds)
         candidates = means + sds * wanted[:, None]
@@ -120,7 +118,10 @@ class NormalMixture(Linear):
             here, scale = x[active], unit[active]
             with np.errstate(all="ignore"):
                 scores = (here[:, None] - means) / sds
-                heights, score = np.exp(-(scores**2) / 2) / sds, ndtri(ndtr(scores) @ weights)
+                heights, score = (
+                    np.exp(-(scores**2) / 2) / sds,
+                    scipy.special.ndtri(scipy.special.ndtr(scores) @ weights),
+                )
                 density, excess = heights @ weights, score - wanted[active]
                 slope = density * np.exp(score**2 / 2)
                 bend = score * slope - (heights * scores / sds) @ weights / density  # Over the slope.
@@ -163,9 +164,8 @@ def mixed_log_generating(
 def is_far(log_density: Array, gaps: Array, sds: Array, weights: Array) -> Array:
     """Tell which results of `mixed_logpdf` are so low that what lies beyond the nodes may matter."""
     usual = (np.log(sds) * weights).sum(axis=1)
-    return np.asarray(
-        (log_density + usual < _FAR) & (np.abs(gaps[:, 0]) < 1e90 * np.exp(usual)) & (usual > -345)
-    )
+    is_within_floats = (np.abs(gaps[:, 0]) < 1e90 * np.exp(usual)) & (usual > -345)
+    return np.asarray((log_density + usual < _FAR) & is_within_floats)
 
 
 def mixed_logpdf(gaps: Array, sds: Array, weights: Array) -> Array:
@@ -200,10 +200,8 @@ class Mixture(Marginal):
         return plain(np.where(np.isinf(mean), np.inf, np.sqrt(variance)))
 
     def logpdf(self, x: ArrayLike) -> Values:
-        terms = [
-            np.log(weight) + part.logpdf(x) for part, weight in zip(self._parts, self._weights, strict=True)
-        ]
-        return plain(np.logaddexp.reduce(terms))
+        pairs = zip(self._parts, self._weights, strict=True)
+        return plain(np.logaddexp.reduce([np.log(weight) + part.logpdf(x) for part, weight in pairs]))
 
     def cdf(self, x: ArrayLike) -> Values:
         return self._mixed([part.cdf(x) for part in self._parts])

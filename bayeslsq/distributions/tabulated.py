@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from bayeslsq.distributions.marginal import Marginal, Values, plain
@@ -14,14 +15,8 @@ class Tabulated(Marginal):
     """A smooth distribution whose density is known, up to a factor, at rising points.
 
     Between two points the cdf is the cubic that has the right value and slope at both.
-
-    Parameters
-    ----------
-    points, density : array, shape (n,)
-    masses : array, shape (n - 1,), optional
-        The probability between neighbouring points, if it is known.
-    exact : callable, optional
-        The log density everywhere on the line. With it, `density` must need no factor.
+    `masses` are the probabilities between neighbouring points, if they are known. `exact` is the log
+    density everywhere on the line, and with it `density` must need no factor.
     """
 
     def __init__(
@@ -35,9 +30,8 @@ class Tabulated(Marginal):
         if masses is None:  # The trapezoid rule, less the error that the density's bend gives it.
             trapezoids = self._widths * (density[1:] + density[:-1]) / 2
             slopes = density * np.gradient(np.log(np.maximum(density, 1e-300)), points)
-            masses = trapezoids - np.clip(
-                self._widths**2 / 12 * np.diff(slopes), -trapezoids / 4, trapezoids / 4
-            )
+            bends = self._widths**2 / 12 * np.diff(slopes)
+            masses = trapezoids - np.clip(bends, -trapezoids / 4, trapezoids / 4)
         total = 1.0 if exact else masses.sum()
         self._density, self._masses = density / total, masses / total
         self._below = np.append(0.0, self._masses.cumsum())
@@ -45,8 +39,6 @@ class Tabulated(Marginal):
     @classmethod
     def through(cls, quantiles: Array, scores: Array) -> "Tabulated":
         """Return the distribution with these quantiles at these normal scores, and normal tails."""
-        from scipy.special import ndtr
-
         beyond = np.arange(1, 31) / 10
         slopes = (quantiles[[8, -1]] - quantiles[[0, -9]]) / (scores[[8, -1]] - scores[[0, -9]])
         scores = np.concatenate([scores[0] - beyond[::-1], scores, scores[-1] + beyond])
@@ -54,7 +46,7 @@ class Tabulated(Marginal):
             [quantiles[0] - slopes[0] * beyond[::-1], quantiles, quantiles[-1] + slopes[1] * beyond]
         )
         density = np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi) / np.gradient(points, scores)
-        return cls(points, density, np.diff(ndtr(scores)))
+        return cls(points, density, np.diff(scipy.special.ndtr(scores)))
 
     def mean(self) -> Values:
         median = self.median()
@@ -96,9 +88,8 @@ class Tabulated(Marginal):
         return plain(np.select([(q > 0) & (q < 1), q == 0, q == 1], [inner, start, end], np.nan))
 
     def _locate(self, x: ArrayLike) -> tuple[Array, Array]:
-        cell = np.clip(
-            np.searchsorted(self._points, np.asarray(x, dtype=float)) - 1, 0, len(self._widths) - 1
-        )
+        after = np.searchsorted(self._points, np.asarray(x, dtype=float))
+        cell = np.clip(after - 1, 0, len(self._widths) - 1)
         return cell, np.clip((x - self._points[cell]) / self._widths[cell], 0, 1)
 
     def _cubic(self, cell: Array, share: Array) -> tuple[Array, Array]:
@@ -106,6 +97,5 @@ class Tabulated(Marginal):
         mass, width = self._masses[cell], self._widths[cell]
         left, right = self._density[cell] * width, self._density[cell + 1] * width
         second, third = 3 * mass - 2 * left - right, left + right - 2 * mass
-        return share * (left + share * (second + share * third)), left + share * (
-            2 * second + 3 * share * third
-        )
+        slope = left + share * (2 * second + 3 * share * third)
+        return share * (left + share * (second + share * third)), slope

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from bayeslsq.design.rows import Rows
 from bayeslsq.distributions.inverse_chi import InverseChi
@@ -24,22 +25,15 @@ from bayeslsq.priors.scalar import NoisePrior
 
 
 class Averaged(NamedTuple):
-    """The components of a spectrum, averaged over sigma. Every field has a leading axis of states.
-
-    Attributes
-    ----------
-    mean : array, shape (states, k)
-    within : array, shape (states, k)
-        The average of the variances at each sigma.
-    between : array, shape (states, k, k)
-        The covariance of the means at each sigma.
-    """
+    """The components of a spectrum, averaged over sigma. Every field has a leading axis of states."""
 
     spectrum: Spectrum
     rule: Rule
-    mean: Array
-    within: Array
-    between: Array
+    mean: Array  # (states, k)
+    #: The average of the variances at each sigma.
+    within: Array  # (states, k)
+    #: The covariance of the means at each sigma.
+    between: Array  # (states, k, k)
 
     @classmethod
     def over(cls, spectrum: Spectrum, rule: Rule) -> "Averaged":
@@ -105,11 +99,8 @@ class OverSigma(Solution):
         if ((self._sd > 0) & (self._sd < np.inf)).all():
             return self.cov()
         loading, free = self.spectrum.loading[0], self.spectrum.free[0]
-        sigma = (
-            self.sigma.median()
-            if self.rule.step
-            else 1e-8 * np.abs(self.spectrum.strength).max(initial=1e-30)
-        )
+        tiny = 1e-8 * np.abs(self.spectrum.strength).max(initial=1e-30)
+        sigma = self.sigma.median() if self.rule.step else tiny
         variances = self.spectrum.components(np.array([[sigma]]))[1][0, :, 0]
         return np.asarray(loading * variances @ loading.T + sigma**2 * free @ free.T)
 
@@ -156,8 +147,6 @@ class OverSigma(Solution):
 
     def _left_out(self, readings: Conditioned) -> Array:
         """Return the same by the integral over sigma. The arrays here have shape (rows, nodes)."""
-        from scipy.special import ndtr
-
         spectrum, (sigma,), (weights,) = self.spectrum, self.rule.sigma, self.rule.weights
         (means,), (variances,) = spectrum.components(sigma[None])
         design, target = readings.design, readings.target
@@ -178,14 +167,10 @@ class OverSigma(Solution):
         gaps = np.flatnonzero(np.diff(np.log(sigma)) > 1.5 * self.rule.step)
         at_edges = without[:, [0, *gaps, *gaps + 1, -1]].max(axis=1)
         sound = (at_edges < 1e-11) & (remainder[:, 0] > 0.5) & (misfit[:, 0] < spectrum.dof[0] / 2)
-        return np.array(
-            [
-                np.where(sound, mixed_logpdf(error, sd, without), np.nan),
-                (ndtr(error / sd) * without).sum(axis=1),
-                leverage @ weights,
-                self._about(np.zeros(len(target)), design, readings.noise, 0.0).logpdf(target),
-            ]
-        )
+        score = np.where(sound, mixed_logpdf(error, sd, without), np.nan)
+        fitted = self._about(np.zeros(len(target)), design, readings.noise, 0.0).logpdf(target)
+        below = (scipy.special.ndtr(error / sd) * without).sum(axis=1)
+        return np.array([score, below, leverage @ weights, fitted])
 
 
 def solve(prior: JointPrior, pooled: Statistics, combined: Array) -> Solution:

@@ -85,9 +85,8 @@ class Combinations:
         step = max(rule.step, 1 / 32)
         with np.errstate(divide="ignore", over="ignore"):
             beyond = np.arange(math.log(rule.sigma[0, -1]), density.span()[1][0] + 1, step)[1:]
-            log_weights = np.append(
-                np.log(rule.weights), _log_density(density, rule, beyond) + math.log(step)
-            )
+            log_beyond = _log_density(density, rule, beyond) + math.log(step)
+            log_weights = np.append(np.log(rule.weights), log_beyond)
         components = partial(self._components, np.append(rule.sigma, np.exp(beyond))[None])
         # Of the priors on sigma, only a half-normal can outrun exp(constant * sigma**2).
         bearable = density.prior.scale**-2 if isinstance(density.prior, HalfNormal) else 0.0
@@ -105,9 +104,8 @@ def sigma_marginal(density: Density, rule: Rule) -> Transformed:
     else:  # That difference would cancel.
         variance = (rule.sigma[0] - mean) ** 2 @ rule.weights[0] if mean < math.inf else math.inf
     log = Tabulated(points, np.exp(exact(points)), exact=exact)
-    return Transformed(
-        log, *exponential(), mean=mean, sd=math.sqrt(variance), tail=float(density.upper_tail[0])
-    )
+    tail = float(density.upper_tail[0])
+    return Transformed(log, *exponential(), mean=mean, sd=math.sqrt(variance), tail=tail)
 
 
 def _log_density(density: Density, rule: Rule, log_sigma: Array) -> Array:
@@ -127,7 +125,9 @@ def log_predictive(spectrum: Spectrum, prior: NoisePrior, rule: Rule, readings: 
     for piece in pieces(len(far), _COMPONENTS_AT_ONCE // (readings.loading.shape[1] + 1) + 1):
         rows = far[piece]
         states = rows if len(rule.sigma) > 1 else np.zeros_like(rows)
-        density = _WithReading(_repeated(spectrum, states), prior, readings.take(rows))
+        # The states may repeat, so leave out the matrices that a density does not read.
+        repeated = Spectrum(*(field[states] if field.ndim < 3 else states for field in spectrum))
+        density = _WithReading(repeated, prior, readings.take(rows))
         for found in integrate(density):
             at, before = states[found.states], Density(density.take(found.states).spectrum, prior)
             moved = before.log_change(rule.anchor[at], found.anchor)[0]
@@ -161,8 +161,3 @@ class _WithReading(Density):
     def _stretch(self, log_sigma: Array) -> Array:
         gaps, sds = self._readings.given(self.spectrum, np.exp(log_sigma)[:, None])
         return np.log1p(np.abs(gaps / sds))[:, 0]
-
-
-def _repeated(spectrum: Spectrum, states: Array) -> Spectrum:
-    """Return states that may repeat, without the matrices that a density does not read."""
-    return Spectrum(*(field[states] if field.ndim < 3 else states for field in spectrum))

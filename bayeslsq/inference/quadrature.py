@@ -78,9 +78,8 @@ class Density:
         scales = np.concatenate([self._squares, self._strength[..., 0], self._conflict[..., 0]], axis=1)
         noisy, crowding = spectrum.squares > 0, np.log(np.maximum(spectrum.dof, 0) + 2) / 2
         largest = np.log(scales.sum(axis=1)) / 2
-        smallest = (
-            np.log(np.where(noisy, spectrum.squares, np.where(scales > 0, scales, np.inf).min(axis=1))) / 2
-        )
+        least = np.where(scales > 0, scales, np.inf).min(axis=1)
+        smallest = np.log(np.where(noisy, spectrum.squares, least)) / 2
         lower = np.minimum(smallest, min(landmarks, default=np.inf)) - crowding - _MARGIN
         upper = np.maximum(largest, max(landmarks, default=-np.inf)) + _MARGIN
         lower -= np.minimum(_NEGLIGIBLE / self.lower_tail, _LONGEST_TAIL)
@@ -97,29 +96,20 @@ class Density:
 
 
 class Rule(NamedTuple):
-    """Nodes and weights for the posterior of sigma in some states.
-
-    Attributes
-    ----------
-    states : array of int
-    sigma, weights : array, shape (states, nodes)
-        An improper posterior has one node, at the zero or infinity where its mass runs off to.
-    mean, mean_square : array, shape (states,)
-        The moments of sigma, which heavy tails can take beyond the last node.
-    step : float
-        The spacing of the nodes in ``log(sigma)``, or zero if the posterior is improper.
-    anchor, log_total : array, shape (states, 1)
-        The weights are ``step * exp(log_change(anchor, log(sigma)) - log_total)``.
-    """
+    """Nodes and weights for the posterior of sigma in some states."""
 
     states: Array
-    sigma: Array
-    weights: Array
-    mean: Array
-    mean_square: Array
+    #: An improper posterior has one node, at the zero or infinity where its mass runs off to.
+    sigma: Array  # (states, nodes)
+    weights: Array  # (states, nodes)
+    #: The moments of sigma, which heavy tails can take beyond the last node.
+    mean: Array  # (states,)
+    mean_square: Array  # (states,)
+    #: The spacing of the nodes in ``log(sigma)``, or zero if the posterior is improper.
     step: float
-    anchor: Array
-    log_total: Array
+    #: The weights are ``step * exp(log_change(anchor, log(sigma)) - log_total)``.
+    anchor: Array  # (states, 1)
+    log_total: Array  # (states, 1)
 
 
 def integrate(density: Density) -> Iterator[Rule]:
@@ -152,16 +142,8 @@ def integrate(density: Density) -> Iterator[Rule]:
         done = (resolved & (peak[:, 0] < 1e3)) | (step <= _FINEST_STEP)
         if done.any():
             finished = np.flatnonzero(done)
-            picked = _most(matters[done])
-            rows = finished[:, None]
-            yield _rule(
-                density.take(finished),
-                states[done],
-                nodes[rows, picked],
-                change[rows, picked],
-                step,
-                anchor[done],
-            )
+            at = finished[:, None], _most(matters[done])
+            yield _rule(density.take(finished), states[done], nodes[at], change[at], step, anchor[done])
             if done.all():
                 return
             states, density = states[~done], density.take(np.flatnonzero(~done))
@@ -194,9 +176,8 @@ def _rule(density: Density, states: Array, nodes: Array, change: Array, step: fl
     heights[:, 0] *= 1 + below[0]
     heights[:, -1] *= 1 + above[0]
     log_total = peak + np.log(total * step)[:, None]
-    return Rule(
-        states, sigma, heights / total[:, None], first / total, second / total, step, anchor, log_total
-    )
+    weights = heights / total[:, None]
+    return Rule(states, sigma, weights, first / total, second / total, step, anchor, log_total)
 
 
 def _limit(density: Density, states: Array) -> Rule:

@@ -24,35 +24,23 @@ class Spectrum(NamedTuple):
     There is one component for each of the k coefficients with a normal prior in its own units. Its
     prior is ``N(expected, 1)``, and the data read it as ``N(estimate, (sigma / strength)**2)``. The
     other f coefficients are free. Every field has a leading axis of states.
-
-    Attributes
-    ----------
-    base : array, shape (states, p)
-    loading : array, shape (states, p, k)
-    free : array, shape (states, p, f)
-    expected, estimate, strength : array, shape (states, k)
-    squares : array, shape (states,)
-        The least possible residual sum of squares, or exactly zero for an exact fit.
-    dof : array, shape (states,)
-        The readings left over once the free coefficients are fitted.
-    log_volume : array, shape (states,)
-        What integrating over the free coefficients adds to the log evidence.
-    nulls : array, shape (states, f, p)
-    base_rounding : array, shape (states, p)
-        What the rounding of `base` left out, which matters for very precise data.
     """
 
-    base: Array
-    loading: Array
-    free: Array
-    expected: Array
-    estimate: Array
-    strength: Array
-    squares: Array
-    dof: Array
-    log_volume: Array
-    nulls: Array
-    base_rounding: Array
+    base: Array  # (states, p)
+    loading: Array  # (states, p, k)
+    free: Array  # (states, p, f)
+    expected: Array  # (states, k)
+    estimate: Array  # (states, k)
+    strength: Array  # (states, k)
+    #: The least possible residual sum of squares, or exactly zero for an exact fit.
+    squares: Array  # (states,)
+    #: The readings left over once the free coefficients are fitted.
+    dof: Array  # (states,)
+    #: What integrating over the free coefficients adds to the log evidence.
+    log_volume: Array  # (states,)
+    nulls: Array  # (states, f, p)
+    #: What the rounding of `base` left out, which matters for very precise data.
+    base_rounding: Array  # (states, p)
 
     def take(self, states: Array) -> "Spectrum":
         """Return the spectrum of some of the states, given in rising order."""
@@ -111,22 +99,24 @@ def decompose(stack: Array, counts: Array, prior: JointPrior, origin: Array | No
     shift, rounding = (free_inverse @ target[:, :split])[..., 0], np.zeros_like(base)
     base[:, positions], base[:, others] = start, centre[:, :split] + shift
     rounding[:, others] = shift - (base[:, others] - centre[:, :split])
-    loading[:, positions], loading[:, others] = (
-        prior_root @ right,
-        -free_inverse @ whitened[:, :split] @ right,
-    )
+    loading[:, positions] = prior_root @ right
+    loading[:, others] = -free_inverse @ whitened[:, :split] @ right
     free[:, others], free_nulls[:, :, others] = free_inverse, nulls[:, :split, :split]
     diagonal = np.abs(np.diagonal(stack, axis1=1, axis2=2)[:, :split])
+    estimate = np.divide(projected, strength, out=np.zeros_like(strength), where=strength > 0)
+    squares = np.where(exact, 0.0, residual**2)
+    dof = counts + prior.pseudo_count - rank[:, :split].sum(axis=1)
+    log_volume = -np.log(np.where(diagonal > 0, diagonal, 1.0)).sum(axis=1)
     return Spectrum(
         base,
         loading,
         free,
         expected[:, 0],
-        np.divide(projected, strength, out=np.zeros_like(strength), where=strength > 0),
+        estimate,
         strength,
-        np.where(exact, 0.0, residual**2),
-        counts + prior.pseudo_count - rank[:, :split].sum(axis=1),
-        -np.log(np.where(diagonal > 0, diagonal, 1.0)).sum(axis=1),
+        squares,
+        dof,
+        log_volume,
         free_nulls,
         rounding,
     )

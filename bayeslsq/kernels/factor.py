@@ -10,8 +10,7 @@ from scipy.linalg import lapack
 
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled
-from bayeslsq.kernels.fast.gram import gram_matrix, safe_cholesky
-from bayeslsq.kernels.fast.reflections import reflect_rows
+from bayeslsq.kernels.fast.batch import gram_matrix, reflect_rows, safe_cholesky
 from bayeslsq.kernels.threads import parallel_map
 
 COMPILED_FROM_ROWS = 16_384
@@ -36,14 +35,7 @@ def without_compiler() -> Iterator[None]:
 
 
 def triangularise(design: Array, target: Array, multipliers: Array | None = None) -> Array:
-    """Return the triangle of ``[design target]``, each row times its multiplier.
-
-    Parameters
-    ----------
-    design : array or LazyMatrix, shape (n, p)
-    target : array, shape (n,)
-    multipliers : array, shape (n,), optional
-    """
+    """Return the triangle of ``[design target]``, each row times its multiplier. `design` may be lazy."""
     rows, width = design.shape
     if rows == 0:
         return np.zeros((width + 1, width + 1))

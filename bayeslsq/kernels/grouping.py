@@ -7,7 +7,7 @@ import numpy as np
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.compiler import compiled, inlined
 from bayeslsq.kernels.factor import STIFF_RATIO, pieces
-from bayeslsq.kernels.fast.reflections import reflect_block
+from bayeslsq.kernels.fast.batch import reflect_block
 from bayeslsq.kernels.threads import parallel_map
 
 _BLOCK_ROWS = 160
@@ -20,16 +20,9 @@ _PIECE_ROWS = 16_384
 def group_triangles(
     design: Array, target: Array, multipliers: Array | None, codes: Array, sizes: Array
 ) -> Array:
-    """Return the stack of each group's weighted rows.
+    """Return the stack of each group's weighted rows, which are given as for `triangularise`.
 
-    Parameters
-    ----------
-    design, target, multipliers
-        As for `triangularise`.
-    codes : array of int, shape (n,)
-        The group of each row.
-    sizes : array of int, shape (groups,)
-        The number of rows in each group.
+    `codes` has the group of each row, and `sizes` the number of rows in each group.
     """
     if multipliers is not None:
         design, target = design * multipliers[:, None], target * multipliers

@@ -16,35 +16,18 @@ from bayeslsq.kernels.rank import is_determined, pin, prune, rank_tolerance
 
 
 class Solved(NamedTuple):
-    """The solutions of a stack when the noise has sd 1. What is not determined is NaN.
+    """The solutions of a stack when the noise has sd 1. What is not determined is NaN."""
 
-    Attributes
-    ----------
-    mean, spread : array, shape (states, p)
-    residual, magnitude : array, shape (states,)
-        As in `LeastSquares`.
-    fitted, leverage : array, shape (states,)
-        The mean and the variance of ``probe @ coefficients``, for each state's probe.
-    rank : array, shape (states,)
-    root : array, shape (states, p, p), or empty if not asked for
-    """
-
-    mean: Array
-    spread: Array
-    residual: Array
-    magnitude: Array
-    fitted: Array
-    leverage: Array
-    rank: Array
-    root: Array
-
-    @classmethod
-    def allocate(cls, states: int, width: int, roots: bool = False) -> "Solved":
-        """Return arrays for a kernel to fill."""
-        mean, spread = np.empty((2, states, width))
-        residual, magnitude, fitted, leverage = np.empty((4, states))
-        root = np.zeros((states * roots, width, width))
-        return cls(mean, spread, residual, magnitude, fitted, leverage, np.full(states, float(width)), root)
+    mean: Array  # (states, p)
+    spread: Array  # (states, p)
+    #: As in `LeastSquares`.
+    residual: Array  # (states,)
+    magnitude: Array  # (states,)
+    #: The mean and the variance of ``probe @ coefficients``, for each state's probe.
+    fitted: Array  # (states,)
+    leverage: Array  # (states,)
+    rank: Array  # (states,)
+    root: Array  # (states, p, p), or empty if not asked for
 
     @classmethod
     def around(cls, mean: Array, spread: Array) -> "Solved":
@@ -93,8 +76,11 @@ def _lane_count(stack: Array) -> int:
 
 
 def _solve_regular(stack: Array, counts: Array, probes: Array, roots: bool) -> tuple[Solved, Array]:
-    solved = Solved.allocate(len(stack), stack.shape[1] - 1, roots)
-    growth = np.empty(len(stack))
+    states, width = len(stack), stack.shape[1] - 1
+    mean, spread = np.empty((2, states, width))
+    residual, magnitude, fitted, leverage, growth = np.empty((5, states))
+    root = np.zeros((states * roots, width, width))
+    solved = Solved(mean, spread, residual, magnitude, fitted, leverage, np.full(states, float(width)), root)
     compiled(_solve_stack)(stack, probes, _lane_count(stack), growth, solved)
     return solved, ~(growth * rank_tolerance(counts) < 1.0)
 

@@ -1,5 +1,6 @@
-"""Coefficients that take a random walk: the Kalman filter and its smoother."""
+"""Coefficients that take a random walk: the Kalman filter, its smoother, and predictions at later times."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from bayeslsq.design.base import PlainRow
 from bayeslsq.design.rows import NewRows, Rows
 from bayeslsq.digits import significant
 from bayeslsq.distributions.joint_rows import JointRows
+from bayeslsq.distributions.marginal import Linear
 from bayeslsq.errors import DataError, ModelError, UnsupportedError, listing, option, suggestion
-from bayeslsq.inference.solution import Solution
+from bayeslsq.inference.solution import LinearRows, Solution
 from bayeslsq.kernels import Array, filtering
 from bayeslsq.kernels.compiler import compiled
 from bayeslsq.kernels.factor import pieces
@@ -22,10 +24,9 @@ from bayeslsq.kernels.fast import single_row
 from bayeslsq.kernels.fast.covariance import recurse_drift
 from bayeslsq.kernels.stacks import merge_stacks
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics, Running, require_saved
 from bayeslsq.likelihood.clock import between, check_name, in_order
 from bayeslsq.likelihood.filter import Ordered, Recursion, States, kernel_rows, origin_through
-from bayeslsq.likelihood.wander import WanderingRows
+from bayeslsq.likelihood.interface import Dynamics, Running, require_saved
 from bayeslsq.priors.joint import JointPrior
 
 _PIECE_ROWS = 4096
@@ -54,9 +55,7 @@ class Drift(Dynamics):
     def __post_init__(self) -> None:
         check_name(self.time)
         given = self.step_sd
-        steps = (
-            {name: _step(sd) for name, sd in given.items()} if isinstance(given, Mapping) else _step(given)
-        )
+        steps = {key: _step(sd) for key, sd in given.items()} if isinstance(given, Mapping) else _step(given)
         object.__setattr__(self, "step_sd", steps)
 
     def step_sds(self, names: tuple[str, ...]) -> Array:
@@ -93,19 +92,13 @@ class Drift(Dynamics):
 
 @dataclass(frozen=True, eq=False)
 class DriftLikelihood(Ordered):
-    """The square-root information filter. Its triangle holds the prior from the start.
-
-    Attributes
-    ----------
-    sds, relative_sds : array, shape (p,)
-        The sd of each coefficient's step in one unit of time, and the same over the noise sd.
-    last_time : number or None
-        In nanoseconds if the times are dates.
-    """
+    """The square-root information filter. Its triangle holds the prior from the start."""
 
     dynamics: Drift
-    sds: Array
-    relative_sds: Array
+    #: The sd of each coefficient's step in one unit of time, and the same over the noise sd.
+    sds: Array  # (p,)
+    relative_sds: Array  # (p,)
+    #: In nanoseconds if the times are dates.
     last_time: Any
 
     holds_prior = is_serial = True
@@ -164,7 +157,7 @@ class DriftLikelihood(Ordered):
         assert isinstance(prior.sigma, float)
         readings, elapsed = kernel_rows(rows, self.pooled.origin), self._elapsed(rows)
         result = self.rows and recurse_drift(
-            self.pooled.triangle, self.relative_sds, elapsed, prior.sigma, *readings, room
+            self.pooled.triangle, self.relative_sds, elapsed, prior.sigma, readings, room
         )
         if not result:
             return None
@@ -185,10 +178,8 @@ class DriftLikelihood(Ordered):
             elapsed, origin = start._elapsed(chunk), start.pooled.origin
             start._filter(chunk, elapsed, stack)
             reverse, gaps = chunk.take(slice(None, None, -1)), np.append(following, elapsed[:0:-1])
-            backward, following = (
-                backward.about(origin)._filter(reverse, gaps, later, before=True),
-                elapsed[0],
-            )
+            backward = backward.about(origin)._filter(reverse, gaps, later, before=True)
+            following = elapsed[0]
             merge_stacks(stack, later[::-1].copy())
             yield stack, origin
 
@@ -231,16 +222,15 @@ class DriftLikelihood(Ordered):
         """Absorb rows one by one. If `stack` has room, it gets the triangle after each, or `before` it."""
         triangle, readings = self.pooled.triangle.copy(), kernel_rows(rows, self.pooled.origin)
         log_scale = compiled(filtering.filter_drift)(
-            triangle, self.relative_sds, elapsed, *readings, stack, before
+            triangle, self.relative_sds, elapsed, readings, stack, before
         )
         return self._after(rows, triangle, log_scale)
 
     def _after(self, rows: Rows, triangle: Array, log_scale: float) -> Self:
         """Return this after `rows`, given what the filter made of them."""
         log_scales, count = rows.log_scales(), self.count + float(rows.dense_counts().sum())
-        log_scale = (
-            self.pooled.log_scale + log_scale + (0.0 if log_scales is None else float(log_scales.sum()))
-        )
+        log_scale += self.pooled.log_scale
+        log_scale += 0.0 if log_scales is None else float(log_scales.sum())
         return self._with(
             pooled=Statistics(triangle, count, log_scale, self.pooled.origin),
             rows=self.rows + len(rows.target),
@@ -252,3 +242,59 @@ def _step(sd: float) -> float:
     if (number := finite_number(sd, "step_sd")) < 0:
         raise ModelError(f"step_sd must not be negative, but is {sd!r}.")
     return number
+
+
+@dataclass(frozen=True, eq=False)
+class WanderingRows(LinearRows):
+    """Rows to whose coefficients one random walk is added, each after its own `elapsed` time."""
+
+    #: The sd of each coefficient's walk after one unit of time.
+    step_sds: Any = None  # (p,)
+    elapsed: Any = None  # (m,)
+
+    def marginal(self) -> Linear:
+        walked = np.sqrt(self.elapsed * self._variance(self.design))
+        marginal = self.solution.combine(self.design, self.offset, self.noise, np.hypot(self.extra, walked))
+        marginal._joint = self
+        return marginal
+
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        draws, (order, intervals) = super().draw(count, generator), self._intervals()
+        for position in np.flatnonzero(self.step_sds):
+            path = generator.normal(0, self.step_sds[position] * np.sqrt(intervals), draws.shape).cumsum(1)
+            draws[:, order] += path * self.design[order, position]
+        return draws
+
+    def cov(self) -> Array:
+        exposure = self.design * self.step_sds
+        shared = np.minimum.outer(self.elapsed, self.elapsed) * (exposure @ exposure.T)
+        np.fill_diagonal(shared, 0.0)  # The marginals hold that part.
+        return np.asarray(super().cov() + shared)
+
+    def combine(self, weights: Array) -> Linear:
+        # Each stretch of the walk moves all the rows that come after it.
+        order, intervals = self._intervals()
+        later = (weights[:, None] * self.design)[order[::-1]].cumsum(axis=0)[::-1]
+        noise, extra = (np.linalg.norm(weights * sd) for sd in (self.noise, self.extra))
+        extra = np.sqrt(extra**2 + intervals @ self._variance(later))
+        return self.solution.combine(weights @ self.design, (weights * self.offset).sum(), noise, extra)
+
+    def take(self, rows: Array) -> "WanderingRows":
+        parts = {name: getattr(self, name) for name in ("design", "offset", "noise", "extra", "elapsed")}
+        return dataclasses.replace(
+            self, **{name: part[rows] for name, part in parts.items() if np.ndim(part)}
+        )
+
+    def sums_with(self, row: int) -> Linear:
+        own, both = self.elapsed * self._variance(self.design), np.minimum(self.elapsed, self.elapsed[row])
+        walked = own + own[row] + 2 * both * (self.design @ (self.design[row] * self.step_sds**2))
+        return super().sums_with(row).widened(np.sqrt(np.maximum(walked, 0.0)))  # type: ignore[attr-defined, no-any-return]
+
+    def _variance(self, design: Array) -> Array:
+        """Return the variance that one unit of time adds to each row."""
+        return np.asarray(design**2 @ self.step_sds**2)
+
+    def _intervals(self) -> tuple[Array, Array]:
+        """Return the rows in order of time, and the time from each one's predecessor."""
+        order = np.argsort(self.elapsed)
+        return order, np.diff(self.elapsed[order], prepend=0.0)

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from bayeslsq.design.rows import Rows
-from bayeslsq.kernels import Array
+from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.origin import better_origin, origin_magnitude, residuals
 from bayeslsq.kernels.rank import EPSILON
 from bayeslsq.kernels.stacks import Solved
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Dynamics, Likelihood
 from bayeslsq.likelihood.clock import ticks
+from bayeslsq.likelihood.interface import Dynamics, Likelihood
 from bayeslsq.priors.joint import JointPrior
 
 Kind = TypeVar("Kind", bound=Likelihood)
@@ -28,19 +28,13 @@ class States(NamedTuple):
 
     The first n states are those just before each row, and the last n those just after. The two
     overlap unless the rows are discounted in between.
-
-    Attributes
-    ----------
-    stack, counts : array
-    added_leverage : array or float
-        The variance that drift adds to each row's forecast, over ``sigma**2``.
-    end : Filter or None
-        The likelihood after the last row, if it `is_serial`.
     """
 
     stack: Array
     counts: Array
+    #: The variance that drift adds to each row's forecast, over ``sigma**2``.
     added_leverage: Array | float = 0.0
+    #: The likelihood after the last row, if it `is_serial`.
     end: "Filter | None" = None
 
 
@@ -152,7 +146,7 @@ def origin_through(rows: Rows, end: Statistics) -> Array | None:
     return None if swamped.any() else end.origin
 
 
-def kernel_rows(rows: Rows, origin: Array | None) -> tuple[Array, Array, Array]:
+def kernel_rows(rows: Rows, origin: Array | None) -> Readings:
     """Return the design, target and multipliers in one layout, so that each kernel is compiled once."""
     design, target = (np.require(array, requirements=["C", "W"]) for array in (rows.design, rows.target))
     return design, residuals(design, target, origin), rows.dense_multipliers()

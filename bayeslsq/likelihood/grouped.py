@@ -14,7 +14,7 @@ from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.origin import residuals
 from bayeslsq.kernels.sufficient import Statistics
-from bayeslsq.likelihood.base import Likelihood, require_saved
+from bayeslsq.likelihood.interface import Likelihood, require_saved
 from bayeslsq.likelihood.static import StaticLikelihood
 from bayeslsq.multilevel.cells import Cells
 from bayeslsq.multilevel.reducer import GroupReducer

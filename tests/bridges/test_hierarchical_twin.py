@@ -6,7 +6,7 @@ from hierarchy_cases import DATA, MODELS, N
 from scipy import stats
 
 import bayeslsq as bl
-from bayeslsq.bridges.pymc.library import pytensor, without_compiler
+from bayeslsq.bridges.pymc.runtime import pytensor, without_compiler
 from bayeslsq.internals import rows_of, solution_of
 
 x, z, y, u, k = (DATA[name].to_numpy() for name in "xzyuk")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayeslsq.bridges.pymc.library import pt
 from bayeslsq.bridges.pymc.problem import Problem, whitened
+from bayeslsq.bridges.pymc.runtime import pt
 from bayeslsq.kernels import Array
 
 #: The most unknowns, apart from the largest factor's effects. Every gradient factorises a matrix this wide.

@@ -10,8 +10,8 @@ import numpy as np
 from bayeslsq.bridges.arviz.names import variable_names
 from bayeslsq.bridges.pymc.conditioning import MOST_DENSE, Products
 from bayeslsq.bridges.pymc.coordinates import prior_rows
-from bayeslsq.bridges.pymc.library import pm, pt
 from bayeslsq.bridges.pymc.problem import Problem, has_full_rank, whitened
+from bayeslsq.bridges.pymc.runtime import pm, pt
 from bayeslsq.bridges.pymc.scalars import declare, starting_at
 from bayeslsq.design.grouping import GroupFactor
 from bayeslsq.errors import UnsupportedError

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.bridges.pymc.library import pm, pt
+from bayeslsq.bridges.pymc.runtime import pm, pt
 from bayeslsq.errors import UnsupportedError
 from bayeslsq.priors import scalar
 from bayeslsq.priors.bounded import LogUniform, Uniform

@@ -15,8 +15,8 @@ from bayeslsq.bridges.pymc.coordinates import (
     prior_rows,
 )
 from bayeslsq.bridges.pymc.hierarchy import Hierarchy, left_open
-from bayeslsq.bridges.pymc.library import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.problem import Problem
+from bayeslsq.bridges.pymc.runtime import CHAINS, pm, pt, run_nuts
 from bayeslsq.bridges.pymc.scalars import declare, starting_at
 from bayeslsq.errors import UnsupportedError, require_kind
 from bayeslsq.internals import prior_of, reader_of, specification_of

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslsq.kernels import Array
+from bayeslsq.kernels import Array, Readings
 from bayeslsq.kernels.compiler import compiled, inlined
-from bayeslsq.kernels.fast.reflections import reflect_into
+from bayeslsq.kernels.fast.batch import reflect_into
 from bayeslsq.kernels.filtering import copy_triangle
 from bayeslsq.kernels.rank import EPSILON, SHORT_CUT_ERROR
 from bayeslsq.kernels.stacks import Solved
@@ -25,84 +25,53 @@ _WILDEST = 1e3
 
 
 class Whitened(NamedTuple):
-    """What the recursion carries, for noise of sd 1. Rows are padded with zeros to whole vectors.
+    """What the recursion carries, for noise of sd 1. Rows are padded with zeros to whole vectors."""
 
-    Attributes
-    ----------
-    root, whitener : array, shape (p, padded)
-        The inverse of the reference's R, and its transpose.
-    cov : array, shape (p, padded)
-        The covariance in the reference's coordinates.
-    mean, variances : array, shape (padded,)
-        Those of the coefficients themselves.
-    row, whitened, gain, shift : array, shape (padded,)
-        Room for a row as given and in the reference's coordinates, and for its effect there and on `mean`.
-    """
-
-    root: Array
-    whitener: Array
-    cov: Array
-    mean: Array
-    variances: Array
-    row: Array
-    whitened: Array
-    gain: Array
-    shift: Array
+    #: The inverse of the reference's R, and its transpose.
+    root: Array  # (p, padded)
+    whitener: Array  # (p, padded)
+    #: The covariance in the reference's coordinates.
+    cov: Array  # (p, padded)
+    #: Those of the coefficients themselves.
+    mean: Array  # (padded,)
+    variances: Array  # (padded,)
+    #: Room for a row as given and in the reference's coordinates, and for its effect there and on `mean`.
+    row: Array  # (padded,)
+    whitened: Array  # (padded,)
+    gain: Array  # (padded,)
+    shift: Array  # (padded,)
 
 
 def recurse_window(
-    prior: Array,
-    sigma: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    starts: Array,
-    room: tuple[Array, Array],
+    prior: Array, sigma: float, readings: Readings, starts: Array, room: tuple[Array, Array]
 ) -> Solved | None:
     """Solve the windows that `filter_window` describes, as `recurse` does, or return None.
 
     `sigma` is infinite if the noise is unknown.
     """
     solved = Solved.around(*room)
-    state = _allocate(design.shape[1])
-    finished = compiled(_recurse_window)(
-        state, prior, _WILDEST * sigma, design, target, multipliers, starts, solved
-    )
+    state = _allocate(room[0].shape[1])
+    finished = compiled(_recurse_window)(state, prior, _WILDEST * sigma, readings, starts, solved)
     return solved if finished else None
 
 
 def recurse_drift(
-    triangle: Array,
-    steps: Array,
-    elapsed: Array,
-    sigma: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    room: tuple[Array, Array],
+    triangle: Array, steps: Array, elapsed: Array, sigma: float, readings: Readings, room: tuple[Array, Array]
 ) -> tuple[Solved, Array, float] | None:
     """Do as `filter_drift`, or return None.
 
     Returns the states as `recurse` solves them, the last triangle, and what the steps add to the evidence.
     """
     solved, triangle = Solved.around(*room), triangle.copy()
-    state = _allocate(design.shape[1])
-    log_scale = compiled(_recurse_drift)(
-        state, triangle, steps, elapsed, _WILDEST * sigma, design, target, multipliers, solved
-    )
+    state = _allocate(room[0].shape[1])
+    log_scale = compiled(_recurse_drift)(state, triangle, steps, elapsed, _WILDEST * sigma, readings, solved)
     return None if math.isnan(log_scale) else (solved, triangle, log_scale)
 
 
 def _recurse_window(
-    state: Whitened,
-    prior: Array,
-    wildest: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
-    starts: Array,
-    solved: Solved,
+    state: Whitened, prior: Array, wildest: float, readings: Readings, starts: Array, solved: Solved
 ) -> bool:
+    design, target, multipliers = readings
     width, first_end = design.shape[1], len(target) - len(starts) + 1
     triangle, block = np.empty_like(prior), np.empty((width + 1, _BLOCK_ROWS))
     window = spent = 0
@@ -150,11 +119,10 @@ def _recurse_drift(
     steps: Array,
     elapsed: Array,
     wildest: float,
-    design: Array,
-    target: Array,
-    multipliers: Array,
+    readings: Readings,
     solved: Solved,
 ) -> float:
+    design, target, multipliers = readings
     rows, width = design.shape
     step_cov, squares = np.zeros_like(state.cov), float(triangle[width, width]) ** 2
     index, references, log_scale = 0, 0, 0.0

@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from bayeslsq.report.page import write_report
     from bayeslsq.studies.change import ChangeTest, cusum, cusum_of_squares
     from bayeslsq.studies.checks import Check
+    from bayeslsq.studies.classical import classical
     from bayeslsq.studies.comparison import Comparison, compare
     from bayeslsq.studies.crosscheck import CrossCheck, crosscheck
     from bayeslsq.studies.derived.quantities import derive, probability
@@ -107,6 +108,7 @@ __all__ = [
     "UnsupportedError",
     "Window",
     "calibrate",
+    "classical",
     "compare",
     "crosscheck",
     "cusum",
@@ -158,6 +160,7 @@ _LAZY = {
     "report.page": ["write_report"],
     "studies.change": ["ChangeTest", "cusum", "cusum_of_squares"],
     "studies.checks": ["Check"],
+    "studies.classical": ["classical"],
     "studies.leave_one_out": ["LeaveOneOut", "loo"],
     "studies.comparison": ["Comparison", "compare"],
     "studies.crosscheck": ["CrossCheck", "crosscheck"],

@@ -1,0 +1,96 @@
+"""Classical estimates and standard errors, from the same triangles as the posterior.
+
+`likelihood` says how likely some variances are, `search` finds the likeliest, and `information` says how
+well they are known.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, listing, require_kind
+from bayeslsq.internals import likelihood_of, specification_of
+from bayeslsq.kernels import Array
+from bayeslsq.kernels.elimination import add_up
+from bayeslsq.labels import labelled
+from bayeslsq.posterior import Posterior
+from bayeslsq.studies.classical.information import inverse_information, variance_estimates
+from bayeslsq.studies.classical.likelihood import Profile
+from bayeslsq.studies.classical.search import likeliest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("estimate", "se")
+
+
+def classical(
+    post: Posterior, *, method: Literal["REML", "ML"] = "REML", effects: str | None = None
+) -> pd.DataFrame:
+    """Return the classical `estimate` and `se` of each parameter, ignoring the priors.
+
+    These come from least squares or, with group terms or smooths, from REML, as in lme4 and metafor.
+    The ``attrs`` hold the `method`, and the `criterion`: -2 times the log likelihood that it maximises.
+
+    Parameters
+    ----------
+    post : Posterior
+    method : {"REML", "ML"}
+        Maximum likelihood makes no allowance for the fitted coefficients, so its sds are smaller.
+    effects : str, optional
+        A grouping factor, whose effects are listed instead: their conditional modes and sds.
+    """
+    require_kind(post, Posterior, "classical")
+    if method not in ("REML", "ML"):
+        raise BayesLsqError(f"`method` must be 'REML' or 'ML', not {method!r}.")
+    likelihood, specification = likelihood_of(post), specification_of(post)
+    if likelihood.holds_prior or likelihood.is_discounted:
+        raise UnsupportedError(
+            "Under Drift or Forgetting the rows have no classical likelihood. Fit them without dynamics."
+        )
+    if not likelihood.count:
+        raise DataError("The posterior has absorbed no rows. Fit it to some data first.")
+    profile = Profile(specification, likelihood, is_restricted=method == "REML")
+    if profile.sds:  # A search would drift along a ridge of variances that are equally likely.
+        inverse_information(profile, profile.unit)
+    roots, has_converged = likeliest(profile)
+    criterion, sigma = (part.item() for part in profile.criterion(roots[..., None]))
+    found = variance_estimates(profile, roots, sigma)
+    if not has_converged:
+        raise DataError(
+            f"The search for the {method} estimates did not converge, so there are none to give. Simplify the "
+            "group terms, or use the posterior."
+        )
+    estimates, errors = profile.coefficients(roots, sigma)
+    if effects is not None:
+        table = _effects(profile, effects, roots, sigma, estimates)
+    else:
+        found |= dict(zip(specification.names, zip(estimates, errors, strict=True), strict=True))
+        rows = {}
+        for name, parameter in specification.parameters.items():
+            if parameter.source in found:  # A learnt width is not, as it is part of a prior.
+                value, se = found[parameter.source]
+                # A tiny imaginary step carries the se through the link, to first order.
+                linked = parameter.values({parameter.source: np.array(value + 1e-20j * se)})
+                rows[name] = (linked.real, 1e20 * abs(linked.imag)) if parameter.link else (value, se)
+        table = labelled(np.array([*rows.values()], float), tuple(rows), _COLUMNS)
+    table.attrs.update(method=method, criterion=criterion)
+    return table
+
+
+def _effects(profile: Profile, factor: str, roots: Array, sigma: float, estimates: Array) -> pd.DataFrame:
+    """Return a factor's effects, with the coefficients and the variances taken as known."""
+    import pandas as pd
+
+    if not isinstance(factor, str) or not (found := profile.reducer.effects(factor)):
+        known = listing(one.name for one in profile.factors) or "none"
+        raise BayesLsqError(f"`effects` must name a grouping factor, and this model has {known}.")
+    (labels, terms, quantities), origin = found, profile.reducer.pooled.origin
+    given = quantities.at(profile.values(roots, sigma))
+    modes = given.design[..., 0] @ np.append((0.0 if origin is None else origin) - estimates, 1.0)
+    sds = sigma * np.sqrt(add_up(given.loadings**2, given.owners, len(modes))[:, 0])
+    index = pd.MultiIndex.from_product([labels.tolist(), terms], names=[factor, "term"])
+    varies = [roots[profile.sds.index(f"sd({term}|{factor})")].any() for term in terms] * len(labels)
+    return labelled(np.where(varies, [modes, sds], 0.0).T, index, _COLUMNS)

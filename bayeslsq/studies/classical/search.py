@@ -1,0 +1,76 @@
+"""Find the likeliest variances by Newton's method.
+
+It moves the entries of their Cholesky factor, with no bounds. An sd of 0 or a correlation of 1 is then an
+ordinary minimum of the criterion, at which some entry is zero.
+"""
+
+import itertools
+
+import numpy as np
+
+from bayeslsq.kernels import Array
+from bayeslsq.studies.classical.likelihood import Profile
+
+#: The step of a finite difference, in units of `Profile.spread`.
+_STEP = 3e-4
+_MOST_STEPS = 200
+_SIZES = 10.0 ** np.array([-0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 6])
+_STRIDES = np.array([1, 3, 1 / 2, 1 / 8, 1 / 64, 1 / 1024])
+#: An entry of the root under this share of its unit is at the edge.
+_EDGE = 1e-4
+
+
+def likeliest(profile: Profile) -> tuple[Array, bool]:
+    """Return the roots with the least criterion, and whether the search came to rest there."""
+    roots, entries = profile.unit, np.nonzero(profile.pattern)
+    if not (count := len(entries[0])):
+        return roots, True
+    for rows in (
+        np.ones(len(roots), bool),
+        *np.eye(len(roots), dtype=bool)[profile.pattern.sum(axis=1) == 1],
+    ):
+        # First size all the sds together, and then each alone, so as to start near the deepest minimum.
+        trials = roots[..., None] * np.where(rows[:, None, None], _SIZES, 1.0)
+        roots = trials[..., profile.criterion(trials)[0].argmin()]
+
+    def moved(steps: Array) -> Array:
+        changes = np.zeros((*roots.shape, len(steps)))
+        changes[entries] = steps.T
+        return np.asarray(roots[..., None] + np.einsum("ij,jkl->ikl", profile.spread(roots)[..., 0], changes))
+
+    pairs, axes = np.triu_indices(count, 1), np.eye(count)
+    probes = _STEP * np.vstack(
+        [axes, *(axes[i] + axes[j] for i, j in itertools.combinations(range(count), 2))]
+    )
+    for _ in range(_MOST_STEPS):
+        profile.grow_unit(roots)
+        values = profile.criterion(moved(np.vstack([np.zeros(count), probes, -probes])))[0]
+        if not np.isfinite(values).all():
+            break
+        ahead, behind = values[1:].reshape(2, -1) - values[0]
+        slope, bends = (ahead - behind)[:count] / (2 * _STEP), (ahead + behind) / _STEP**2
+        hessian = np.diag(bends[:count])
+        hessian[pairs] = (bends[count:] - bends[pairs[0]] - bends[pairs[1]]) / 2
+        curvatures, directions = np.linalg.eigh(hessian, "U")
+        along = -(slope @ directions) / np.maximum(np.abs(curvatures), 1e-9)
+        # Zero is a flat spot for every entry. Where it is a peak, the slope alone would not lead away.
+        is_peak = curvatures < -1e-4 * np.abs(curvatures).max()
+        along = np.where(is_peak, np.copysign(np.maximum(np.abs(along), 0.2), along), along)
+        step = directions @ along / max(np.abs(along).max(), 1.0)
+        if np.abs(step).max() > 1e-5:
+            trials = profile.criterion(moved(step[None]))[0]
+            if not (trials[0] < values[0] and np.abs(step).max() < 0.1):
+                trials = profile.criterion(moved(_STRIDES[:, None] * step))[0]
+            if trials.min() < values[0] - 1e-9:
+                roots = moved(_STRIDES[[trials.argmin()], None] * step)[..., 0]
+                continue
+        # What is left to gain is lost in rounding. The last step is taken on trust, if it is small.
+        roots = moved(step[None])[..., 0] if np.abs(step).max() < 1e-3 else roots
+        return _snapped(profile, roots), bool(-slope @ step < 1e-5)
+    return roots, False
+
+
+def _snapped(profile: Profile, roots: Array) -> Array:
+    """Put what is all but at an edge exactly there."""
+    whitened = np.linalg.solve(profile.unit, roots)
+    return np.asarray(profile.unit @ np.where(np.abs(whitened) < _EDGE, 0.0, whitened))

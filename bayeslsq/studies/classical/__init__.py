@@ -60,8 +60,8 @@ def classical(
     found = variance_estimates(profile, roots, sigma)
     if not has_converged:
         raise DataError(
-            f"The search for the {method} estimates did not converge, so there are none to give. Simplify the "
-            "group terms, or use the posterior."
+            f"The search for the {method} estimates did not converge, so there are none to give. Simplify "
+            "the group terms, or use the posterior."
         )
     estimates, errors = profile.coefficients(roots, sigma)
     if effects is not None:

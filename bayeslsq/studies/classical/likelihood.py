@@ -51,9 +51,16 @@ class Profile:
         self._order, self._penalised = np.array([*penalised, *fixed], np.intp), len(penalised)
         self._pivots = prior.width if is_restricted else len(penalised)
         self.dof = pooled.count - len(fixed) * is_restricted
-        nulls = Statistics(np.linalg.qr(pooled.triangle[:, [*fixed, -1]], "r"), pooled.count)
-        if fixed and len(open_ := nulls.least_squares().nulls):
-            raise NotIdentifiedError(np.array(prior.names, object)[fixed][open_.any(axis=0)])
+        shift = np.zeros(prior.width)
+        if fixed:
+            fit = Statistics(
+                np.linalg.qr(pooled.triangle[:, [*fixed, -1]], "r"), pooled.count
+            ).least_squares()
+            if len(fit.nulls):
+                raise NotIdentifiedError(np.array(prior.names, object)[fixed][fit.nulls.any(axis=0)])
+            shift[fixed] = fit.mean
+        if self.factors or penalised:  # The rounding of a large offset would swamp the finite differences.
+            likelihood = likelihood.about(shift if pooled.origin is None else pooled.origin + shift)
         if pooled.count <= len(fixed) and not self.known_sigma:
             raise DataError("No rows are left over to estimate sigma from. Add rows, or state `noise_sd`.")
         self.reducer = likelihood.reducer(prior, is_exact=True)
@@ -135,7 +142,7 @@ class Profile:
         return np.asarray(np.linalg.qr(both.T, "r").T * self.pattern[..., None])
 
     def _without_effects(self, roots: Array) -> tuple[Array, Array]:
-        """Integrate out the group effects. Crossed ones need inverse roots, so approach an edge from inside."""
+        """Integrate out the group effects. Crossed ones need inverse roots, so extrapolate to an edge."""
 
         def at(roots: Array) -> Reduced:
             return self.reducer.at_roots([roots[span, span] for span in self._spans])

@@ -65,6 +65,7 @@ if TYPE_CHECKING:
     from bayeslsq.studies.change import cusum as cusum
     from bayeslsq.studies.change import cusum_of_squares as cusum_of_squares
     from bayeslsq.studies.checks import Check as Check
+    from bayeslsq.studies.classical import classical as classical
     from bayeslsq.studies.comparison import Comparison as Comparison
     from bayeslsq.studies.comparison import compare as compare
     from bayeslsq.studies.crosscheck import CrossCheck as CrossCheck
@@ -108,6 +109,7 @@ _LAZY = {
     "report.page": ["write_report"],
     "studies.change": ["ChangeTest", "cusum", "cusum_of_squares"],
     "studies.checks": ["Check"],
+    "studies.classical": ["classical"],
     "studies.leave_one_out": ["LeaveOneOut", "loo"],
     "studies.comparison": ["Comparison", "compare"],
     "studies.crosscheck": ["CrossCheck", "crosscheck"],

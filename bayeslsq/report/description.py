@@ -12,12 +12,12 @@ import numpy as np
 from bayeslsq.arguments import probability
 from bayeslsq.digits import beside, correlation, degrees, percent, significant
 from bayeslsq.errors import ModelError, require_kind
-from bayeslsq.internals import prior_of, reader_of, solution_of
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.scalar import Reciprocal
 from bayeslsq.report import markup, wording
-from bayeslsq.report.estimates import Estimate, Findings, Quantity
+from bayeslsq.report.estimates import Estimate, Findings, Quantity, without_bends
 from bayeslsq.report.markup import Block, Grid, Lines
 from bayeslsq.studies.checks import run_checks
 from bayeslsq.studies.json_data import json_ready
@@ -123,6 +123,8 @@ class Description:
             "n": post.n,
             "effective_n": float(post.effective_n),
             "dropped": post.dropped,
+            "levels": likelihood_of(post).levels,
+            "numerical_error": float(post.numerical_error) if findings.parameters else None,
             "prob": findings.prob,
             "interval": "highest-density" if findings.hdi else "equal-tailed",
             "parameters": {one.name: _record(one) for one in findings.parameters},
@@ -132,6 +134,7 @@ class Description:
             "log_evidence": json_ready(findings.log_evidence),
             "checks": [check._asdict() | {"rows": list(check.rows)} for check in self.checks],
             "not_checked": dict(self.not_checked),
+            "notes": [remark.text for remark in findings.remarks if not remark.is_warning],
             "warnings": list(self.warnings),
         }
 
@@ -147,14 +150,17 @@ class Description:
         blocks: list[Block] = [_table(findings, self._concise)]
         if notes := [*_uncertainty_notes(findings, self._concise), *_other_notes(findings)]:
             blocks.append(Lines(notes))
-        names, matrix = findings.post.model.names, findings.correlations
+        if remarks := [remark.text for remark in findings.remarks if not remark.is_warning]:
+            blocks.append(Lines(remarks))
+        names, matrix = without_bends(findings.post, findings.post.model.names), findings.correlations
         if matrix is not None and len(names) > 1:
-            blocks.append(_correlations(names, matrix.to_numpy()))
+            blocks.append(_correlations(names, matrix.loc[names, names].to_numpy()))
         return blocks
 
     def _blocks(self) -> list[Block]:
         post, model = self._findings.post, self._findings.post.model
-        setting = [f"{wording.rows_of(post)} {wording.noise_of(model)}", wording.dynamics_of(model)]
+        rows = f"{wording.rows_of(post)} {wording.noise_of(model)}"
+        setting = [rows, wording.groups_of(post), wording.dynamics_of(model)]
         return [
             Lines([reader_of(model).design.text], "title"),
             Lines(list(filter(None, setting))),
@@ -188,7 +194,9 @@ def _csv_cell(value: str | float) -> str | float:
 
 
 def _table(findings: Findings, concise: bool) -> Grid:
-    names, estimates, units, priors, _ = zip(*findings.quantities, strict=True)
+    listed = set(without_bends(findings.post, findings.post.parameters))
+    quantities = [one for one in findings.parameters if one.name in listed] + findings.derived
+    names, estimates, units, priors, _ = zip(*quantities, strict=True)
     interval = f"{percent(findings.prob)} {'HDI' if findings.hdi else 'interval'}"
     columns: dict[str, Sequence[str]] = {
         "": names,
@@ -207,7 +215,13 @@ def _table(findings: Findings, concise: bool) -> Grid:
 def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
     solution, prior = solution_of(findings.post), prior_of(findings.post)
     opening = f"{'In brackets' if concise else 'After ±'} is the standard uncertainty:"
-    if solution.averaged_over:
+    if prior.has_hyperparameters:
+        yield f"{opening} the posterior sd."
+        yield (
+            f"The posterior is integrated numerically over {solution.averaged_over}, with an error of about "
+            f"{significant(max(solution.numerical_error, 1e-12), 1)} posterior sds."
+        )
+    elif solution.averaged_over:
         yield f"{opening} the posterior sd, averaged over {solution.averaged_over}."
     elif solution.dof > 0:
         is_normal = solution.dof == math.inf
@@ -222,15 +236,24 @@ def _uncertainty_notes(findings: Findings, concise: bool) -> Iterator[str]:
 def _other_notes(findings: Findings) -> Iterator[str]:
     if any(one.estimate.extra_digits for one in findings.parameters):
         yield "Keep all the digits of the estimates: with fewer, their rounding errors would move the curve."
-    for name, estimate, *_ in findings.quantities:
-        if estimate.is_median:
-            is_carried = estimate.standard_uncertainty > 0
-            origin = ", with an uncertainty propagated to first order" if is_carried else ""
-            yield f"The estimate of {name} is its median{origin}."
+    medians = {one.name: one.estimate for one in findings.quantities if one.estimate.is_median}
+    plain = [name for name, estimate in medians.items() if not estimate.standard_uncertainty > 0]
+    for name in medians:
+        if name not in plain:
+            yield f"The estimate of {name} is its median, with an uncertainty propagated to first order."
+    if plain:
+        yield (
+            f"The estimate of {plain[0]} is its median."
+            if len(plain) == 1
+            else "An estimate with no ± is a median."
+        )
+    for term, members in reader_of(findings.post).design.smooths.items():
+        yield f"The {len(members)} coefficients that bend {term} are not listed. Plot or predict the curve."
     yield from (f"{one.name} = {one.expression}." for one in findings.derived if one.name != one.expression)
     if (test := findings.chi_square) and math.isfinite(test.statistic):
         yield (
-            f"Chi-square: {significant(test.statistic, 3 if test.dof < 100 else 7)} on "
+            f"Chi-square{' within the groups' * bool(likelihood_of(findings.post).levels)}: "
+            f"{significant(test.statistic, 3 if test.dof < 100 else 7)} on "
             f"{degrees(test.dof)} degrees of freedom (p = {significant(test.p_value, 2)})."
         )
 

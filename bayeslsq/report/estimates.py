@@ -2,20 +2,20 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslsq.digits import beside, span, with_uncertainty
 from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Marginal, StudentT, Values
-from bayeslsq.distributions.simulated import Simulated
 from bayeslsq.distributions.transformed import Exponentiated
 from bayeslsq.errors import BayesLsqError, ModelError, NotIdentifiedError, UnsupportedError
 from bayeslsq.inference.goodness import ChiSquare
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
 from bayeslsq.posterior import Posterior
 from bayeslsq.report import wording
+from bayeslsq.report.remarks import Remark, remarks_on
 
 #: Beyond this relative uncertainty, the antilog of a quantity is too skewed for a ± to describe it.
 _MOST_RELATIVE = 0.25
@@ -73,7 +73,10 @@ class Estimate(NamedTuple):
 
 def estimates_of(marginal: Marginal, prob: float, hdi: bool) -> list[Estimate]:
     """Return an estimate for each quantity in `marginal`."""
-    mean, sd = (math.nan,) * 2 if isinstance(marginal, Simulated) else (marginal.mean(), marginal.std())
+    mean = sd = math.nan
+    with contextlib.suppress(UnsupportedError):  # Draws cannot show that these exist.
+        mean = marginal.mean()
+        sd = marginal.std()
     median, (uncertainty, dof) = marginal.median(), uncertainty_and_dof(marginal)
     value = mean if isinstance(marginal, Linear) else median
     factor: Values = math.nan
@@ -115,11 +118,21 @@ def parameter_estimates(post: Posterior, prob: float, hdi: bool) -> dict[str, Es
     found = estimates_of(solution.combine(np.eye(len(names))), prob, hdi)
     is_open = dict(zip(names, solution.nulls.any(axis=0), strict=True))
     estimates = {name: Estimate() if is_open[name] else found[at] for at, name in enumerate(names)}
+    for name in prior_of(post).pinned:  # The integral gives these directly, and keeps them within bounds.
+        (own,) = estimates_of(post[name], prob, hdi)
+        estimates[name] = (
+            own._replace(value=own.mean, standard_uncertainty=own.sd) if own.sd < math.inf else own
+        )
     for name, parameter in specification_of(post).parameters.items():
         if name not in estimates:
             unknown = is_open.get(parameter.source)
             estimates[name] = Estimate() if unknown else estimates_of(post[name], prob, hdi)[0]
-    return estimates if len(solution.nulls) else _with_enough_digits(post, estimates)
+    # Nobody works a smooth out from the printed numbers.
+    return (
+        estimates
+        if len(solution.nulls) or reader_of(post).design.smooths
+        else _with_enough_digits(post, estimates)
+    )
 
 
 def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
@@ -137,6 +150,9 @@ def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict
     ).T
     if not (len(rows) and np.isfinite(values).all() and ((own > 0) & (own < np.inf)).all()):
         return estimates
+    if prior_of(model).has_hyperparameters:  # Then the triangle is not that of the posterior.
+        rows = np.linalg.pinv(solution_of(post).scale_root() / own[:, None], rcond=1e-7) / own
+        rows = rows[rows.any(axis=1)]
     rows = rows / np.reshape(solution_of(post).combine(rows).standard_uncertainty, (-1, 1))
     # How many digits better each coefficient would be known if the others were fixed.
     gains = np.log10(np.maximum(own * np.linalg.norm(rows, axis=0), 1))
@@ -154,6 +170,12 @@ def _with_enough_digits(post: Posterior, estimates: dict[str, Estimate]) -> dict
         if np.linalg.norm((printed - values) @ rows.T, axis=1).max() <= _MOST_ROUNDING:
             break
     return estimates
+
+
+def without_bends(post: Posterior, names: Iterable[str]) -> list[str]:
+    """Leave out the penalised coefficients of the smooths, which mean nothing one by one."""
+    bends = {name for members in reader_of(post).design.smooths.values() for name in members}
+    return [name for name in names if name not in bends]
 
 
 class Quantity(NamedTuple):
@@ -175,13 +197,16 @@ class Findings:
     prob : float
     hdi : bool
     parameters, derived : list of Quantity
-        Both are empty for a formula that has met no data.
+        Both are empty if there is no posterior yet, as for a formula that has met no data.
+    remarks : list of Remark
     """
 
     def __init__(self, post: Posterior, prob: float, hdi: bool, derived: Mapping[str, str]) -> None:
         self.post, self.prob, self.hdi = post, prob, hdi
-        estimates = parameter_estimates(post, prob, hdi) if post.model.names else {}
-        units, priors = specification_of(post).units, wording.priors_of(post.model) if estimates else {}
+        self._obstacle = _obstacle(post)
+        estimates = {} if self._obstacle else parameter_estimates(post, prob, hdi)
+        units, priors = specification_of(post).units, wording.priors_of(post) if estimates else {}
+        self.remarks: list[Remark] = list(remarks_on(post, prob)) if estimates else []
 
         def quantity(name: str, estimate: Estimate, expression: str = "") -> Quantity:
             return Quantity(name, estimate, units.get(name, ""), priors.get(name, ""), expression)
@@ -225,10 +250,23 @@ class Findings:
     @property
     def caveats(self) -> list[str]:
         """Why a number is missing, or is not what it seems."""
-        if not self.parameters:
-            return ["This formula learns its coefficients from the first data, and has had none."]
+        if self._obstacle:
+            return [self._obstacle]
         coefficients = self.parameters[: len(self.post.model.names)]
         if missing := [one.name for one in coefficients if math.isnan(one.estimate.lower)]:
             return [str(NotIdentifiedError(missing))]
         is_proper = 0 < solution_of(self.post).sigma.median() < math.inf
-        return [] if is_proper or not self.post.n else [NO_PROPER_POSTERIOR]
+        if self.post.n and not is_proper:
+            return [NO_PROPER_POSTERIOR]
+        return [remark.text for remark in self.remarks if remark.is_warning]
+
+
+def _obstacle(post: Posterior) -> str:
+    """Return why there are no numbers to state, or nothing if there are some."""
+    if not post.model.names:
+        return "This formula learns its coefficients from the first data, and has had none."
+    try:
+        solution_of(post)
+    except BayesLsqError as error:
+        return str(error)
+    return ""

@@ -26,6 +26,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.report import plots, wording
 from bayeslsq.report.description import Description, describe
 from bayeslsq.report.destination import require_page_path
+from bayeslsq.report.estimates import without_bends
 from bayeslsq.report.markup import Grid, Lines, as_html, html_text, warning
 from bayeslsq.report.plots.style import tidy
 from bayeslsq.studies.crosscheck import CrossCheck
@@ -113,7 +114,8 @@ def write_report(
         "Assumptions": f"<ul>{''.join(f'<li>{html_text(line)}</li>' for line in assumptions)}</ul>",
         "Reproduction": _definitions({term: f"<code>{html_text(record[term])}</code>" for term in record}),
     }
-    summary = [Lines([wording.rows_of(post), wording.noise_of(model)]), *map(warning, warnings)]
+    setting = filter(None, (wording.rows_of(post), wording.groups_of(post), wording.noise_of(model)))
+    summary = [Lines(list(setting)), *map(warning, warnings)]
     page = _PAGE.format(
         title=html_text(title or "Bayesian least-squares fit"),
         style=resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
@@ -142,8 +144,8 @@ def _checks(description: Description) -> str:
 def _crosscheck(check: CrossCheck) -> str:
     table = check.table.round({"z": 1, "r_hat": 3}).assign(ess=check.table["ess"].round(-1))
     notes = [
-        "The exact result stands beside that of the sampler. z is their gap in Monte Carlo standard errors "
-        "(mcse), r_hat is near 1 if the chains agree, and ess is the effective number of draws."
+        "The result found here stands beside that of the sampler. z is their gap in Monte Carlo standard "
+        "errors (mcse), r_hat is near 1 if the chains agree, and ess is the effective number of draws."
     ]
     if len(table) > _MOST_COMPARISONS:
         notes.append(
@@ -151,7 +153,7 @@ def _crosscheck(check: CrossCheck) -> str:
         )
         table = table.sort_values("z", key=abs, ascending=False).head(_MOST_COMPARISONS)
     verdict = f"<p><b>Verdict: {check.verdict}.</b> {html_text(check.reason)}</p>"
-    panels = _panels(partial(plots.crosscheck, check), tuple(check.draws), "Exact density over the draws")
+    panels = _panels(partial(plots.crosscheck, check), tuple(check.draws), "Density over the draws")
     return verdict + as_html([Grid(*table_cells(table, 4)), Lines(notes)]) + panels
 
 
@@ -162,23 +164,27 @@ def _definitions(entries: Mapping[str, str]) -> str:
 
 def _fit_figures(post: Posterior, data: Any, prob: float) -> str:
     """Return the fit, the joint region, each prior and posterior and, under dynamics, each history."""
-    names, large = post.model.names, []
+    names, large = without_bends(post, post.model.names), []
     if data is not None:
         caption = "The readings, the fit and the residuals."
         large.append(_figure(partial(plots.fit, post, data, prob=prob), caption, _LARGE))
     if len(names) > 1:
         caption = f"The joint posterior of {names[0]} and {names[1]}."
-        large.append(_figure(partial(plots.ellipse, post), caption, _LARGE))
+        large.append(_figure(partial(plots.ellipse, post, names[:2]), caption, _LARGE))
+    for factor in reader_of(post).design.grouping:
+        for term in factor.terms[:_MOST_PARAMETERS]:
+            draw = partial(plots.group_effects, post, data, factor.name, term, prob=prob)
+            large.append(_figure(draw, f"The effect of each level of {factor.name} on {term}.", _LARGE))
     parts = [f'<div class="figures">{"".join(large)}</div>']
     draw = partial(plots.prior_posterior, post, prob=prob)
-    parts.append(_panels(draw, post.parameters, "Prior and posterior"))
+    parts.append(_panels(draw, without_bends(post, post.parameters), "Prior and posterior"))
     if data is not None and names and post.model.dynamics.moves:
         draw = partial(plots.history, post.model.prior.track(data))
         parts.append(_panels(draw, names, "After every row"))
     return "\n".join(parts)
 
 
-def _panels(draw: Callable[..., Any], names: tuple[str, ...], caption: str) -> str:
+def _panels(draw: Callable[..., Any], names: Sequence[str], caption: str) -> str:
     if not names:
         return ""
     if len(names) > _MOST_PARAMETERS:
@@ -234,8 +240,9 @@ def reproduction(
 
 
 def _rows_hash(rows: Rows) -> str:
+    groups = [values for own in rows.groups for values in (own.used()[1], own.columns)]
     rows, digest = rows.independent(), hashlib.sha256()  # So that noise_cov counts too.
-    for values in (rows.design, rows.target, rows.dense_multipliers()):
+    for values in (rows.design, rows.target, rows.dense_multipliers(), *groups):
         digest.update(np.ascontiguousarray(values, "<f8").data)
     return f"{len(rows.target):,} as fitted, SHA-256 {digest.hexdigest()}"
 

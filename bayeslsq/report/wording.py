@@ -5,23 +5,35 @@ from dataclasses import fields
 from typing import Any
 
 from bayeslsq.digits import significant
-from bayeslsq.internals import prior_of, reader_of, specification_of
+from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of, specification_of
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
-from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled
-from bayeslsq.priors.scalar import FlatSigma, Reciprocal
+from bayeslsq.priors.coefficients import Flat, GPrior, JointNormal, NoiseScaled, Normal
+from bayeslsq.priors.scalar import FlatSigma, Reciprocal, ScalarPrior
 
 
-def priors_of(model: Model) -> dict[str, str]:
+def priors_of(post: Posterior) -> dict[str, str]:
     """Return a short label for the prior of each coefficient, and of each hyperparameter."""
-    labels: dict[str, str] = {}
-    for positions, prior in prior_of(model).blocks:
-        labels |= {model.names[position]: _prior_label(prior, at) for at, position in enumerate(positions)}
-    for name, parameter in specification_of(model).parameters.items():
+    labels, joint = {}, prior_of(post)
+    widths = {at: name for name, learnt in joint.learnt.items() for at in learnt.gaussian.positions}
+    for positions, prior in joint.blocks:
+        for at, position in enumerate(positions):
+            labels[joint.names[position]] = _prior_label(prior, at, widths.get(position, ""))
+    for name, parameter in specification_of(post).parameters.items():
         if parameter.prior:
             of = f"as {parameter.source}, " if parameter.link or name != parameter.source else ""
             labels[name] = of + _scalar_label(parameter.prior)
+        elif parameter.role == "hyperparameter":
+            labels[name] = f"{_scalar_label(solution_of(post).priors[name], 3)}, by default"
     return labels
+
+
+def groups_of(post: Posterior) -> str:
+    """Return a sentence on the number of levels of each grouping factor, or nothing if there is none."""
+    counts = [
+        f"{count:,} level{'s' * (count != 1)} of {name}" for name, count in likelihood_of(post).levels.items()
+    ]
+    return f"Groups: {', '.join(counts)}." if counts else ""
 
 
 def rows_of(post: Posterior) -> str:
@@ -71,16 +83,36 @@ def assumptions_of(model: Model) -> list[str]:
     lines.append(noise_of(model) + (" It is never rescaled to suit the scatter." if noise.is_known else ""))
     if noise.counts:
         lines.append(f"Each row stands for as many equal readings as the column {noise.counts} says.")
+    for factor in design.grouping:
+        together = ", and may be correlated with each other" * bool(factor.correlations)
+        lines.append(
+            f"Rows that share a level of {factor.name} are not independent: they share that level's effects on "
+            f"{' and '.join(factor.terms)}. The effects are drawn from one normal population with mean zero, "
+            f"whose spread is learnt. They are unrelated to the inputs and to the noise{together}."
+        )
+    for term in design.smooths:
+        lines.append(
+            f"{term} is a cubic spline that goes on straight beyond its outer knots. Its bends are penalised, "
+            "so a sharp step or peak is rounded off."
+        )
     if len(prior.flat) == prior.width:
         lines.append("Nothing is assumed of the coefficients: their priors are flat, as in least squares.")
     else:
         lines.append("The priors in the table of results say what was known before, apart from these data.")
+    if None in prior.reported.values():
+        lines.append(
+            "A default prior is no earlier knowledge: it takes its scale from the spread of the response."
+        )
     lines.append(dynamics_of(model) or "The parameters are the same for every row.")
     return lines
 
 
-def _prior_label(prior: Any, at: int) -> str:
+def _prior_label(prior: Any, at: int, learnt_sd: str = "") -> str:
     match prior:
+        case Normal(mean, ScalarPrior()):
+            return f"{significant(mean)} ± {learnt_sd}"
+        case Normal(mean, float(sd)):
+            return _normal_label(mean, sd)
         case Flat():
             return "flat"
         case GPrior():
@@ -89,7 +121,7 @@ def _prior_label(prior: Any, at: int) -> str:
             return f"{_prior_label(prior.prior, at)} × sigma"
         case JointNormal():
             return f"{_normal_label(prior.mean[at], math.sqrt(prior.cov[at][at]))}, joint"
-    return _normal_label(prior.mean, prior.sd)
+    return _scalar_label(prior)
 
 
 def _normal_label(mean: float, sd: float) -> str:
@@ -98,8 +130,8 @@ def _normal_label(mean: float, sd: float) -> str:
     return f"{significant(mean, digits)} ± {significant(sd, 3)}"
 
 
-def _scalar_label(prior: Any) -> str:
+def _scalar_label(prior: Any, digits: int = 6) -> str:
     if isinstance(prior, Reciprocal | FlatSigma):
         return "1/sigma" if isinstance(prior, Reciprocal) else "flat"
-    values = (f"{field.name}={significant(getattr(prior, field.name))}" for field in fields(prior))
+    values = (f"{field.name}={significant(getattr(prior, field.name), digits)}" for field in fields(prior))
     return f"{type(prior).__name__}({', '.join(values)})"

@@ -6,8 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtr
 
+from bayeslsq.design.rows import NewRows
+from bayeslsq.errors import BayesLsqError
 from bayeslsq.history import History
-from bayeslsq.internals import likelihood_of, posterior_of, prior_of, reader_of, rows_of, specification_of
+from bayeslsq.internals import (
+    likelihood_of,
+    posterior_of,
+    prior_of,
+    reader_of,
+    rows_of,
+    solution_of,
+    specification_of,
+)
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import rank_tolerance
 from bayeslsq.kernels.sufficient import Statistics
@@ -31,7 +41,9 @@ def surprises(before: Posterior, after: Posterior, data: Any, history: History |
     if after.n == before.n:
         return scores
     with np.errstate(all="ignore"):
-        if not after.model.dynamics.moves:
+        if reader_of(after).design.grouping:
+            tests = _against_earlier_groups(before, after, data)
+        elif not after.model.dynamics.moves:
             tests = _against_other_rows(before, after, data)
         else:
             tests = [_against_forecasts(before, history or _plainly(before).track(data))]
@@ -78,6 +90,24 @@ def _against_other_rows(before: Posterior, after: Posterior, data: Any) -> list[
 
     earlier = [test(likelihood_of(before).pooled, False)] if before.n else []
     return [test(likelihood_of(after).pooled, True), *earlier]
+
+
+def _against_earlier_groups(before: Posterior, after: Posterior, data: Any) -> list[tuple[Array, Any]]:
+    """Forecast each row with its groups' effects. A level that is new is drawn from the population."""
+    rows, sizes = rows_of(after.model, data)[1], np.zeros(len(data))
+    new = NewRows(rows.design, 0.0, None, {}, rows.groups, allows_new_groups=True)
+    try:
+        forecasts = solution_of(before).identified().linear(new, 1.0 if rows.noise is None else rows.noise)
+    except BayesLsqError:  # The earlier rows give no forecast yet.
+        return []
+    marginal = forecasts.marginal()
+    beyond = 1 - np.abs(2 * marginal.cdf(rows.target) - 1)
+    far = np.flatnonzero((beyond * max(after.n, _FEWEST_TESTS) < LEVEL) & (rows.dense_counts() > 0))
+    if len(far):
+        low, centre, high = forecasts.take(far).marginal().ppf([[0.1587], [0.5], [0.8413]])
+        positions = far if rows.kept is None else np.flatnonzero(rows.kept)[far]
+        sizes[positions] = 2 * np.abs(rows.target[far] - centre) / (high - low)
+    return [(sizes, math.inf)]
 
 
 def _plainly(post: Posterior) -> Posterior:

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from bayeslsq.arguments import probability
 from bayeslsq.digits import percent
 from bayeslsq.distributions.marginal import StudentT
-from bayeslsq.errors import DataError, UnsupportedError, require_kind
+from bayeslsq.errors import BayesLsqError, DataError, UnsupportedError, require_kind
 from bayeslsq.inference.solution import Solution
-from bayeslsq.internals import fit_of, reader_of
+from bayeslsq.internals import fit_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
 from bayeslsq.report.plots import style
@@ -27,13 +27,16 @@ from bayeslsq.report.plots.points import (
 from bayeslsq.report.plots.style import envelope, given_or_new, tidy
 
 _MOST_CURVES = 8
+#: How many groups get a curve of their own, and at how many points.
+_MOST_GROUPS, _GROUP_POINTS = 60, 40
 
 
 def fit(post: Posterior, data: Any, *, prob: float = 0.95, residuals: bool = True, ax: Any = None) -> Any:
     """Plot the readings and the fitted curve, with bands for the curve and for a new reading.
 
     One category gives a curve for each level. With more inputs the readings are drawn against their
-    fitted values, and under dynamics against the forecast of each row from those before it.
+    fitted values, and under dynamics against the forecast of each row from those before it. A
+    multilevel fit has the population's curve, and those of up to 60 groups faintly.
 
     Parameters
     ----------
@@ -52,6 +55,8 @@ def fit(post: Posterior, data: Any, *, prob: float = 0.95, residuals: bool = Tru
         _forecasts(ax, readings, misses, prob)
     elif readings.input:
         _curves(ax, post, readings, readings.input, prob)
+        if readings.rows.groups:
+            _group_curves(ax, post, readings, readings.input)
     else:
         _against_fitted(ax, post, readings, misses.x.values, prob)
     draw_readings(ax, readings, misses.x)
@@ -80,6 +85,8 @@ def updates(post: Posterior, data: Any, *, ax: Any = None) -> Any:
     """
     require_kind(post, Posterior, "plot.updates")
     readings = Readings(post.model, data)
+    if readings.rows.groups:
+        raise UnsupportedError("A multilevel fit has no one curve after each row. Use plot.fit.")
     if not readings.input or None not in readings.groups:
         raise UnsupportedError(
             "A curve after each row needs a model with one numeric input and no category. Plot the "
@@ -108,7 +115,8 @@ def _some_solutions(readings: Readings) -> dict[int, Solution]:
     numbers = stops if rows.kept is None else np.flatnonzero(rows.kept)[stops - 1] + 1
     for start, stop, number in zip(np.append(0, stops), stops, numbers.tolist(), strict=False):
         fit = fit.absorbing(rows.take(slice(start, stop)))
-        if not len(fit.solution.nulls) or stop == length:
+        # The first rows may be too few to give a posterior.
+        with contextlib.suppress(*[BayesLsqError] * int(stop < length)):
             solutions[number] = fit.solution.identified()
     return solutions
 
@@ -123,21 +131,54 @@ def _strip_below(ax: Any) -> Any:
 
 
 def _curves(ax: Any, post: Posterior, readings: Readings, x: Abscissa, prob: float) -> None:
-    """Draw a curve with its bands for each group."""
-    grid = x.grid()
+    """Draw a curve with its bands for each level of the category."""
+    grid, is_multilevel = x.grid(), bool(readings.rows.groups)
+    line, reading = ("population", "a reading in a new group") if is_multilevel else ("fit", "a new reading")
     for at, level in enumerate(readings.groups):
-        prediction, colour = post.predict(readings.table_at(grid, level)), style.PALETTE[at]
+        table, colour = readings.table_at(grid, level), style.PALETTE[at]
+        curve = post.predict(table, groups="population").curve
+        median = np.broadcast_to(curve.median(), grid.shape)
         ax.plot(
-            x.shown(grid), prediction.curve.median(), color=colour, label="fit" if level is None else None
+            x.shown(grid),
+            median,
+            color=colour,
+            zorder=2 + 2 * is_multilevel,
+            label=line if level is None else None,
         )
-        bands = [("the curve", prediction.curve, 0.3)]
+        bands = [("the curve", curve, 0.3)]
         with contextlib.suppress(DataError):  # Between the rows, a reading's noise may not be known.
-            bands.append(("a new reading", prediction.observation, 0.12))
+            bands.append((reading, post.predict(table, groups="new").observation, 0.12))
         for name, marginal, alpha in bands:
             lower, upper = marginal.interval(prob)
             if np.isfinite(upper - lower).any():
                 text = None if at else f"{percent(prob)} for {name}"
                 style.band(ax, x.shown(grid), lower, upper, text, colour, alpha)
+
+
+def _group_curves(ax: Any, post: Posterior, readings: Readings, x: Abscissa) -> None:
+    """Draw the curves of the factor with the most levels, each across its own readings."""
+    groups = readings.rows.groups
+    finest = int(np.argmax([len(own.labels) for own in groups]))
+    _, firsts, codes = np.unique(groups[finest].codes, return_index=True, return_inverse=True)
+    shown = np.unique(np.linspace(0, len(firsts) - 1, _MOST_GROUPS).round().astype(int))
+    spans = [x.values[codes == code] for code in shown]
+    across = np.array([np.linspace(span.min(), span.max(), _GROUP_POINTS) for span in spans])
+    if not np.ptp(across, axis=1).any():
+        return
+    new = readings.rows_like(firsts[shown].repeat(_GROUP_POINTS), across.ravel())
+    # A factor that is crossed with this one has no one effect in a group, so it is left out.
+    nests = [np.array_equal(own.codes[firsts][codes], own.codes) for own in groups]
+    kept = tuple(
+        own._replace(columns=own.columns * nest) for own, nest in zip(new.groups, nests, strict=True)
+    )
+    up = readings.in_response_units(
+        solution_of(post).linear(new._replace(groups=kept, allows_new_groups=True)).mean()
+    )
+    lines = ax.plot(
+        x.shown(across.T), up.reshape(across.shape).T, color=style.GREY, alpha=0.45, linewidth=0.7
+    )
+    name = style.literal(readings.design.grouping[finest].name)
+    lines[0].set_label(f"each {name}" if len(shown) == len(firsts) else f"{len(shown)} levels of {name}")
 
 
 def _against_fitted(ax: Any, post: Posterior, readings: Readings, x: Array, prob: float) -> None:
@@ -147,7 +188,7 @@ def _against_fitted(ax: Any, post: Posterior, readings: Readings, x: Array, prob
     sds = readings.stated_sds()
     noise = np.broadcast_to(next(sd for sd in (sds, rows.noise, 1.0) if sd is not None), len(x))[sample]
     for name, size, alpha in (("the curve", 0.0, 0.45), ("a new reading", noise, 0.15)):
-        marginal = readings.fitted(post, sample, size)
+        marginal = readings.fitted(post, sample, size).marginal()
         ends = map(readings.in_response_units, marginal.interval(prob))
         ax.vlines(x[sample], *ends, style.BLUE, alpha=alpha, linewidth=3, label=f"{percent(prob)} for {name}")
     ax.plot(x[sample], readings.in_response_units(marginal.mean()), color=style.BLUE, label="fit")

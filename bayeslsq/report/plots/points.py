@@ -8,15 +8,18 @@ from matplotlib.dates import ConciseDateFormatter
 from bayeslsq.design.foreign import as_array
 from bayeslsq.design.rows import NewRows
 from bayeslsq.design.units import DATES
-from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.distributions.joint_rows import JointRows
 from bayeslsq.errors import DataError
 from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
 from bayeslsq.posterior import Posterior
+from bayeslsq.prediction import rows_at
 from bayeslsq.report.plots.style import GREY, INK, MOST_POINTS, PALETTE, distinct, label, legend, literal
 
 _GRID_POINTS = 200
+#: A level that no data have.
+_NEW_GROUP = "\0new"
 _ONE_GROUP = {None: slice(None)}
 MOST_ERROR_BARS = 200
 _MARKERS = "os^DvPX"
@@ -60,11 +63,13 @@ class Readings:
             raise DataError("The data have no rows to plot.")
         self.design, screened = reader_of(self.model).design, reader_of(self.model).screened(data)
         self._columns = screened.values
-        self._categories = self.design.categories
+        only_grouping = set(self.design.group_columns) - set(self.design.fixed_inputs)
+        self._inputs = [name for name in self.design.inputs if name not in only_grouping]
+        self._categories = [name for name in self.design.categories if name not in only_grouping]
         self.input: Abscissa | None = None
         self.groups: dict[Any, Any] = _ONE_GROUP
         inputs, groups = self._numeric_inputs(), self._levels()
-        if len(inputs) != 1 or groups is None:
+        if len(inputs) != 1 or groups is None or len(only_grouping) < len(self.design.group_columns):
             return
         ((self._name, x),) = inputs.items()
         if self.design.is_verbatim:
@@ -86,10 +91,16 @@ class Readings:
         if not design.is_verbatim:
             is_dated = self.model.units.get(self._name) == DATES
             values = (np.asarray(x) * 1e6).astype("datetime64[us]") if is_dated else x
-            return {self._name: values} | dict.fromkeys(self._categories, level)
+            labels = dict.fromkeys(self._categories, level) | dict.fromkeys(design.group_columns, _NEW_GROUP)
+            return {self._name: values} | labels
         table = {name: np.repeat(self._columns[name][:1], len(x), axis=0) for name in design.inputs}
         table["x"][:, design.names.index(self._name)] = x
         return table
+
+    def rows_like(self, rows: Array, x: Array) -> NewRows:
+        """Return some of the rows, with these values in place of their input."""
+        columns = {name: self._columns[name][rows] for name in self.design.inputs}
+        return rows_at(self.design, columns | {self._name: x}, len(x))
 
     def in_response_units(self, left: Array) -> Array:
         """Return values of the left side as written, with any logarithm undone."""
@@ -101,11 +112,11 @@ class Readings:
         """Return the left side of each row, as read."""
         return self.rows.target if self.rows.offset is None else self.rows.target + self.rows.offset
 
-    def fitted(self, post: Posterior, selection: Any = slice(None), noise: Any = 0.0) -> Marginal:
-        """Return the distribution of the left side at some rows, with noise of sd ``noise * sigma``."""
+    def fitted(self, post: Posterior, selection: Any = slice(None), noise: Any = 0.0) -> JointRows:
+        """Return the left side at some rows, with their group effects and noise of sd ``noise * sigma``."""
         rows = self.rows._replace(noise_root=None).take(selection)
-        new = NewRows(rows.design, 0.0 if rows.offset is None else rows.offset, None, {})
-        return solution_of(post).identified().linear(new, noise).marginal()
+        new = NewRows(rows.design, 0.0 if rows.offset is None else rows.offset, None, {}, rows.groups, True)
+        return solution_of(post).identified().linear(new, noise)
 
     def stated_sds(self) -> Array | None:
         """Return each row's sd on the scale of the left side, if the data state one."""
@@ -117,7 +128,7 @@ class Readings:
     def _numeric_inputs(self) -> dict[str, Array]:
         design, rows = self.design, self.rows
         if not design.is_verbatim:
-            return {name: self._columns[name] for name in design.inputs if name not in self._categories}
+            return {name: self._columns[name] for name in self._inputs if name not in self._categories}
         if rows.offset is not None and np.ptp(rows.offset):
             return {}
         # A matrix is a curve if just one of its columns varies.

@@ -8,15 +8,20 @@ import numpy as np
 
 from bayeslsq.arguments import probability
 from bayeslsq.digits import correlation, percent
-from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Marginal, StudentT
 from bayeslsq.errors import BayesLsqError, ImproperError, listing, require_kind
 from bayeslsq.history import History, Path
-from bayeslsq.internals import solution_of
+from bayeslsq.internals import prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors import coefficients
+from bayeslsq.priors.coefficients import Normal
+from bayeslsq.priors.scalar import ScalarPrior
+from bayeslsq.report.estimates import without_bends
 from bayeslsq.report.plots import style
 from bayeslsq.report.plots.style import Names, chosen, each, envelope, given_or_new
 from bayeslsq.report.wording import priors_of
+from bayeslsq.studies.priors.scalar import marginal_of
 
 
 def history(path: Path, names: Names = None, *, ax: Any = None) -> Any:
@@ -67,17 +72,22 @@ def prior_posterior(post: Posterior, names: Names = None, *, prob: float = 0.95,
             ends, room = reach(prior), 1.5 * (high - low)
             low, high = max(min(low, ends[0]), low - room), min(max(high, ends[1]), high + room)
         x = np.union1d(np.linspace(low, high, 200), np.linspace(*reach(marginal), 200))
-        ax.plot(x, marginal.pdf(x), color=style.BLUE, label="posterior")
+        ax.plot(x, np.exp(marginal.bulk_logpdf(x)), color=style.BLUE, label="posterior")
         lower, upper = np.clip(marginal.interval(prob), low, high)
         inside = np.linspace(lower, upper, 200)
-        style.band(ax, inside, marginal.pdf(inside), 0, percent(prob))
+        style.band(ax, inside, np.exp(marginal.bulk_logpdf(inside)), 0, percent(prob))
         if prior:
-            ax.plot(x, prior.pdf(x), "--", color=style.VERMILION, label="prior")
-        elif stated := priors_of(post.model).get(name):
+            ax.plot(x, np.exp(prior.bulk_logpdf(x)), "--", color=style.VERMILION, label="prior")
+        elif stated := priors_of(post).get(name):
             ax.set_title(f"prior: {stated}", loc="left", fontsize="small", color=style.GREY)
         density_axes(ax, post, name)
 
-    return each(draw, names, post.parameters, ax)
+    return each(
+        draw,
+        without_bends(post, post.parameters)[: style.MOST_PANELS] if names is None else names,
+        post.parameters,
+        ax,
+    )
 
 
 def ellipse(
@@ -89,7 +99,7 @@ def ellipse(
 ) -> Any:
     """Plot the ellipses that hold two coefficients together with each probability in `prob`.
 
-    `names` is the pair, by default the first two. Where the posterior is mixed over sigma, the size of
+    `names` is the pair, by default the first two. Where the posterior is a mixture, the size of
     each ellipse comes from seeded draws.
     """
     require_kind(post, Posterior, "plot.ellipse")
@@ -129,6 +139,15 @@ def density_axes(ax: Any, post: Posterior, name: str) -> None:
 
 def _prior(post: Posterior, name: str) -> Marginal | None:
     """Return a parameter's prior if it has a density."""
+    joint = prior_of(post)
+    if joint.has_hyperparameters:  # A default rests on the data, so the model alone has no prior.
+        own = joint.named.get(name) or solution_of(post).priors.get(name)
+        if isinstance(own, ScalarPrior) and own.is_proper:
+            return marginal_of(own)
+        own = next((prior for at, prior in joint.blocks if name in (joint.names[one] for one in at)), None)
+        if isinstance(own, Normal) and isinstance(own.sd, float):
+            return StudentT(own.mean, own.sd)
+        return StudentT(own.center, own.scale, own.dof) if isinstance(own, coefficients.StudentT) else None
     try:
         prior = post.model.prior[name]
         reach(prior)

@@ -19,7 +19,7 @@ PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
 Names = str | Sequence[str] | None
 
 #: How many parameters are drawn unless they are named.
-_MOST_PANELS = 12
+MOST_PANELS = 12
 MOST_POINTS = 2_000
 _CELLS = 250
 
@@ -63,7 +63,7 @@ def each(
 ) -> Any:
     """Call ``draw(axes, name)`` for each name. Return an array of the axes, or for a lone name its own."""
     known = list(known)
-    shown = known[:_MOST_PANELS] if names is None else chosen(names, known)
+    shown = known[:MOST_PANELS] if names is None else chosen(names, known)
     axes = _new(len(shown), columns) if ax is None else np.ravel(ax)
     if len(axes) != len(shown):
         raise BayesLsqError(f"`ax` must hold one axes for each of {listing(shown)}, but holds {len(axes)}.")

@@ -4,7 +4,8 @@ Each is a test at one small level, whatever the number of rows. All are made aga
 alone, so that a wrong prior does not pass for wrong error bars, nor the reverse.
 
 `stated` tests the error bars and the priors, which needs no rows. `residuals` makes the other checks
-on an `excerpt` of the rows, with the statistics of `robust` and `patterns`.
+on an `excerpt` of the rows, with the statistics of `robust` and `patterns`. In a multilevel fit they
+are made once the excerpt has taken out the group effects, and `outlying_groups` checks those.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.provenance import own_rows, scatters_differ
 from bayeslsq.studies.checks.excerpt import Excerpt
 from bayeslsq.studies.checks.outcome import LEVEL, TOO_FEW, Check, Outcome
+from bayeslsq.studies.checks.outlying_groups import check_groups
 from bayeslsq.studies.checks.residuals import NAMES, check_residuals
 from bayeslsq.studies.checks.stated import check_stated
 
@@ -39,7 +41,7 @@ def run_checks(post: Posterior, data: Any = None) -> tuple[list[Check], dict[str
             excerpt = _excerpt_of(post, data)
             with without_compiler():
                 outcomes = check_residuals(post, excerpt)
-        outcomes |= check_stated(post)
+        outcomes |= check_groups(post) | check_stated(post)
     checks = [Check(name, *outcome) for name, outcome in outcomes.items() if not isinstance(outcome, str)]
     for at in [at for at, check in enumerate(checks) if not check.passed][1:]:
         checks[at] = checks[at]._replace(message=checks[at].message + _FOLLOWS)
@@ -60,4 +62,5 @@ def _excerpt_of(post: Posterior, data: Any) -> Excerpt:
         *(likelihood_of(fit).pooled.least_squares() for fit in (post, again))
     ):
         raise DataError("These chunks are not those that the posterior was fitted to. Pass the same rows.")
+    excerpt.take_out_effects(post)
     return excerpt

@@ -2,8 +2,13 @@
 
 A short table is kept whole. Of a long one, evenly spread runs of consecutive rows are kept, since
 they show any pattern in the residuals, and so is every row that might be an outlier.
+
+In a multilevel fit, one seeded draw of the group effects is taken from the response. If the model is right,
+a draw from the posterior is distributed as the truth is, so what is left is a plain regression with
+independent noise (Johnson, 2007). The effects' means would leave residuals that are too small and correlated.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,7 +17,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslsq.design.foreign import is_pandas
-from bayeslsq.design.rows import Rows
+from bayeslsq.design.grouping import GroupRows
+from bayeslsq.design.rows import NewRows, Rows
+from bayeslsq.errors import BayesLsqError
 from bayeslsq.internals import reader_of, rows_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces, triangularise
@@ -22,10 +29,14 @@ from bayeslsq.posterior import Posterior
 #: How many rows of a long table are kept in runs: fewer if they would hold more than `_MOST_CELLS`.
 SAMPLED_ROWS = 32_768
 _MOST_CELLS = 1_000_000
+#: How many numbers of a multilevel fit's rows may wait for their effects, since each draw costs an integral.
+_MOST_WAITING = 10_000_000
 _RUN = 64
 #: How many more rows are kept for their large residuals, and how many for their high leverage.
 MOST_SUSPECTS = 2_000
 MOST_INPUTS = 20
+#: Not a small number, lest the draws repeat the very noise of data that a user has simulated.
+SEED = 8_675_309_417
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -45,6 +56,8 @@ class Readings(NamedTuple):
         Where each row stands among all the rows, dropped ones included.
     numbers, labels, times : dict
         The numeric inputs, the categories as codes, and any dates that the model does not read.
+    effects : array
+        The group effects that were taken from the target.
     root : array or None
         The Cholesky factor of the covariance, if the rows are correlated.
     """
@@ -58,6 +71,7 @@ class Readings(NamedTuple):
     numbers: dict[str, Array]
     labels: dict[str, Array]
     times: dict[str, Array]
+    effects: Array
     root: Array | None = None
 
     def whitened(self, values: Array) -> Array:
@@ -100,6 +114,8 @@ class Excerpt:
         self._index: Any = None
         self._places: list[tuple[int, str]] = []
         self._tracker: Posterior | None = None
+        self._waiting: list[tuple[Readings, Any, tuple[GroupRows, ...]]] = []
+        self._coefficients: Array | None = None
 
     def add(self, posterior: Posterior, data: Any, place: str = "") -> None:
         """Take in the next chunk, which `posterior` has just absorbed. `place` names the chunk's file."""
@@ -120,16 +136,34 @@ class Excerpt:
             counts = np.sign(counts)  # A row has one forecast, however often it was seen.
         noise = np.ones(len(at)) if noise is None else noise
         inputs, times = self._inputs(posterior, data), {name: dates[at] for name, dates in _dates(data, rows)}
-        new = Readings(
-            design, target, rows.observed, noise, counts, start + at, *inputs, times, rows.noise_root
-        )
+        columns = design, target, rows.observed, noise, counts, start + at
+        new, groups = Readings(*columns, *inputs, times, np.zeros(len(at)), rows.noise_root), rows.groups
         index = pd.RangeIndex(start, self._length) if rows.index is None else rows.index
         index = index if rows.kept is None else index[at]
         if not (usable := np.isfinite(target) & (counts > 0)).all():
-            new, index = new.take(usable), index[usable]
-        sampled = max(min(SAMPLED_ROWS, _MOST_CELLS // design.shape[1]), 5 * design.shape[1])
-        for piece in pieces(len(index), 4 * sampled if new.root is None else length):
-            self._append(new.take(piece) if new.root is None else new, index[piece], sampled)
+            new, index, groups = new.take(usable), index[usable], tuple(own.take(usable) for own in groups)
+        if not groups:
+            return self._keep(new, index)
+        self._waiting.append((new, index, groups))
+        if (self.seen - self.tested) * (design.shape[1] + 10) > _MOST_WAITING:
+            with contextlib.suppress(BayesLsqError):  # The rows so far may not give a posterior yet.
+                self.take_out_effects(posterior)
+
+    def take_out_effects(self, posterior: Posterior) -> None:
+        """Move the rows that wait for their group effects to `readings`. `posterior` must hold them all."""
+        if not self._waiting:
+            return
+        solution, (parts, indexes, groups) = solution_of(posterior), zip(*self._waiting, strict=True)
+        new, levels = _joined(*parts), tuple(map(_joined_groups, zip(*groups, strict=True)))
+        generator = np.random.default_rng([SEED, self.tested])
+        (curve,) = solution.linear(NewRows(new.design, 0.0, None, {}, levels)).draw(1, generator)
+        # The coefficients are drawn too. The same ones are put back each time, so that the rows line up.
+        if self._coefficients is None:
+            self._coefficients = solution.mean
+        effects, self._waiting = curve - (new.design * self._coefficients).sum(axis=1), []
+        self._keep(
+            new._replace(target=new.target - effects, effects=effects), indexes[0].append([*indexes[1:]])
+        )
 
     def name(self, row: int) -> str:
         """Name one of `readings` for a message."""
@@ -138,6 +172,12 @@ class Excerpt:
         place = next(place for start, place in reversed(self._places) if start <= position)
         name = f"line {label}" if self._index.name == "line" else f"row {position + 1} (index {label})"
         return f"{name} of {place}" if place else name
+
+    def _keep(self, new: Readings, index: Any) -> None:
+        width = new.design.shape[1]
+        sampled = max(min(SAMPLED_ROWS, _MOST_CELLS // width), 5 * width)
+        for piece in pieces(len(index), 4 * sampled if new.root is None else len(new.root) + 1):
+            self._append(new.take(piece) if new.root is None else new, index[piece], sampled)
 
     def _append(self, new: Readings, index: Any, sampled: int) -> None:
         self.tested += len(index)
@@ -207,15 +247,23 @@ def _dates(data: Any, rows: Rows) -> Iterator[tuple[str, Array]]:
                 yield str(name), column.array.as_unit("us").asi8
 
 
-def _joined(first: Readings, second: Readings) -> Readings:
-    pairs: Any = zip(first[:-1], second[:-1], strict=True)
-    fields = [
-        {name: np.concatenate([one[name], other[name]]) for name in one if name in other}
-        if isinstance(one, dict)
-        else np.concatenate([one, other])
-        for one, other in pairs
-    ]
-    return Readings._make([*fields, None])
+def _joined(*parts: Readings) -> Readings:
+    def join(values: Any) -> Any:
+        if not isinstance(values[0], dict):
+            return np.concatenate(values)
+        shared = (name for name in values[0] if all(name in one for one in values))
+        return {name: join([one[name] for one in values]) for name in shared}
+
+    fields = zip(*(part[:-1] for part in parts), strict=True)
+    return parts[0] if len(parts) == 1 else Readings._make([*map(join, fields), None])
+
+
+def _joined_groups(parts: tuple[GroupRows, ...]) -> GroupRows:
+    labels, codes, columns = zip(*parts, strict=True)
+    kind = labels[0].dtype if all(own.dtype.kind == "i" for own in labels) else np.dtypes.StringDType()
+    distinct, places = np.unique(np.concatenate([own.astype(kind) for own in labels]), return_inverse=True)
+    starts = np.cumsum([0, *map(len, labels[:-1])])
+    return GroupRows(distinct, places[np.concatenate([*map(np.add, codes, starts)])], np.vstack(columns))
 
 
 def _suspects(readings: Readings, tested: int) -> Array:

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple, TypeAlias
 
-#: The chance that one check fails when the model is right. At most six apply to one fit.
+#: The chance that one check fails when the model is right. At most seven apply to one fit.
 LEVEL = 0.002
 
 TOO_FEW = "too few rows"
 NO_SCATTER = "the rows fit exactly"
+ABSORBED = "the group effects could fit every row"
 
 
 class Check(NamedTuple):

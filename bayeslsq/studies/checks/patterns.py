@@ -38,7 +38,8 @@ class Residuals:
     def __init__(self, readings: Readings) -> None:
         design, target = readings.whitened(readings.design), readings.whitened(readings.target)
         self.readings, self.fit = readings, fit_rows(design, target)
-        self.fitted = (readings.design * self.fit.mean).sum(axis=1)  # Equal rows give equal sums.
+        # Equal rows give equal sums.
+        self.fitted = (readings.design * self.fit.mean).sum(axis=1) + readings.effects
         self.root = self.fit.root[:, self.fit.root.any(axis=0)]
         self.basis, self.values = design @ self.root, target - design @ self.fit.mean
         self.values = _beyond(self.basis, self.values)

@@ -6,14 +6,14 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from bayeslsq.internals import reader_of, solution_of
+from bayeslsq.internals import likelihood_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.sufficient import LeastSquares
 from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks import patterns
 from bayeslsq.studies.checks.excerpt import MOST_SUSPECTS, Excerpt, Readings, fit_rows
-from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
+from bayeslsq.studies.checks.outcome import ABSORBED, LEVEL, NO_SCATTER, TOO_FEW, Outcome
 from bayeslsq.studies.checks.patterns import ROW_ORDER, Bend, Memory, Residuals, Spread
 from bayeslsq.studies.checks.robust import Split, find_outliers
 
@@ -28,11 +28,18 @@ _ECHO = 50
 _REMEDIES = {
     "outliers": "Check {those}. Correct or remove what is wrong; otherwise the model fails there.",
     "run": "They come one after another, so look for a step or a disturbance there, and give it a term.",
-    "curvature": "Add a term, such as a square, a product of inputs or a spline, or fit another curve.",
+    "curvature": "Add a term, such as a square, a product of inputs or a smooth s(x), or fit another curve.",
+    "smooth": "Let a smooth bend more, as s(x, k=30) does, or add a term such as a product of inputs.",
+    "slopes": "If the groups differ in slope, write (1 + x | g).",
     "log curvature": "A constant background bends a logarithm: subtract it, or add a term such as a square.",
     "autocorrelation": (
-        "Look for a missing term, such as a trend, a cycle or a group. If the noise itself is correlated, "
-        "fit the means of blocks of neighbouring rows, state noise_cov, or let the level drift."
+        "Look for a missing term: s(x) for a trend or a cycle, or (1 | g) for rows that share a group. If the "
+        "noise itself is correlated, fit the means of blocks of neighbouring rows, state noise_cov, or let the "
+        "level drift."
+    ),
+    "within groups": (
+        "Look for a missing term: (1 + x | g) for slopes that differ, s(x) for a trend or a cycle, or another "
+        "grouping factor. If the noise itself is correlated, fit the means of blocks of neighbouring rows."
     ),
     "alternation": "If the rows are differences of readings, fit the readings. If not, state noise_cov.",
     "moving": "The parameters may move faster than they are tracked: use a shorter memory or larger steps.",
@@ -50,11 +57,12 @@ def check_residuals(post: Posterior, excerpt: Excerpt) -> dict[str, Outcome]:
         return dict.fromkeys(NAMES, TOO_FEW if solution_of(post).sigma.median() else NO_SCATTER)
     sigma, residuals = reader_of(post).noise.known_sigma, Residuals(readings)
     outliers: Outcome = TOO_FEW
+    design, levels = reader_of(post).design, likelihood_of(post).levels
     split = None
     if residuals.dof + np.maximum(readings.counts - 1, 0).sum() >= (2 if sigma else 3):
         if _is_exact(residuals):
             return dict.fromkeys(NAMES, NO_SCATTER)
-        grain = _rounding_sd(readings, reader_of(post).design.log_rate) * (not sigma)
+        grain = _rounding_sd(readings, design.log_rate) * (not sigma)
         # Equal readings vouch for each other, so a frequency table is also searched with each row taken once.
         tables = [(readings._replace(counts=np.ones(len(grain))), float(excerpt.tested))]
         if (readings.counts > 1).any():
@@ -62,10 +70,13 @@ def check_residuals(post: Posterior, excerpt: Excerpt) -> dict[str, Outcome]:
         splits = filter(None, (find_outliers(table, sigma, grain, tested) for table, tested in tables))
         if split := max(splits, key=lambda split: len(split.rows), default=None):
             residuals = Residuals(readings.take(np.delete(np.arange(len(grain)), split.rows)))
-        outliers = _outliers(split, excerpt, readings, residuals.readings, sigma)
+        outliers = _outliers(split, excerpt, readings, residuals.readings, sigma, design.group_columns)
+    if any(levels[one.name] * len(one.terms) >= excerpt.tested for one in design.grouping):
+        return {"outliers": outliers} | dict.fromkeys(NAMES[1:], ABSORBED)
     found = dict(zip(NAMES[1:], _patterns(post, residuals, excerpt.moves, sigma), strict=True))
-    # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils forecasts.
-    spoils = excerpt.moves and split and np.abs(split.errors).max() > 10 * split.scatter
+    # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils
+    # forecasts, and the effects of its group.
+    spoils = (excerpt.moves or levels) and split and np.abs(split.errors).max() > 10 * split.scatter
     return {"outliers": outliers} | found if spoils else found | {"outliers": outliers}
 
 
@@ -74,7 +85,7 @@ def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) 
     if residuals.dof < 3 or _is_exact(residuals):
         return [TOO_FEW if residuals.dof < 3 else NO_SCATTER] * 3
     orders, bend, rest = residuals.orders(moves), patterns.curvature(residuals), residuals
-    is_long = residuals.dof >= _LEAST_DOF
+    is_long, is_grouped = residuals.dof >= _LEAST_DOF, bool(reader_of(post).design.grouping)
     if bend and bend.chance < LEVEL:
         # A bend makes neighbours alike, and correlated noise makes bends. So each must show beside the other.
         rest = copy.copy(residuals)
@@ -90,13 +101,18 @@ def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) 
     memory = patterns.correlation(rest, orders, moves) if orders else None
     return [
         first,
-        _correlation(memory, moves),
-        _spread(patterns.spread(rest, ROW_ORDER in orders), residuals),
+        _correlation(memory, moves, is_grouped),
+        _spread(patterns.spread(rest, ROW_ORDER in orders), residuals, is_grouped),
     ]
 
 
 def _outliers(
-    split: Split | None, excerpt: Excerpt, whole: Readings, clean: Readings, sigma: float
+    split: Split | None,
+    excerpt: Excerpt,
+    whole: Readings,
+    clean: Readings,
+    sigma: float,
+    groups: tuple[str, ...],
 ) -> Outcome:
     if split is None:
         return True, "No row lies further from the others than chance allows."
@@ -106,6 +122,12 @@ def _outliers(
         first = np.searchsorted(at := whole.position[rows], at - _ECHO)
         own = [score * 1.5 > scores[first[row] : row + 1].max() for row, score in enumerate(scores)]
         rows, scores = rows[own], scores[own]
+    for codes in (whole.labels[name] for name in groups if name in whole.labels):
+        # An outlier pulls its group's effect, and so makes the others there look a little wild.
+        largest = np.zeros(codes.max() + 1)
+        np.maximum.at(largest, codes[rows], scores)
+        echoes = largest[codes[rows]] > 1.5 * scores
+        rows, scores = rows[~echoes], scores[~echoes]
     is_partial = len(split.rows) >= MOST_SUSPECTS and excerpt.tested > len(whole.target)
     names, others = tuple(map(excerpt.name, rows)), "earlier" if excerpt.moves else "other"
     if len(rows) == 1:
@@ -122,7 +144,7 @@ def _outliers(
         if len(rows) > 3 and np.ptp(rows) < 1.1 * len(rows):
             remedy += f" {_REMEDIES['run']}"
     harm = f"Do not trust the estimates until well after {them}."
-    if is_partial:
+    if is_partial or groups:
         harm = "Do not trust the estimates or intervals."
     elif not excerpt.moves:
         harm = f"Without {them}, {_influence(whole, clean, excerpt.tested, sigma)}."
@@ -155,17 +177,18 @@ def _curvature(
         return True, "No added curve fits the residuals better than chance allows."
     gaps = np.abs(bend.terms @ (residuals.values @ bend.terms)) / (sigma or _scatter(residuals))
     harm = f"The forecasts are off by up to {_figure(gaps.max())} sds of a reading"
-    if not moves:
+    design = reader_of(post).design
+    if not moves and not design.grouping:
         spreads = np.sqrt(residuals.leverage * len(gaps) / post.effective_n)
         worst = np.max(gaps / np.maximum(spreads, np.median(spreads)))
         harm = f"The curve is off by up to {_figure(worst)} times its uncertainty"
-    is_logarithm = reader_of(post).design.log_rate
-    remedy = _REMEDIES["moving" if moves else "log curvature" if is_logarithm else "curvature"]
+    kind = "smooth" if design.smooths else "log curvature" if design.log_rate else "curvature"
+    remedy = _REMEDIES["moving" if moves else kind] + f" {_REMEDIES['slopes']}" * bool(design.grouping)
     found = f"The model does not fit: the residuals follow a curve in {bend.along}."
     return False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}"
 
 
-def _correlation(memory: Memory | None, moves: bool) -> Outcome:
+def _correlation(memory: Memory | None, moves: bool, is_grouped: bool) -> Outcome:
     if memory is None:
         return _SORTED
     if memory.chance >= LEVEL:
@@ -176,22 +199,24 @@ def _correlation(memory: Memory | None, moves: bool) -> Outcome:
         f"The uncertainties may be {_figure(factor)} times too small, so that a 95 % interval covers only "
         f"{200 * ndtr(1.96 / factor) - 100:.0f} %."
     )
-    remedy = _REMEDIES["moving" if moves else "autocorrelation"]
+    remedy = _REMEDIES["moving" if moves else "within groups" if is_grouped else "autocorrelation"]
     if factor < 1:
         harm = f"The uncertainties may be {_figure(1 / factor)} times too large."
         remedy = _REMEDIES["alternation"]
+    if is_grouped:  # Those factors hold for independent rows only.
+        harm = "Do not trust the uncertainties, or how the scatter is split between the groups and the noise."
     found = f"The residuals are correlated: {memory.correlation:.2f} between neighbours in {memory.along}."
     return False, f"{found} {harm} {remedy}"
 
 
-def _spread(change: Spread | None, residuals: Residuals) -> Outcome:
+def _spread(change: Spread | None, residuals: Residuals, is_grouped: bool) -> Outcome:
     if change is None:
         return _SORTED
     if change.chance >= LEVEL:
         return True, "The spread of the residuals is as even as chance allows."
     how = "differs between the levels of" if change.between_groups else "changes with"
     harm = "Intervals for new readings are off by those factors"
-    if residuals.root.size:  # White's sandwich estimate holds for any spread.
+    if residuals.root.size and not is_grouped:  # White's sandwich estimate holds for any spread.
         squares = residuals.values**2 / np.maximum(1 - residuals.leverage, 0.01) / _scatter(residuals) ** 2
         inner = residuals.basis.T * squares @ residuals.basis
         ratios = np.sqrt(np.sum(residuals.root @ inner * residuals.root, axis=1)) / residuals.fit.spread

@@ -8,26 +8,42 @@ from scipy.special import chdtr, chdtrc, ndtr
 
 from bayeslsq.distributions.inverse_chi import InverseChi
 from bayeslsq.distributions.marginal import Marginal
+from bayeslsq.errors import BayesLsqError
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import merge
 from bayeslsq.kernels.rank import is_rounding
 from bayeslsq.kernels.sufficient import LeastSquares, least_squares
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.coefficients import Flat, StudentT, is_learnt
+from bayeslsq.priors.scalar import ScalarPrior
 from bayeslsq.studies.checks.outcome import LEVEL, NO_SCATTER, TOO_FEW, Outcome
+from bayeslsq.studies.priors.scalar import marginal_of
 
 #: The part of the level that goes to error bars that seem too large. Cautious ones are common.
 _TOO_LARGE = LEVEL / 10
 #: The normal scores at which an average over sigma is taken.
 _SCORES = np.linspace(-4.5, 4.5, 37)
+_NONE_WITHIN = "too few rows share a group"
+_COMPROMISE = (
+    "The result is a compromise that neither supports, so do not trust its intervals. Check the prior's "
+    "units, and whether its spread is an sd or a variance."
+)
 
 
 def check_stated(post: Posterior) -> dict[str, Outcome]:
     """Check the error bars and the priors, as far as the model has them."""
-    fit = likelihood_of(post).pooled.least_squares()
-    dof = post.effective_n - len(fit.mean) + len(fit.nulls)
-    checks = {"error bars": _error_bars, "priors": _coefficient_priors, "noise prior": _noise_prior}
-    return {name: outcome for name, check in checks.items() if (outcome := check(post, fit, dof))}
+    within = likelihood_of(post).within_groups
+    fit = within.least_squares()
+    dof = within.count - len(fit.mean) + len(fit.nulls)
+    outcomes = {
+        "error bars": _error_bars(post, fit, dof),
+        "priors": _priors_one_by_one(post)
+        if prior_of(post).has_hyperparameters
+        else _coefficient_priors(post, fit, dof),
+        "noise prior": _noise_prior(post, fit, dof),
+    }
+    return {name: outcome for name, outcome in outcomes.items() if outcome}
 
 
 def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | None:
@@ -37,10 +53,11 @@ def _error_bars(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | Non
     if likelihood_of(post).holds_prior:  # The prior's rows count as readings too.
         dof += prior_of(post).pseudo_count
     if dof < 1:
-        return TOO_FEW
+        return _NONE_WITHIN if likelihood_of(post).levels else TOO_FEW
     # Discounted squares vary less than a chi-square does, so under Forgetting this errs towards silence.
     ratio = fit.residual / sigma / math.sqrt(dof)
-    found = f"The scatter is {ratio:.{3 if ratio > 1.1 else 4}g} times what the stated noise explains"
+    where = " within the groups" * bool(likelihood_of(post).levels)
+    found = f"The scatter{where} is {ratio:.{3 if ratio > 1.1 else 4}g} times what the stated noise explains"
     if chdtr(dof, dof * ratio**2) < _TOO_LARGE:
         harm = f"The error bars are too large. {found}, so the uncertainties are too large too."
         return False, f"{harm} {_too_large_remedy(post)}"
@@ -54,6 +71,8 @@ def _too_small_remedy(post: Posterior) -> str:
     if likelihood_of(post).holds_prior:
         return "Check the noise sd, the priors and the size of the steps."
     remedy = "Check the noise sd and the model's form, or leave the noise sd out to estimate it."
+    if not likelihood_of(post).is_ordered:
+        return f"{remedy} If rows share a group, or each is a study of its own, add (1 | g)."
     if likelihood_of(post).is_discounted:
         return f"{remedy} The parameters may also move faster than they are tracked."
     return remedy
@@ -94,12 +113,46 @@ def _coefficient_priors(post: Posterior, fit: LeastSquares, dof: float) -> Outco
         passed = _averaged(np.vectorize(p_value, otypes=[float]), InverseChi(sigma, dof)) >= LEVEL
     if passed:
         return True, "The data agree with the priors on the coefficients."
-    return (
-        False,
-        f"The prior and the data conflict{_worst_prior(post, fit, sigma)}. The result is a compromise that "
-        "neither supports, so do not trust its intervals. Check the prior's units, and "
-        "whether its spread is an sd or a variance.",
-    )
+    return False, f"The prior and the data conflict{_worst_prior(post, fit, sigma)}. {_COMPROMISE}"
+
+
+def _priors_one_by_one(post: Posterior) -> Outcome | None:
+    """Set each stated prior against the fit without it, in which a learnt sd cannot hide the conflict."""
+    prior = prior_of(post)
+    scalars = {name: own for name, own in prior.named.items() if isinstance(own, ScalarPrior)}
+    scalars |= {name: own for name, (_, own) in prior.pinned.items()}
+    scalars = {name: own for name, own in scalars.items() if own.is_proper}
+    if not (scalars or len(prior.absolute.positions) or len(prior.relative.positions)):
+        return "a g-prior is not tested beside hyperparameters" if prior.zellner else None
+    # Sds and correlations go back to their defaults. A prior whose width is learnt gives way by itself.
+    loose = {
+        key: own if is_learnt(own) or isinstance(own, StudentT) else Flat()
+        for key, own in prior.stated.items()
+        if key in prior.names or not str(key).startswith(("sd(", "cor("))
+    }
+    try:
+        alone = solution_of(post.with_priors(loose)).identified()
+    except BayesLsqError:
+        return "the data give no fit without them"
+    found: list[tuple[float, str, float]] = []
+    for normal, is_relative in ((prior.absolute, False), (prior.relative, True)):
+        for at, mean, root in zip(*normal[:3], strict=True):
+            sd, pick = np.linalg.norm(root), np.eye(1, prior.width, at)[0]
+            gap = alone.combine(pick, -mean, sd * is_relative, sd * (not is_relative))
+            found.append((float(gap.cdf(0.0)), prior.names[at], mean))
+    for name, own in scalars.items():
+        stated, marginal = marginal_of(own), alone.marginal(name)
+        assert marginal is not None
+        # Each is averaged over the other, and the milder verdict holds: an average misses a narrow overlap.
+        both = _averaged(marginal.cdf, stated), 1 - _averaged(stated.cdf, marginal)
+        found.append((min(both, key=lambda below: abs(below - 0.5)), name, stated.median()))
+    below, name, centre = max(found, key=lambda one: abs(one[0] - 0.5))
+    if 2 * min(below, 1 - below) * len(found) >= LEVEL:
+        return True, "The data agree with the stated priors."
+    marginal = alone.marginal(name)
+    assert marginal is not None
+    where = f"the data alone put {name} at {marginal.median():.4g}, far from the prior's {centre:.4g}"
+    return False, f"The prior and the data conflict: {where}. {_COMPROMISE}"
 
 
 def _worst_prior(post: Posterior, fit: LeastSquares, sigma: float) -> str:
@@ -125,7 +178,7 @@ def _noise_prior(post: Posterior, fit: LeastSquares, dof: float) -> Outcome | No
     if not prior or not prior.is_proper:
         return None
     if not _has_scatter(fit, dof):
-        return TOO_FEW if dof < 1 else NO_SCATTER
+        return NO_SCATTER if dof >= 1 else _NONE_WITHIN if likelihood_of(post).levels else TOO_FEW
     sigma = solution_of(post).sigma
     above = _averaged(lambda values: chdtrc(dof, (fit.residual / values) ** 2), sigma)
     if LEVEL / 2 <= above <= 1 - LEVEL / 2:

@@ -15,6 +15,7 @@ from bayeslsq.errors import ModelError, require_kind
 from bayeslsq.internals import likelihood_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.posterior import Posterior
+from bayeslsq.priors.bounded import LKJ
 from bayeslsq.priors.scalar import Reciprocal
 from bayeslsq.report import markup, wording
 from bayeslsq.report.estimates import Estimate, Findings, Quantity, without_bends
@@ -247,6 +248,10 @@ def _other_notes(findings: Findings) -> Iterator[str]:
             if len(plain) == 1
             else "An estimate with no ± is a median."
         )
+    if None in (stated := prior_of(findings.post).reported.values()):
+        yield "A default prior's scale is the sd of the response, divided by that of the input for a slope."
+    if LKJ(1) in stated:
+        yield "LKJ(eta=1), the default, holds every matrix of correlations equally likely."
     for term, members in reader_of(findings.post).design.smooths.items():
         yield f"The {len(members)} coefficients that bend {term} are not listed. Plot or predict the curve."
     yield from (f"{one.name} = {one.expression}." for one in findings.derived if one.name != one.expression)

@@ -50,8 +50,8 @@ def remarks_on(post: Posterior, prob: float) -> Iterator[Remark]:
             yield from _on_bounds(name, marginal, prior, name not in joint.pinned, prob)
     if split:
         yield Remark(
-            f"The posterior of {', '.join(split)} has separate modes: the data can be explained in more than one "
-            "way. An estimate may lie between them, where little mass is, so look at plot.prior_posterior.",
+            f"The posterior of {', '.join(split)} has separate modes: the data can be explained in more "
+            "than one way. An estimate may lie between them, so look at plot.prior_posterior.",
             True,
         )
 
@@ -63,9 +63,9 @@ def _on_levels(post: Posterior) -> Iterator[Remark]:
         if count >= post.effective_n and "Intercept" in factor.terms and not reader.noise.is_known:
             unless = ", except by the weights" * bool(reader.noise.weights)
             yield Remark(
-                f"Each level of {factor.name} has one row, so sd(Intercept|{factor.name}) cannot be told from "
-                f"the noise{unless}. How the scatter is split between the two rests on their priors. State "
-                "the noise sd of each row, or leave the group term out.",
+                f"Each level of {factor.name} has one row, so sd(Intercept|{factor.name}) cannot be told "
+                f"from the noise{unless}. How the scatter is split between the two rests on their priors. "
+                "State the noise sd of each row, or leave the group term out.",
                 True,
             )
         if count < _ENOUGH_LEVELS:
@@ -86,8 +86,8 @@ def _on_bounds(
             continue
         if bound or not is_sd:
             yield Remark(
-                f"The posterior of {name} lies against the {side} bound of its prior, {significant(bound)}, so "
-                "the result depends on that bound. Move it, unless it is certain.",
+                f"The posterior of {name} lies against the {side} bound of its prior, {significant(bound)}, "
+                "so the result depends on that bound. Move it, unless it is certain.",
                 bool(above - below > _PRESSED * gap),
             )
         else:

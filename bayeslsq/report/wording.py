@@ -86,14 +86,14 @@ def assumptions_of(model: Model) -> list[str]:
     for factor in design.grouping:
         together = ", and may be correlated with each other" * bool(factor.correlations)
         lines.append(
-            f"Rows that share a level of {factor.name} are not independent: they share that level's effects on "
-            f"{' and '.join(factor.terms)}. The effects are drawn from one normal population with mean zero, "
+            f"Rows that share a level of {factor.name} are not independent: they share that level's effects "
+            f"on {' and '.join(factor.terms)}. The effects come from one normal population with mean zero, "
             f"whose spread is learnt. They are unrelated to the inputs and to the noise{together}."
         )
     for term in design.smooths:
         lines.append(
-            f"{term} is a cubic spline that goes on straight beyond its outer knots. Its bends are penalised, "
-            "so a sharp step or peak is rounded off."
+            f"{term} is a cubic spline that goes on straight beyond its outer knots. Its bends are "
+            "penalised, so a sharp step or peak is rounded off."
         )
     if len(prior.flat) == prior.width:
         lines.append("Nothing is assumed of the coefficients: their priors are flat, as in least squares.")

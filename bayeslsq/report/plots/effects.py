@@ -89,7 +89,7 @@ def _draw_levels(
 ) -> None:
     is_crowd, size = len(y) > _MOST_LINES, 4.5 if len(y) <= _MOST_NAMED else 2.2
     ax.axvline(0, color=style.GREY, linewidth=0.8)
-    look = (
+    look: dict[str, Any] = (
         {"linewidth": 0.6, "alpha": 0.25, "rasterized": True}
         if is_crowd
         else {"linewidth": size / 2, "alpha": 0.45}

@@ -33,8 +33,8 @@ def check_groups(post: Posterior) -> dict[str, Outcome]:
         if split := _outliers_among(values, len(columns)):
             names, gap = labels[np.sort(split.rows)].tolist(), np.abs(split.errors).min() / split.scatter
             message = (
-                f"The effect of {term} stands out where {factor} is {listing(names)}: it lies {gap:.3g} sds or "
-                f"more from those of the other levels. That inflates sd({term}|{factor}), and the "
+                f"The effect of {term} stands out where {factor} is {listing(names)}: it lies {gap:.3g} sds "
+                f"or more from those of the other levels. That inflates sd({term}|{factor}), and the "
                 "uncertainties with it. Check those rows, or add an input that explains how they differ."
             )
             return {NAME: (False, message, tuple(f"{factor}[{name}]" for name in names))}

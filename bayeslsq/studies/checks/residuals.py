@@ -33,13 +33,13 @@ _REMEDIES = {
     "slopes": "If the groups differ in slope, write (1 + x | g).",
     "log curvature": "A constant background bends a logarithm: subtract it, or add a term such as a square.",
     "autocorrelation": (
-        "Look for a missing term: s(x) for a trend or a cycle, or (1 | g) for rows that share a group. If the "
-        "noise itself is correlated, fit the means of blocks of neighbouring rows, state noise_cov, or let the "
-        "level drift."
+        "Look for a missing term: s(x) for a trend or a cycle, or (1 | g) for rows that share a group. If "
+        "the noise itself is correlated, fit the means of blocks of neighbouring rows, state noise_cov, or "
+        "let the level drift."
     ),
     "within groups": (
-        "Look for a missing term: (1 + x | g) for slopes that differ, s(x) for a trend or a cycle, or another "
-        "grouping factor. If the noise itself is correlated, fit the means of blocks of neighbouring rows."
+        "Look for a missing term: (1 + x | g) for slopes that differ, s(x) for a trend or a cycle, or a "
+        "further factor. If the noise itself is correlated, fit the means of blocks of neighbouring rows."
     ),
     "alternation": "If the rows are differences of readings, fit the readings. If not, state noise_cov.",
     "moving": "The parameters may move faster than they are tracked: use a shorter memory or larger steps.",
@@ -144,8 +144,10 @@ def _outliers(
         if len(rows) > 3 and np.ptp(rows) < 1.1 * len(rows):
             remedy += f" {_REMEDIES['run']}"
     harm = f"Do not trust the estimates until well after {them}."
-    if is_partial or groups:
+    if is_partial:
         harm = "Do not trust the estimates or intervals."
+    elif groups:
+        harm = f"Fit again without {them} to see how far the estimates move."
     elif not excerpt.moves:
         harm = f"Without {them}, {_influence(whole, clean, excerpt.tested, sigma)}."
     return False, f"{found} from what the {others} rows predict. {harm} {remedy}", names

@@ -124,6 +124,8 @@ def _priors_one_by_one(post: Posterior) -> Outcome | None:
     scalars = {name: own for name, own in scalars.items() if own.is_proper}
     if not (scalars or len(prior.absolute.positions) or len(prior.relative.positions)):
         return "a g-prior is not tested beside hyperparameters" if prior.zellner else None
+    if not post.n:
+        return TOO_FEW
     # Sds and correlations go back to their defaults. A prior whose width is learnt gives way by itself.
     loose = {
         key: own if is_learnt(own) or isinstance(own, StudentT) else Flat()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,11 +22,15 @@ from bayeslsq.design.expression import (
     to_text,
 )
 from bayeslsq.design.functions import COMPARISONS, LOG_RATES, OPERATIONS
+from bayeslsq.design.grouping import GroupRows
+from bayeslsq.design.label_values import level_key
 from bayeslsq.design.linearity import NotLinear, split_linear
 from bayeslsq.design.parser import parse_expression
+from bayeslsq.design.rows import NewRows
 from bayeslsq.distributions.marginal import Linear, Marginal
+from bayeslsq.effects import effect_named
 from bayeslsq.errors import BayesLsqError, ModelError, listing, suggestion
-from bayeslsq.internals import fit_of, reader_of, solution_of
+from bayeslsq.internals import fit_of, prior_of, reader_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.crossings import EVERY_SCALE, around
 from bayeslsq.kernels.factor import pieces
@@ -43,20 +47,28 @@ _QUANTITY = Name("`")
 
 
 class Reduction(NamedTuple):
-    """An expression of one quantity alone, whose distribution is `inner`."""
+    """An expression of one quantity alone, whose distribution is `inner` on `support`."""
 
     inner: Marginal
     node: Node
+    support: tuple[float, float] = (-math.inf, math.inf)
 
     def grid(self) -> Array:
         """Return rising points that cover the support of `inner`, most closely where its mass is."""
         lower, upper = self.inner.interval(0.5)
         points = np.union1d(EVERY_SCALE, around(self.inner.median(), upper - lower))
-        return points if isinstance(self.inner, Linear) else points[points > 0]
+        low, high = self.support
+        points = np.union1d(
+            points,
+            np.nextafter(self.support, [high, low])[
+                np.isfinite(self.support) & np.not_equal(self.support, 0)
+            ],
+        )
+        return points[(points > low) & (points < high)]
 
 
 def parse(post: Posterior, text: str, draws: int = 1) -> Node:
-    """Check a request, and return an expression whose only names are coefficients and an unknown sigma.
+    """Check a request, and return an expression in coefficients, effects and hyperparameters alone.
 
     Each comparison in it sets the difference of its two sides against zero.
     """
@@ -87,10 +99,16 @@ def function_of(node: Node) -> Callable[[Array], Array]:
 
 def at_draws(post: Posterior, node: Node, draws: int, rng: Seed) -> Iterator[Array]:
     """Yield an expression's values at joint draws of the parameters, a few at a time to bound the memory."""
-    generator = random_generator(rng)
+    generator, effects = random_generator(rng), _effects_in(post, node)
     for piece in pieces(draws, _CELLS_AT_ONCE // len(post.parameters)):
-        sample = post.sample(piece.stop - piece.start, generator)
-        yield evaluate(node, dict(zip(post.parameters, sample.to_numpy().T, strict=True)))
+        if effects:
+            rows: Any = solution_of(post).identified().linear(_effect_rows(post, effects))
+            values, *others = rows.draw_with_parameters(piece.stop - piece.start, generator)
+            values |= dict(zip((*post.model.names, *effects), np.hstack(others).T, strict=True))
+        else:
+            sample = post.sample(piece.stop - piece.start, generator)
+            values = dict(zip(post.parameters, sample.to_numpy().T, strict=True))
+        yield evaluate(node, values)
 
 
 def require_defined(text: str, share: float) -> None:
@@ -103,22 +121,25 @@ def require_defined(text: str, share: float) -> None:
 
 
 def linear_marginal(post: Posterior, node: Node) -> Linear | None:
-    """Return the distribution of an expression that is linear in the coefficients, and else None."""
-    form = _linear_form(post, node)
-    return form and _combine(post, *form)
+    """Return the distribution of an expression that is linear in the coefficients and effects, or None."""
+    effects = _effects_in(post, node)
+    form = None if _lone_hyperparameter(post, node) else _linear_form(node, (*post.model.names, *effects))
+    return form and _combine(post, effects, *form)
 
 
 def reduce(post: Posterior, node: Node) -> Reduction | None:
-    """Rewrite an expression in one linear combination or in sigma, or return None if it needs more."""
-    used = names_in(node)
-    if len(used) == 1 and used[0] not in post.model.names:
+    """Rewrite an expression in one linear combination or one hyperparameter, or else return None."""
+    if name := _lone_hyperparameter(post, node):
+        if prior := solution_of(post).priors.get(name):
+            return Reduction(post[name], _renamed(node), prior.support)
         # A posterior from PyMC may hold the noise under any name, or as a logarithm of either sign.
-        noise = post[used[0]]
-        return Reduction(noise, _renamed(node)) if noise.ppf(0.0) >= 0 else None
+        return Reduction(post[name], _renamed(node), (0.0, math.inf)) if post[name].ppf(0.0) >= 0 else None
+    effects = _effects_in(post, node)
+    names = (*post.model.names, *effects)
     directions: list[Array] = []
 
     def rewrite(node: Node) -> Node:
-        form = _linear_form(post, node)
+        form = _linear_form(node, names)
         if form is None:
             return rebuilt(node, rewrite)
         weights, offset = form
@@ -129,11 +150,11 @@ def reduce(post: Posterior, node: Node) -> Reduction | None:
         return Sum((("+", _scaled(leading, _QUANTITY)), ("+", Number(offset))))
 
     rewritten = rewrite(node)
-    first = directions[0] if directions else np.zeros(len(post.model.names))
+    first = directions[0] if directions else np.zeros(len(names))
     are_parallel = all(np.allclose(other, first, rtol=1e-14, atol=0) for other in directions[1:])
     if not are_parallel or set(names_in(rewritten)) - {_QUANTITY.name}:
         return None
-    return Reduction(_combine(post, first, 0.0), rewritten)
+    return Reduction(_combine(post, effects, first, 0.0), rewritten)
 
 
 def _in_coefficients(post: Posterior, node: Node) -> Node:
@@ -154,7 +175,7 @@ def _in_coefficients(post: Posterior, node: Node) -> Node:
             return Call("exp", (_scaled(rate, Name(coefficient)),))
         case Name("sigma") if "sigma" not in known and reader_of(post).noise.is_known:
             return Number(post["sigma"].median())
-        case Name(name) if name not in known:
+        case Name(name) if name not in known and not effect_named(fit_of(post), name):
             raise ModelError(
                 f"There is no parameter {name!r}, only {listing(known)}.{suggestion(name, known)} Put "
                 "backticks around a name that holds brackets or spaces."
@@ -162,9 +183,37 @@ def _in_coefficients(post: Posterior, node: Node) -> Node:
     return rebuilt(node, lambda child: _in_coefficients(post, child))
 
 
-def _linear_form(post: Posterior, node: Node) -> tuple[Array, float] | None:
-    """Return the weight of each coefficient and the constant, if the expression is linear in them."""
-    names, used = post.model.names, names_in(node)
+def _lone_hyperparameter(post: Posterior, node: Node) -> str | None:
+    """Return an expression's only name if it is integrated over, as a coefficient with a bounded prior is."""
+    if len(used := names_in(node)) != 1 or used[0] not in post.parameters:
+        return None
+    return used[0] if used[0] not in post.model.names or used[0] in prior_of(post).pinned else None
+
+
+def _effects_in(post: Posterior, node: Node) -> list[str]:
+    return [name for name in names_in(node) if name not in post.parameters]
+
+
+def _effect_rows(post: Posterior, effects: list[str]) -> NewRows:
+    """Return a row for each effect, such as ``Days|Subject[308]``, that picks it out."""
+    groups = []
+    for factor in reader_of(post).design.grouping:
+        starts = [f"{term}|{factor.name}[" for term in factor.terms]
+        picks = np.array([[name.startswith(start) for start in starts] for name in effects])
+        # An effect of another factor has no weight here, so any level will do for it.
+        levels = [
+            level_key(name[len(starts[own.argmax()]) : -1]) if own.any() else ""
+            for name, own in zip(effects, picks, strict=True)
+        ]
+        groups.append(
+            GroupRows(*np.unique(np.array(levels, np.dtypes.StringDType()), return_inverse=True), 1.0 * picks)
+        )
+    return NewRows(np.zeros((len(effects), len(post.model.names))), 0.0, None, {}, tuple(groups), True)
+
+
+def _linear_form(node: Node, names: tuple[str, ...]) -> tuple[Array, float] | None:
+    """Return the weight of each name and the constant, if the expression is linear in them."""
+    used = names_in(node)
     if not set(used) <= set(names):
         return None
     try:
@@ -179,9 +228,16 @@ def _linear_form(post: Posterior, node: Node) -> tuple[Array, float] | None:
     return np.array([values.get(name, 0.0) for name in names]), values.get(None, 0.0)
 
 
-def _combine(post: Posterior, weights: Array, offset: float) -> Linear:
-    require_determined(fit_of(post), weights)
-    return solution_of(post).combine(weights, offset)
+def _combine(post: Posterior, effects: list[str], weights: Array, offset: float) -> Linear:
+    fixed, varying = np.split(weights, [len(post.model.names)])
+    require_determined(fit_of(post), fixed)
+    if not effects:
+        return solution_of(post).combine(fixed, offset)
+    # The first row takes the coefficients and the constant too, and the rows are added up.
+    rows, first = _effect_rows(post, effects), np.eye(1, len(effects))[0]
+    groups = tuple(own._replace(columns=own.columns * varying[:, None]) for own in rows.groups)
+    rows = rows._replace(design=np.outer(first, fixed), offset=first * offset, groups=groups)
+    return cast(Linear, solution_of(post).linear(rows).combine(np.ones(len(effects))))
 
 
 def _scaled(factor: float, node: Node) -> Node:

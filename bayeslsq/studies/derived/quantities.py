@@ -1,17 +1,18 @@
 """The distribution of an expression of the parameters, and the probability of a condition on them."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from bayeslsq.arguments import Seed
-from bayeslsq.design.expression import Call, Node, descendants, names_in
+from bayeslsq.design.expression import Call, Name, Node, descendants, names_in
 from bayeslsq.design.functions import COMPARISONS
-from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Marginal
+from bayeslsq.distributions.marginal import NO_PROPER_POSTERIOR, Linear, Marginal, Values
 from bayeslsq.distributions.simulated import Simulated
 from bayeslsq.distributions.transformed import Exponentiated, Transformed
-from bayeslsq.errors import ImproperError, ModelError, require_kind
-from bayeslsq.internals import solution_of
+from bayeslsq.errors import ImproperError, ModelError, UnsupportedError, require_kind
+from bayeslsq.internals import prior_of, solution_of
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.crossings import bisect, stretches
 from bayeslsq.posterior import Posterior
@@ -26,9 +27,12 @@ from bayeslsq.studies.derived.expressions import (
     reduce,
     require_defined,
 )
+from bayeslsq.studies.derived.moments import finite_order
 
 #: Two grids must agree this well. A million draws are good to about 5e-4.
 _MOST_DISAGREEMENT = 1e-6
+#: The orders of the moments that must exist for a mean, and for an sd, to be found reliably.
+_NEEDED = (2, 4)
 
 
 def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: Seed = 0) -> Marginal:
@@ -37,6 +41,9 @@ def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: See
     It is exact if the expression is linear in the coefficients, or is smooth and monotone over the whole
     support of one parameter or one linear combination. Otherwise it comes from draws, and has quantiles
     but no mean and no sd. ``1/R`` and ``round(R)`` are such cases, because they jump.
+
+    With hyperparameters, "exact" means within `Posterior.numerical_error`. There an expression has a mean and
+    an sd if its form shows that they exist, as that of a share of the variance does.
 
     Parameters
     ----------
@@ -52,15 +59,39 @@ def derive(post: Posterior, expression: str, *, draws: int = 1_000_000, rng: See
         return linear
     if isinstance(node, Call) and node.function == "exp" and (log := linear_marginal(post, *node.arguments)):
         return Exponentiated(log)
+    order = _order_of(post, node) if prior_of(post).has_hyperparameters else None
+    if order is not None and isinstance(node, Name):
+        return post[node.name]
     if reduction := reduce(post, node):
-        function, grid = function_of(reduction.node), reduction.grid()
-        if is_smooth(reduction.node) and (mapped := _monotone(reduction.inner, function, grid)):
+        if is_smooth(reduction.node) and (mapped := _monotone(reduction, order)):
             return mapped
-        values = function(reduction.inner.rvs(draws, rng))
+        values = function_of(reduction.node)(reduction.inner.rvs(draws, rng))
     else:
         values = np.concatenate(list(at_draws(post, node, draws, rng)))
     require_defined(expression, float(np.isnan(values).mean()))
-    return Simulated(values[~np.isnan(values)])
+    values = values[~np.isnan(values)]
+    # An average of draws settles only if what is averaged has a variance.
+    shown = sum((order or 0) > needed for needed in _NEEDED)
+    return Simulated(values, *[float(moment(values)).__float__ for moment in (np.mean, np.std)[:shown]])
+
+
+def _order_of(post: Posterior, node: Node) -> float:
+    priors = solution_of(post).priors
+    sds = frozenset(name for name, prior in priors.items() if prior.support[0] >= 0)
+    return finite_order(node, lambda name: float(post[name].tail), sds)
+
+
+class _OfHyperparameter(Transformed):
+    """A hyperparameter's table ends where its mass does, so only `tail` can vouch for the moments."""
+
+    def mean(self) -> Values:
+        return super().mean() if self.tail > _NEEDED[0] else self._refuse()
+
+    def std(self) -> Values:
+        return super().std() if self.tail > _NEEDED[1] else self._refuse()
+
+    def _refuse(self) -> Values:
+        raise UnsupportedError("This quantity may have no mean or sd. Use median() and interval().")
 
 
 def linearised(post: Posterior, expression: str) -> Linear | None:
@@ -85,14 +116,18 @@ def linearised(post: Posterior, expression: str) -> Linear | None:
     return solution_of(post).combine(slopes @ picks, offset) if np.isfinite(offset) else None
 
 
-def _monotone(inner: Marginal, function: Callable[[Array], Array], grid: Array) -> Transformed | None:
-    """Return the distribution of a function, if it has a value all over the grid and never turns back."""
+def _monotone(reduction: Reduction, order: float | None) -> Transformed | None:
+    """Return the distribution of a function, if it has a value all over the grid and never turns back.
+
+    `order` is that of `finite_order`, or None if the posterior has no hyperparameters.
+    """
+    inner, function, grid = reduction.inner, function_of(reduction.node), reduction.grid()
     values = function(grid)
     sign = 1.0 if values[-1] >= values[0] else -1.0
     values = sign * values
     if not (values[1:] >= values[:-1]).all():
         return None
-    lower, upper = inner.interval(0.5)
+    (lower, upper), (start, stop) = inner.interval(0.5), reduction.support
 
     def inverse(x: Array) -> Array:
         cell = np.searchsorted(values, sign * x, "right" if sign > 0 else "left")
@@ -102,17 +137,25 @@ def _monotone(inner: Marginal, function: Callable[[Array], Array], grid: Array) 
         return np.select([cell == 0, cell == len(grid)], [-np.inf, np.inf], found)
 
     def log_slope(point: Array) -> Array:
-        step = 1e-5 * (upper - lower if isinstance(inner, Linear) else point)
+        step = 1e-5 * (
+            upper - lower if isinstance(inner, Linear) else np.minimum(point - start, stop - point)
+        )
         return np.asarray(np.log(np.abs((function(point + step) - function(point - step)) / (2 * step))))
 
-    return Transformed(inner, function, inverse, log_slope, rising=sign > 0)
+    if order is None or isinstance(inner, Linear):
+        return Transformed(inner, function, inverse, log_slope, rising=sign > 0)
+    is_bounded = np.isfinite([start, stop, *function(np.array([start, stop]))]).all()
+    return _OfHyperparameter(
+        inner, function, inverse, log_slope, rising=sign > 0, tail=math.inf if is_bounded else order
+    )
 
 
 def probability(post: Posterior, condition: str, *, draws: int = 1_000_000, rng: Seed = 0) -> float:
     """Return the posterior probability of a condition, such as ``"abs(b) < 0.1"``.
 
     It is exact if the condition depends on one parameter or one linear combination, as ``"a > b"``
-    does. Otherwise it is the share of draws that meet it.
+    does. Otherwise it is the share of draws that meet it. With hyperparameters, "exact" means within
+    `Posterior.numerical_error`.
 
     Parameters
     ----------

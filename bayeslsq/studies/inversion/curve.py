@@ -56,6 +56,17 @@ class Curve:
         for name, value in self._fixed.items():
             if value.size != 1 or value[0] != value[0]:  # NaN, which isnan cannot ask of a label.
                 raise DataError(option("at"), f" must give one value for {name!r}, not {at[name]!r}.")
+        if design.grouping:
+            with np.errstate(all="ignore"):
+                rows = self._rows(np.clip(np.ones(1), *self.bounds))
+            try:
+                self._solution.linear(rows)
+            except DataError:
+                given = ", ".join(f"{name} = {at[name]!r}" for name in design.group_columns)
+                raise DataError(
+                    f"The fit has no rows of the group with {given}, so it has no curve of it to read. "
+                    "Name a level that was fitted, or update the fit with standards from this one."
+                ) from None
 
     def distribution(self, x: Array, noise: Any = 0.0, extra: float = 0.0) -> Linear:
         """Return the distribution at each x, with noise as in `Solution.linear`."""
@@ -118,7 +129,9 @@ class Curve:
         for step in max(1e-10 * abs(x), 1e-100) * 4.0 ** np.arange(200):
             ends = np.array([x - step, x + step])
             rows = self._rows(ends)
-            low, high = np.column_stack([rows.design * self._solution.mean, rows.offset])
+            low, high = np.column_stack(
+                [rows.design * self._solution.mean, rows.offset, *(own.columns for own in rows.groups)]
+            )
             if not np.abs(high - low).sum() <= 1e-5 * np.abs(high[high != low]).sum():
                 break
         return float(self._solution.rise(self._rows(ends[:1]), self._rows(ends[1:]))[0] / (ends[1] - ends[0]))
@@ -163,7 +176,7 @@ def _free_input(design: Design, at: Mapping[str, Any], others: tuple[str, ...]) 
             f" names {name!r}, but the inputs are {listing(design.inputs)}.{suggestion(name, design.inputs)}",
         )
     free = [name for name in design.inputs if name not in at]
-    if len(free) != 1 or free[0] in design.categories:
+    if len(free) != 1 or free[0] in (*design.categories, *design.group_columns):
         raise UnsupportedError(
             f"This needs exactly one numeric input to be free, but the free inputs are: "
             f"{listing(free) or 'none'}. Hold every other one fixed, as in ",

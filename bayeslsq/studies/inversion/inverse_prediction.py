@@ -109,7 +109,8 @@ def invert(
     weight : float or sequence, optional
         After a fit with weights, that of each reading, if the model cannot work it out from x.
     at : mapping, optional
-        The value of every input but the one to find.
+        The value of every input but the one to find. In a multilevel fit that includes the level of each
+        grouping factor, whose own curve is then read.
     bounds : (float, float), optional
         The range to search, for a curve that turns or is not defined everywhere.
     prior : Normal or (float, float), optional
@@ -119,7 +120,7 @@ def invert(
     """
     require_kind(post, Posterior, "invert")
     model, prob = post.model, probability(prob)
-    if not mean_response:  # Under dynamics, the new readings are the next row.
+    if not mean_response and model.dynamics.moves:  # The new readings are the next row.
         post = posterior_of(model, likelihood_of(post).ahead(prior_of(model)))
     curve = Curve(post, at or {}, bounds)
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Importance weights on scrambled Sobol points, for three coordinates or more.
+"""Importance weights on scrambled Sobol points, for more coordinates than a lattice can afford.
 
 The proposal is fitted to the weighted points of a few short rounds. Every eighth of a Sobol sequence is
 itself evenly spread, so the scatter between the eighths estimates the error.
@@ -85,6 +85,8 @@ class Importance(Stage):
             more, found = target.evaluate(drawn)
             parts.append((more, found - proposal.log_density(drawn)))
         nodes, self._logs = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        # A node of no weight may be one where nothing can be worked out, so move it to where all can.
+        nodes[:, self._logs < self._logs.max() - 700] = nodes[:, [self._logs.argmax()]]
         self._target, self._proposal, self.rule = target, proposal, Rule.of(nodes.T, self._logs)
         self.log_total = float(self._logs.max() - np.log(self.rule.weights.max() * count))
         shares = self.rule.weights.reshape(_PARTS, -1).sum(axis=1)
@@ -136,7 +138,8 @@ class Importance(Stage):
                 rising, (errors / np.gradient(quantiles[0], _SCORES)[_AT_LEVELS]).max(axis=1), np.inf
             ).argmin()
         )
-        if not rising.any():
+        if not rising.any():  # One heavy node may hold several quantiles, and they must differ.
+            raw = raw + 1e-9 * _SCORES
             return Tabulated.through(raw, _SCORES), np.linalg.norm(moves[_AT_LEVELS], axis=1)[None]
         return Tabulated.through(quantiles[best], _SCORES), errors[best][None]
 

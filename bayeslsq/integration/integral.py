@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslsq.distributions.tabulated import Tabulated
 from bayeslsq.errors import IntegrationError, listing
+from bayeslsq.integration.compression import compressed
 from bayeslsq.integration.importance import Importance
 from bayeslsq.integration.lattice import Lattice
 from bayeslsq.integration.modes import find_modes
@@ -18,6 +19,8 @@ from bayeslsq.kernels import Array
 _LATTICE_AIM, _AIM, _WORST = 1e-6, 0.005, 0.02
 #: Refinement stops once the target says that it has spent this many seconds, or ten times that if it must.
 _PATIENCE = 30.0
+#: A rule is compressed if one pass over its nodes would take longer than this.
+_SECONDS_WORTH_SAVING = 0.05
 
 
 def aim_for(dimensions: int) -> float:
@@ -32,11 +35,10 @@ class Integral:
     ----------
     target : Target
     names : sequence of str
-    values : sequence of callable
-        Each takes a coordinate, and returns its hyperparameter. With none, only the total is wanted.
     features : callable
         Takes a rule, and returns further smooth functions at its nodes, (nodes, k), whose means are wanted.
-        Each is scaled so that an error in its mean is one in posterior sds.
+        Each is scaled so that an error in its mean is one in posterior sds. Without it only the total is
+        wanted, and no marginals.
 
     Attributes
     ----------
@@ -51,35 +53,25 @@ class Integral:
     """
 
     def __init__(
-        self,
-        target: Target,
-        names: Sequence[str],
-        values: Sequence[Callable[[Array], Array]],
-        features: Callable[[Rule], Array],
+        self, target: Target, names: Sequence[str], features: Callable[[Rule], Array] | None = None
     ) -> None:
-        self._target, self._values = target, values
+        self._target, self._values = target, target.values if features else ()
+        self._features, self._aim = features or (lambda rule: rule.nodes[:, :0]), aim_for(len(names))
         if not (modes := find_modes(target)):
             raise IntegrationError(
                 f"No value of {listing(names)} within their priors gives the data a density. Check the "
                 "priors' units."
             )
-        stage: Stage | None = Lattice.around(target, modes) if len(names) <= 2 else None
-        aim, stage = (_LATTICE_AIM, stage) if stage else (_AIM, Importance.around(target, modes))
-        while True:
-            self._stage, errors = stage, self._measure(stage)
-            is_last = target.spent() > _PATIENCE * (1 if errors.max() <= _WORST else 10)
-            # The features cost more, so they wait until the rest is good.
-            finer = None if is_last or errors.max() <= aim else stage.refined(errors.max(axis=1) > aim)
-            if not finer:
-                self.rule, others = stage.thinned(features, aim)
-                errors = np.column_stack([errors, others])
-                if is_last or others.max() <= aim or not (finer := stage.refined(errors.max(axis=1) > aim)):
-                    break
-            stage = finer
-        self.log_total, self.error = stage.log_total, float(errors.max())
+        lattice = Lattice.around(target, modes)
+        errors = self._refine(lattice) if lattice else np.array([math.inf])
+        if not errors.max() <= _AIM and not (lattice and target.spent() > _PATIENCE):
+            self._aim = _AIM
+            errors = self._refine(Importance.around(target, modes))
+        # Below half the aim, what the estimates leave out can matter, such as the mass beyond the nodes.
+        self.log_total, self.error = self._stage.log_total, float(np.maximum(errors.max(), self._aim / 2))
         if not self.error <= _WORST:
             worst = int(np.nan_to_num(errors, nan=np.inf).max(axis=0).argmax())
-            culprit = ["the evidence", *map(repr, names[: len(values)]), "a coefficient"][worst]
+            culprit = ["the evidence", *map(repr, names[: len(self._values)]), "a coefficient"][worst]
             raise IntegrationError(
                 f"The integral over {listing(names)} is still off by about {self.error:.2g} sds in "
                 f"{culprit}, and the limit is {_WORST}. The data say little about some of these. Give them "
@@ -92,6 +84,27 @@ class Integral:
         """Many nodes that differ in every coordinate, for draws and for features that jump."""
         return self._stage.scattered()
 
+    @cached_property
+    def lean(self) -> Rule:
+        """As few nodes as smooth functions need, for questions about many rows or groups of a large fit."""
+        is_costly = self._target.cost * len(self.rule.weights) > _SECONDS_WORTH_SAVING
+        return (is_costly and compressed(self.rule, self._features, self._aim)) or self.rule
+
+    def _refine(self, stage: Stage) -> Array:
+        """Refine a stage until it meets the aim or can go no further, and return its errors."""
+        aim = self._aim
+        while True:
+            self._stage, errors = stage, self._measure(stage)
+            is_last = self._target.spent() > _PATIENCE * (1 if errors.max() <= _WORST else 10)
+            # The features cost more, so they wait until the rest is good.
+            finer = None if is_last or errors.max() <= aim else stage.refined(errors.max(axis=1) > aim)
+            if not finer:
+                self.rule, others = stage.thinned(self._features, aim)
+                errors = np.column_stack([errors, others])
+                if is_last or others.max() <= aim or not (finer := stage.refined(errors.max(axis=1) > aim)):
+                    return errors
+            stage = finer
+
     def _measure(self, stage: Stage) -> Array:
         """Find each hyperparameter's marginal, and return its errors as a column."""
         nodes, weights = stage.rule
@@ -101,7 +114,7 @@ class Integral:
             table, shifts = stage.marginal(axis, nodes[:, axis])
             self.coordinates.append(table)
             quantiles, values = table.ppf([*LEVELS, 0.1587, 0.8413]), value(nodes[:, axis])
-            order = self._target.orders[axis] if self._target.edges[axis] == 1 else 2
+            order = self._target.orders[axis]
             width, moments = np.ptp(value(quantiles[-2:])) / 2, []
             if order >= 1:
                 self.means[axis] = weights @ values

@@ -1,11 +1,13 @@
-"""The trapezoid rule in one or two coordinates, on those cells of a lattice that hold any mass.
+"""The trapezoid rule in up to three coordinates, on those cells of a lattice that hold any mass.
 
 For a smooth density its error falls exponentially with the step. So the difference from the rule that
 takes every second node is the error of that coarser rule, and far more than this one's.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,20 +16,40 @@ from bayeslsq.integration.modes import Mode
 from bayeslsq.integration.rule import LEVELS, Rule, Stage, Target, sobol
 from bayeslsq.kernels import Array
 
-#: A node matters unless its log density is this far below the peak.
-_DEPTH = 20.0
-#: The longest step. A density of a log sd is smooth on this scale however wide it is.
-_LONGEST_STEP = 0.15
-_BLOCK = 8
 _MOST_NODES = 300_000
-_SCATTERED_NODES = 16_384
-_POINTS_IN_A_STEP = 8
+_SCATTERED_NODES, _FEWEST_COPIES = 32_768, 16
+_POINTS_IN_A_STEP, _MOST_NEIGHBOURS = 8, 6
+
+
+class _Spacing(NamedTuple):
+    """How a lattice is first laid out."""
+
+    #: The step, in sds of a mode.
+    step: float
+    #: The longest step. A density of a log sd is smooth on this scale however wide it is.
+    longest: float
+    #: A node matters unless its log density is this far below the peak.
+    depth: float
+    #: The lattice grows by blocks with this many cells along each side.
+    block: int
+
+
+#: By the number of coordinates. Three are held to a looser aim, so they can do with fewer nodes.
+_SPACINGS = {
+    1: _Spacing(0.19, 0.075, 24, 32),
+    2: _Spacing(0.38, 0.15, 21, 8),
+    3: _Spacing(0.65, 0.35, 11.5, 3),
+}
 
 
 class Lattice(Stage):
-    """The nodes ``origin + cells * steps``, where `cells` are whole numbers."""
+    """The nodes ``origin + cells * steps``, where `cells` are whole numbers, and of them those `kept`."""
 
-    def __init__(self, target: Target, origin: Array, steps: Array, cells: Array, logs: Array) -> None:
+    def __init__(
+        self, target: Target, origin: Array, steps: Array, cells: Array, logs: Array, kept: Array
+    ) -> None:
+        self._surveyed = cells, np.exp(logs - logs.max())
+        cells, logs = cells[kept], logs[kept]
         self._target, self._origin, self._steps, self._cells, self._logs = target, origin, steps, cells, logs
         self.rule = Rule.of(origin + cells * steps, logs)
         self.log_total = float(logs.max() - np.log(self.rule.weights.max()) + np.log(steps).sum())
@@ -37,11 +59,13 @@ class Lattice(Stage):
     @classmethod
     def around(cls, target: Target, modes: Sequence[Mode]) -> "Lattice | None":
         """Return a lattice that resolves every mode, or None if it would be too large."""
+        if not (spacing := _SPACINGS.get(len(target.edges))):
+            return None
         # With the others held fixed, a coordinate's sd is that of the precision's diagonal.
         sds = np.min([1 / np.linalg.norm(np.linalg.inv(mode.root), axis=0) for mode in modes], axis=0)
-        steps, origin = np.minimum(0.38 * sds, _LONGEST_STEP), modes[0].centre
-        ball = 12 * sobol(len(origin), 256) - 6
-        ball = np.vstack([0 * origin, ball[np.linalg.norm(ball, axis=1) < 6]])
+        steps, origin = np.minimum(spacing.step * sds, spacing.longest), modes[0].centre
+        ball = 2 * sobol(len(origin), 256) - 1
+        ball = np.vstack([0 * origin, ball[np.linalg.norm(ball, axis=1) < 1]]) * math.sqrt(2 * spacing.depth)
         seeds = np.vstack([mode.centre + ball @ mode.root.T for mode in modes])
         return cls._filled(target, origin, steps, np.round((seeds - origin) / steps).astype(np.int64))
 
@@ -49,19 +73,26 @@ class Lattice(Stage):
     def _filled(cls, target: Target, origin: Array, steps: Array, seeds: Array) -> "Lattice | None":
         """Spread from the seeds, a block of cells at a time, until no node on the border matters."""
         dimensions = len(origin)
-        block = np.indices((_BLOCK,) * dimensions).reshape(dimensions, -1).T
+        *_, depth, side = _SPACINGS[dimensions]
+        block = np.indices((side,) * dimensions).reshape(dimensions, -1).T
         moves = np.vstack([np.eye(dimensions, dtype=int), -np.eye(dimensions, dtype=int)])
-        cells, logs = np.empty((0, dimensions), np.int64), np.empty(0)
-        seen: set[tuple[int, ...]] = set()
-        while fresh := sorted(set(map(tuple, _distinct(seeds // _BLOCK).tolist())) - seen):
-            seen.update(fresh)
+        cells, logs, heights = [], [], []
+        seen, peak, fresh = np.empty(0, np.int64), -math.inf, np.unique(_keys(seeds // side))
+        while len(fresh):
+            seen = np.append(seen, fresh)
             if len(seen) * len(block) > _MOST_NODES:
                 return None
-            new = (np.array(fresh)[:, None] * _BLOCK + block).reshape(-1, dimensions)
-            cells, logs = np.vstack([cells, new]), np.append(logs, target.log_density(origin + new * steps))
-            matters = logs + np.maximum(cells * steps, 0) @ target.orders > logs.max() - _DEPTH
-            seeds = (new[matters[-len(new) :], None] + moves).reshape(-1, dimensions)
-        return cls(target, origin, steps, cells[matters], logs[matters])
+            corners = _blocks(fresh, dimensions)
+            cells.append((corners[:, None] * side + block).reshape(-1, dimensions))
+            logs.append(target.log_density(nodes := origin + cells[-1] * steps))
+            heights.append(logs[-1] + _log_growth(target, nodes, origin, steps))
+            peak = max(peak, logs[-1].max())
+            # A block's neighbour is wanted if a node matters on the face between them.
+            matters = (heights[-1] > peak - depth).reshape(len(corners), -1)
+            wanted = matters @ np.hstack([block == side - 1, block == 0])
+            fresh = np.setdiff1d(_keys((corners[:, None] + moves)[wanted]), seen)
+        kept = np.concatenate(heights) > peak - depth
+        return cls(target, origin, steps, np.vstack(cells), np.concatenate(logs), kept)
 
     def errors(self, features: Array) -> Array:
         weights = self.rule.weights
@@ -69,51 +100,95 @@ class Lattice(Stage):
         return np.abs((halves / halves.sum(axis=1, keepdims=True) - weights) @ features)
 
     def marginal(self, axis: int, values: Array) -> tuple[Tabulated, Array]:
-        cells, at = np.unique(self._cells[:, axis], return_inverse=True)
-        masses, even = np.bincount(at, self.rule.weights), cells % 2 == 0
+        places, weights = self._surveyed[0][:, axis], self._surveyed[1]
+        cells, at = np.unique(places, return_inverse=True)
+        masses = np.bincount(at, weights)
+        cells, masses = cells[masses > 1e-40], masses[masses > 1e-40]
+        even = cells % 2 == 0
         origin, step = self._origin[axis], self._steps[axis]
         fine, coarse = (
             _table(origin, step, cells, masses),
             _table(origin, 2 * step, cells[even] // 2, masses[even]),
         )
         errors = np.zeros((len(self._steps), len(LEVELS)))
-        # The spline is of degree seven, so halving the step gains a factor of 256. Count on a tenth of that.
+        # With polynomials of so high a degree, halving the step gains a factor of hundreds. Count on 25.
         errors[axis] = np.abs(fine.ppf(LEVELS) - coarse.ppf(LEVELS)) / 25
         return fine, errors
 
     def thinned(self, features: Callable[[Rule], Array], aim: float) -> tuple[Rule, Array]:
         coarse = self._even.all(axis=1)
-        errors = self.errors(features(self.rule)).max(axis=1, initial=0.0)
-        return Rule.of(self.rule.nodes[coarse], self._logs[coarse]), errors
+        if len(self._steps) == 3:  # Its steps are long, so add the centre of each cube.
+            coarse |= ~self._even.any(axis=1)
+        rule, found = Rule.of(self.rule.nodes[coarse], self._logs[coarse]), features(self.rule)
+        errors = self.errors(found).max(axis=1, initial=1e-300)
+        # Each axis's error says which to refine. Scale them to the error of the rule that is returned.
+        whole = np.abs(rule.weights @ found[coarse] - self.rule.weights @ found).max(initial=0.0)
+        return rule, errors * (whole / errors.max())
 
     def scattered(self) -> Rule:
         # Each shifted copy of the coarser lattice is as good a rule as that is.
         coarse = self.rule.nodes[self._even.all(axis=1)]
-        copies = 2 ** math.ceil(math.log2(max(_SCATTERED_NODES / len(coarse), 1)))
-        shifts = (2 * sobol(len(self._steps), copies) - 1) * self._steps
+        copies = 2 ** math.ceil(math.log2(max(_SCATTERED_NODES / len(coarse), _FEWEST_COPIES)))
+        # The shifts are evenly spaced along every axis, in a different order along each.
+        strides = (int(0.382 * copies) | 1) ** np.arange(len(self._steps))
+        shifts = (2 * (np.arange(copies)[:, None] * strides % copies + 0.5) / copies - 1) * self._steps
         nodes = (coarse + shifts[:, None]).reshape(-1, len(self._steps))
-        return Rule.of(nodes, self._target.log_density(nodes))
+        logs = self._target.log_density(nodes)
+        return Rule.of(nodes[np.isfinite(logs)], logs[np.isfinite(logs)])
 
     def refined(self, too_coarse: Array) -> "Lattice | None":
         split = 1 + too_coarse
         return self._filled(self._target, self._origin, self._steps / split, self._cells * split)
 
 
-def _distinct(cells: Array) -> Array:
-    """Return the distinct rows, of one or two columns. NumPy's `unique` is far slower on rows."""
-    return cells[np.unique(cells[:, 0] + 1j * cells[:, -1], return_index=True)[1]]
+def _keys(blocks: Array) -> Array:
+    """Return one whole number for each block's place, as NumPy's set functions are slow on rows."""
+    span = 2 ** (60 // blocks.shape[1])
+    return np.asarray(np.ravel_multi_index(tuple(blocks.T + span // 2), (span,) * blocks.shape[1], "clip"))
+
+
+def _blocks(keys: Array, dimensions: int) -> Array:
+    """Undo `_keys`."""
+    span = 2 ** (60 // dimensions)
+    return np.column_stack(np.unravel_index(keys, (span,) * dimensions)) - span // 2
+
+
+def _log_growth(target: Target, nodes: Array, origin: Array, steps: Array) -> Array:
+    """Return the log of how much more each node counts in the wanted moments than one at the origin."""
+    total = np.zeros(len(nodes))
+    for value, order, axis, centre, step in zip(
+        target.values, target.orders, nodes.T, origin, steps, strict=True
+    ):
+        if order:
+            usual = np.abs(value(np.array([centre, centre + step]))).max()
+            total += order * np.log(np.maximum(np.abs(value(axis)) / usual, 1.0))
+    return total
 
 
 def _table(origin: float, step: float, cells: Array, masses: Array) -> Tabulated:
-    """Interpolate the log density along each unbroken run of cells."""
-    from scipy.interpolate import make_interp_spline
+    """Interpolate the log density along each unbroken run of cells.
 
+    The masses at a run's ends lack what was too small to keep. A spline would carry that error inwards, so
+    each step has a polynomial of its own, through as many cells on either side as there are.
+    """
     points, logs = [], []
     for run in np.split(np.arange(len(cells)), np.flatnonzero(np.diff(cells) > 1) + 1):
-        spline = make_interp_spline(
-            cells[run], np.log(masses[run] + 1e-300), k=min(7, len(run) - 1), check_finite=False
-        )
-        finer = np.arange(_POINTS_IN_A_STEP * (len(run) - 1) + 1) / _POINTS_IN_A_STEP + cells[run[0]]
+        known, between = np.log(masses[run] + 1e-300), np.empty((len(run) - 1, _POINTS_IN_A_STEP))
+        for reach in range(1, min(_MOST_NEIGHBOURS, len(run) // 2) + 1):
+            windows = known[np.arange(len(run) - 2 * reach + 1)[:, None] + np.arange(2 * reach)]
+            between[reach - 1 : len(run) - reach] = windows @ _lagrange(reach)
+        # Where the density falls off a cliff, a polynomial must not make a peak.
+        between = np.minimum(between, np.maximum(known[1:], known[:-1])[:, None] + 1)
+        finer = np.arange(between.size + 1) / _POINTS_IN_A_STEP + cells[run[0]]
         points.append(origin + step * np.concatenate([finer[:1] - 1e-3, finer, finer[-1:] + 1e-3]))
-        logs.append(np.pad(spline(finer), 1, constant_values=-np.inf))
+        logs.append(np.concatenate([[-np.inf], between.ravel(), [known[-1], -np.inf]]))
     return Tabulated(np.concatenate(points), np.exp(np.concatenate(logs)))
+
+
+@functools.cache
+def _lagrange(reach: int) -> Array:
+    """Return the weights of ``2 * reach`` evenly spaced values at the points of the middle step."""
+    knots, at = np.arange(1 - reach, reach + 1), np.arange(_POINTS_IN_A_STEP) / _POINTS_IN_A_STEP
+    return np.array(
+        [math.prod((at - other) / (knot - other) for other in knots if other != knot) for knot in knots]
+    )

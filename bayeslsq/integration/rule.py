@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,10 @@ class Target(NamedTuple):
     edges : array of int, shape (d,)
         How many edges the hyperparameter's range has. With one, the coordinate is the log of the distance
         from it. With two, it is the logit of the place between them.
+    values : sequence of callable
+        Each takes a coordinate, and returns its hyperparameter.
     orders : array, shape (d,)
-        The highest power of ``exp(coordinate)`` whose mean is wanted. Far nodes can carry it but no mass.
+        The highest power of each hyperparameter whose mean is wanted. Far nodes can carry it but no mass.
     cost : float
         About how many seconds one node takes, judged from sizes and never from a clock.
     spent : callable
@@ -43,6 +45,7 @@ class Target(NamedTuple):
     box: Array
     guess: Array
     edges: Array
+    values: Sequence[Callable[[Array], Array]]
     orders: Array
     cost: float
     spent: Callable[[], float]

@@ -1,7 +1,7 @@
 """Crossed factors. The largest is integrated out level by level, and the others in one dense matrix.
 
-Crossing fills that matrix, so this works with cross-products and Cholesky factors. That costs digits once
-an sd of effects is many thousand times that of the noise, which the integral's own error then shows.
+Crossing fills that matrix, so this works with cross-products and Cholesky factors. That would cost digits
+once an sd of effects is a thousand times that of the noise, and `rotated` then takes over.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from bayeslsq.inference.hyper.conditional import Terms
 from bayeslsq.kernels import Array
-from bayeslsq.kernels.elimination import absorb, add_products, add_up, back_substitute, eliminate
+from bayeslsq.kernels.elimination import absorb, add_products, back_substitute, eliminate
 from bayeslsq.multilevel.interpolation import Accuracy, Interpolated
 from bayeslsq.multilevel.structure import (
     Grouping,
@@ -22,6 +22,7 @@ from bayeslsq.multilevel.structure import (
     identities,
     log_diagonal,
     scaled,
+    sparse_columns,
 )
 
 #: A factor with no more effects than this is cheap to integrate out, but its sd is too uncertain to
@@ -31,6 +32,8 @@ _FEW_EFFECTS = 100
 
 class Crossed(Structure):
     """The parameters are those of `Nested`, with the groupings in falling order of size."""
+
+    largest_ratio = 1e4
 
     def __init__(self, groupings: Sequence[Grouping], rows: Array, within: Array, accuracy: Accuracy) -> None:
         from scipy import sparse
@@ -43,9 +46,9 @@ class Crossed(Structure):
         dense, rest = dense[: len(rows)], dense[len(rows) :]
         basis, self._pivots = _orthonormal_within(first)
         others = sparse.hstack(
-            [_matrix(grouping, grouping.columns) for grouping in groupings[1:]], format="csr"
+            [sparse_columns(grouping, grouping.columns) for grouping in groupings[1:]], format="csr"
         )
-        basis = _matrix(first, basis)
+        basis = sparse_columns(first, basis)
         between = basis.T @ others, basis.T @ dense
         dense = dense - basis @ between[1]
         cross = others.T @ dense
@@ -63,7 +66,7 @@ class Crossed(Structure):
         )
         size = len(self._within)
         cost = 3e-7 + 5e-10 * first.width * (counts**2).sum() + 1e-8 * size**2 + 1e-11 * size**3
-        self.reach = size
+        self.reach = size // len(groupings) + first.width * len(self._restore)
         self.cost, self.cells = cost, 3 * size**2 + 6 * first.levels * first.width**2
         patterns = [grouping.pattern for grouping in groupings[: self._large]]
         self.costly = Interpolated(self._condense, patterns, cost, self.cells, accuracy)
@@ -93,22 +96,24 @@ class Crossed(Structure):
             sums.repeat(first.width),
             (levels[:, None] * first.width + np.arange(first.width)).ravel(),
         )
-        # What each sum passes on to the other columns, through the rows of its levels.
-        passed = (
-            vectors[:, first.width :].reshape(len(sums), 1, len(gram))
-            * self._between[normals].toarray()[..., None]
+        # What each sum passes on to the other columns, through the rows of its levels. It is sparse.
+        through, own = (
+            vectors[:, first.width :].reshape(len(sums), len(gram)),
+            sparse.hstack(weights[1:], "csr"),
         )
-        passed = add_up(passed, sums, count)
-        passed[:, :size] += sparse.hstack(weights[1:]).toarray()[..., None]
-        inverse = np.array([lapack.dtrtri(lower[:size, :size], lower=True)[0] for lower in factor])
-        shared = np.moveaxis(passed[:, :size], -1, 0) @ inverse.swapaxes(1, 2)
-        design = shared @ factor[:, size:, :size].swapaxes(1, 2) - np.moveaxis(passed[:, size:], -1, 0)
-        return Terms(
-            np.moveaxis(design @ self._restore, 0, -1),
-            np.append(sums, np.arange(count).repeat(size)),
-            np.append(normals, np.tile(first.levels * first.width + np.arange(size), count)),
-            np.vstack([loadings, shared.reshape(len(gram), -1).T]),
-        )
+        own.resize(count, len(self._within))
+        between, starts = self._between[normals], np.searchsorted(sums, np.arange(count + 1))
+        # Times this, a sum's weights become its loadings on the shared normals, and then its design.
+        solved = np.zeros((len(gram), len(self._within), len(self._within)))
+        solved[:, :size, :size] = [lapack.dtrtri(lower[:size, :size], lower=True)[0].T for lower in factor]
+        solved[:, :size, size:] = solved[:, :size, :size] @ factor[:, size:, :size].swapaxes(1, 2)
+        solved[:, size:, size:] = -np.eye(len(self._restore))
+        both = np.empty((len(gram), count, len(self._within)))
+        for lane, shares in enumerate(through.T):
+            adder = sparse.csr_array((shares, np.arange(len(sums)), starts), (count, len(sums)))
+            both[lane] = (adder @ between + own) @ solved[lane]
+        design = np.moveaxis(both[..., size:] @ self._restore, 0, -1)
+        return Terms(design, sums, normals, loadings, both[..., :size])
 
     def _without_first(self, root: Array) -> tuple[Array, Array]:
         """Return the first factor's top rows, and the Gram matrices of the rest, (lanes, m, m).
@@ -170,17 +175,6 @@ def _cholesky(grams: Array) -> Array:
         upper, failed = lapack.dpotrf(gram.T, overwrite_a=True)
         gram[...] = np.nan if failed else upper.T
     return grams
-
-
-def _matrix(grouping: Grouping, columns: Array) -> Any:
-    """Return the sparse matrix that has each row's columns at the place of its level."""
-    from scipy import sparse
-
-    count, width = columns.shape
-    places = grouping.codes[:, None] * width + np.arange(width)
-    return sparse.csr_array(
-        (columns.ravel(), places.ravel(), width * np.arange(count + 1)), (count, grouping.levels * width)
-    )
 
 
 def _orthonormal(matrix: Array) -> tuple[Array, Array]:

@@ -61,6 +61,7 @@ class Accuracy(NamedTuple):
 
     log_density: float
     readings: float
+    may_interpolate: bool = True
 
 
 class Interpolated:
@@ -128,14 +129,14 @@ class Interpolated:
 
     def _tolerance(self, values: Array) -> Array:
         """Return how far each entry may be off. An error in the matrix counts once for each reading."""
-        size, (allowed, readings) = math.isqrt(len(values) - 1), self._accuracy
+        size, (allowed, readings, _) = math.isqrt(len(values) - 1), self._accuracy
         largest = np.abs(values[:-1]).reshape(size, size).max(axis=0)
         return np.append(np.tile(largest, size) * max(allowed / readings, 1e-12), allowed)
 
     def _extend(self, points: Array) -> bool:
         """Try to add a patch that covers the points, using at most a third as many exact values."""
         points = points[np.isfinite(points).all(axis=1)]
-        if len(points) * self._cost < _WORTHWHILE or not self._accuracy.log_density:
+        if len(points) * self._cost < _WORTHWHILE or not self._accuracy.may_interpolate:
             return False
         box, dimensions = _Box.around(points), points.shape[1]
         unit, values = np.empty((0, dimensions)), None

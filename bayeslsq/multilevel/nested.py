@@ -42,6 +42,8 @@ class Nested(Structure):
     accuracy : Accuracy
     """
 
+    largest_ratio = 1e9
+
     def __init__(
         self,
         groupings: Sequence[Grouping],
@@ -51,17 +53,19 @@ class Nested(Structure):
         accuracy: Accuracy,
     ) -> None:
         self._groupings, self._links, self._rows, self._within = groupings, links, rows, within
+        self._accuracy = accuracy
         self._width = sum(grouping.width for grouping in groupings) + len(within)
         self.reach = self._width * max(grouping.width for grouping in groupings)
         self.cells = (2 * len(rows) + len(within)) * self._width
         self.cost = 1e-7 + 2.5e-10 * len(rows) * self._width * (self._width + 6)
         patterns = [grouping.pattern for grouping in groupings]
-        self.costly = Interpolated(self._reduce, patterns, self.cost, self.cells, accuracy)
+        self.costly = Interpolated(self.reduce_exactly, patterns, self.cost, self.cells, accuracy)
 
     def reduce(self, roots: Sequence[Array]) -> tuple[Array, Array]:
         return self.costly(roots)
 
-    def _reduce(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+    def reduce_exactly(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        """Do as `reduce`, with no interpolation."""
         tops, rest = self._eliminated(roots)
         triangle = np.repeat(self._within[..., None], rest.shape[-1], axis=-1)
         absorb(triangle, rest)
@@ -86,6 +90,28 @@ class Nested(Structure):
         return Terms(
             -add_up(passed, sums, weights[0].shape[0]), *map(np.concatenate, zip(*parts, strict=True))
         )
+
+    def restricted(self, weights: Sequence[Any]) -> tuple[Structure, Sequence[Any]]:
+        # Given the coefficients, an effect depends only on the rows of its outermost level.
+        used = [np.zeros(grouping.levels, bool) for grouping in self._groupings]
+        for number, (grouping, own) in enumerate(zip(self._groupings, weights, strict=True)):
+            used[number][own.tocsr().indices // grouping.width] = True
+            if number:
+                used[number][self._links[number - 1][used[number - 1]]] = True
+        for number in reversed(range(len(self._links))):
+            used[number] |= used[number + 1][self._links[number]]
+        kept, places = used[-1][self._groupings[-1].codes], [own.cumsum() - 1 for own in used]
+        if kept.all() or not kept.any():
+            return self, weights
+        groupings = [
+            Grouping(place[one.codes[kept]], int(own.sum()), one.columns[kept], one.pattern)
+            for one, own, place in zip(self._groupings, used, places, strict=True)
+        ]
+        links = [places[number + 1][link[used[number]]] for number, link in enumerate(self._links)]
+        return Nested(groupings, links, self._rows[kept], self._within, self._accuracy), [
+            matrix.tocsr()[:, np.flatnonzero(own.repeat(one.width))]
+            for matrix, own, one in zip(weights, used, groupings, strict=True)
+        ]
 
     def _eliminated(self, roots: Sequence[Array]) -> tuple[list[Array], Array]:
         """Return each factor's top rows, and what is left of ``[X y]``."""

@@ -1,6 +1,5 @@
 """The likelihood of a multilevel model's coefficients, given its sds and correlations."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,22 +9,19 @@ import numpy as np
 
 from bayeslsq.design.grouping import GroupFactor, distinct_terms
 from bayeslsq.design.rows import NewRows, Rows
-from bayeslsq.errors import DataError, ModelError, listing, option
+from bayeslsq.errors import DataError, listing, option
 from bayeslsq.inference.hyper.conditional import Combinations, Quantities, Reduced, Reducer, Terms, Values
 from bayeslsq.integration.integral import aim_for
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.sufficient import Statistics
 from bayeslsq.multilevel.cells import Cells, comparable
+from bayeslsq.multilevel.choice import choose_structure
 from bayeslsq.multilevel.covariance import Covariance
-from bayeslsq.multilevel.crossed import Crossed
 from bayeslsq.multilevel.interpolation import Accuracy
-from bayeslsq.multilevel.nested import Nested, parents
 from bayeslsq.multilevel.structure import Grouping, Structure, by_level, scaled
 from bayeslsq.priors.hyperparameters import Hyperparameter, default_sd_prior
 from bayeslsq.priors.joint import JointPrior
-
-#: The most effects of all crossed factors but the largest, which share one dense matrix.
-MOST_CROSSED_EFFECTS = 5_000
+from bayeslsq.priors.ranges import scatter_about_means
 
 
 class GroupReducer(Reducer):
@@ -53,7 +49,6 @@ class GroupReducer(Reducer):
         is_exact: bool = False,
     ) -> None:
         super().__init__(pooled)
-        self._is_exact = is_exact
         self.factors, self.labels, self._cells, self._spreads, self._prior = (
             factors,
             cells.labels,
@@ -65,11 +60,15 @@ class GroupReducer(Reducer):
         self._places = [[distinct_terms(factors).index(term) for term in factor.terms] for factor in factors]
         # The order in which the factors are integrated out.
         self._order = sorted(range(len(factors)), key=lambda at: -len(cells.labels[at]))
+        self._structure, self._noise = self._chosen(is_exact)
         self.cost = self._structure.cost
 
     def hyperparameters(self) -> list[Hyperparameter]:
         (means, sds), cells, found = self._spreads, self._cells, []
-        least, likely = (self._prior.sigma,) * 2 if isinstance(self._prior.sigma, float) else self.scatters()
+        least, likely = self.scatters()
+        # Effects may also grow until they explain a conflict between the priors and the data.
+        conflict = scatter_about_means(self._prior, self.pooled) / (super().scatters()[0] or math.inf)
+        largest = 3 * sds[-1] * max(conflict, 1.0)
         pooled = Statistics(self.pooled.triangle, self.pooled.count).least_squares().mean
         residuals = cells.tops[..., cells.tops.shape[1] :] @ np.append(-pooled, 1.0)
         for factor, places, codes, covariance in zip(
@@ -87,17 +86,16 @@ class GroupReducer(Reducer):
                     # The data first show an sd at about the noise of one level's own estimate.
                     low = least / np.sqrt(weights.sum() / len(weights)) / 3
                     guess = np.sqrt((np.nansum(sums**2 / weights) - len(weights) * likely**2) / weights.sum())
-                found.append(Hyperparameter(name, prior, low, np.fmax(3 * sds[-1] / size, low), guess))
+                found.append(Hyperparameter(name, prior, low, np.fmax(largest / size, low), guess))
             found += [
-                Hyperparameter(name, covariance.range_of(name), -0.5, 0.5) for name in factor.correlations
+                Hyperparameter(name, covariance.range_of(name), -0.5, 0.5, is_sd=False)
+                for name in factor.correlations
             ]
         return found
 
     def scatters(self) -> tuple[float, float]:
-        cells, (pooled, _) = self._cells, super().scatters()
-        spare = self.pooled.count - np.count_nonzero(cells.tops.any(axis=2))
-        within = abs(cells.within.item(-1)) / math.sqrt(spare) if spare > len(cells.within) else 0.0
-        return within or pooled / 10, within or 0.9 * pooled
+        pooled = super().scatters()[0]
+        return self._noise or pooled / 10, self._noise or 0.9 * pooled
 
     def at(self, values: Values) -> Reduced:
         triangle, log_determinant = self._structure.reduce(self._roots(values))
@@ -167,8 +165,8 @@ class GroupReducer(Reducer):
     def _roots(self, values: Values) -> list[Array]:
         return [self.covariances[at].root(values) for at in self._order]
 
-    @cached_property
-    def _structure(self) -> Structure:
+    def _chosen(self, is_exact: bool) -> tuple[Structure, float]:
+        """Return what `choose_structure` does."""
         cells, width = self._cells, self._cells.tops.shape[1]
         filled = cells.tops.any(axis=2)
         rows, owners = cells.tops[filled], np.nonzero(filled)[0]
@@ -184,19 +182,10 @@ class GroupReducer(Reducer):
         count = sum(int(covariance.pattern.sum()) for covariance in self.covariances) + (
             not isinstance(self._prior.sigma, float)
         )
-        accuracy = Accuracy(0.0 if self._is_exact else aim_for(count) / 20, self.pooled.count)
-        links = [link for pair in itertools.pairwise(groupings) if (link := parents(*pair)) is not None]
-        if len(links) == len(groupings) - 1:
-            return Nested(groupings, links, rows[:, width:], cells.within, accuracy)
-        if (
-            size := sum(grouping.levels * grouping.width for grouping in groupings[1:])
-        ) > MOST_CROSSED_EFFECTS:
-            raise ModelError(
-                f"The crossed factors {listing(self.factors[at].name for at in self._order[1:])} have "
-                f"{size:,} effects, and the limit for all but the largest factor is "
-                f"{MOST_CROSSED_EFFECTS:,}. Use fewer levels or slopes."
-            )
-        return Crossed(groupings, rows[:, width:], cells.within, accuracy)
+        accuracy = Accuracy(aim_for(count) / 20, self.pooled.count, not is_exact)
+        noise = self._prior.sigma if isinstance(self._prior.sigma, float) else 0.0
+        names, scatter = [self.factors[at].name for at in self._order], super().scatters()[0]
+        return choose_structure(names, groupings, rows[:, width:], cells.within, accuracy, noise, scatter)
 
 
 class _WithEffects(Quantities):
@@ -211,12 +200,19 @@ class _WithEffects(Quantities):
             len(labels) * len(factor.terms)
             for labels, factor in zip(reducer.labels, reducer.factors, strict=True)
         ]
-        self._known = [weights[at][:, : sizes[at]] for at in reducer._order]
         self._new = [
             by_level(own[:, size:], len(factor.terms))
             for own, size, factor in zip(weights, sizes, reducer.factors, strict=True)
         ]
         self._sizes = sizes
+
+    @cached_property
+    def _known(self) -> tuple[Structure, Sequence[Any]]:
+        """The part of the structure that the known levels need, and their weights in it."""
+        reducer = self._reducer
+        return reducer._structure.restricted(
+            [self._weights[at][:, : self._sizes[at]] for at in reducer._order]
+        )
 
     def __len__(self) -> int:
         return len(self._fixed)
@@ -226,17 +222,21 @@ class _WithEffects(Quantities):
             self._reducer, self._fixed.mixed(weights), [weights @ own for own in self._weights]
         )
 
+    def cells_of_each(self) -> int:
+        return self._reducer._structure.reach * (
+            1 + sum(own.nnz for own in self._weights) // max(len(self), 1)
+        )
+
     def cells(self) -> int:
-        structure = self._reducer._structure
-        return structure.cells + structure.reach * (len(self) + sum(own.nnz for own in self._known))
+        return self._known[0].cells + len(self) * self.cells_of_each()
 
     def cost(self) -> float:
-        return self._reducer.cost + 2e-9 * self.cells()
+        return self._known[0].cost + 2e-9 * self.cells()
 
     def at(self, values: Values) -> Terms:
-        reducer = self._reducer
-        known = reducer._structure.effects(reducer._roots(values), self._known)
-        parts, first = [known[1:]], sum(self._sizes)
+        reducer, (structure, weights) = self._reducer, self._known
+        known = structure.effects(reducer._roots(values), weights)
+        parts, first = [(known.owners, known.normals, known.loadings)], sum(self._sizes)
         for (keys, columns), own, size, covariance in zip(
             self._new, self._weights, self._sizes, reducer.covariances, strict=True
         ):
@@ -246,9 +246,8 @@ class _WithEffects(Quantities):
                 loadings = scaled(columns, covariance.root(values))
                 parts.append((owners.ravel(), first + normals.ravel(), loadings.reshape(owners.size, -1)))
                 first += own.shape[1] - size
-        return Terms(
-            known.design + self._fixed.at(values).design, *map(np.concatenate, zip(*parts, strict=True))
-        )
+        owners, normals, loadings = map(np.concatenate, zip(*parts, strict=True))
+        return Terms(known.design + self._fixed.at(values).design, owners, normals, loadings, known.shared)
 
 
 def _places_among(known: Array, labels: Array) -> Array:

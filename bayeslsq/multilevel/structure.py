@@ -1,4 +1,4 @@
-"""What the two ways of integrating out group effects have in common."""
+"""What the ways of integrating out group effects have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -42,6 +42,8 @@ class Structure(ABC):
         About how many floats one lane needs.
     reach : int
         About how many floats `effects` needs for each weight in one lane.
+    largest_ratio : float
+        The sd of effects, over that of the noise, up to which `reduce` keeps a few digits.
     costly : Interpolated
         The part of `reduce` that takes the time.
     """
@@ -49,6 +51,7 @@ class Structure(ABC):
     cost: float
     cells: int
     reach: int
+    largest_ratio: float
     costly: Interpolated
 
     @abstractmethod
@@ -58,6 +61,10 @@ class Structure(ABC):
     @abstractmethod
     def effects(self, roots: Sequence[Array], weights: Sequence[Any]) -> Terms:
         """Return sums of effects. Each factor has a sparse matrix of weights, (sums, levels * q)."""
+
+    def restricted(self, weights: Sequence[Any]) -> tuple["Structure", Sequence[Any]]:
+        """Return the least structure, and the weights in it, for which `effects` gives the same."""
+        return self, weights
 
 
 def identities(groups: int, width: int, columns: int, lanes: int) -> Array:
@@ -69,15 +76,23 @@ def identities(groups: int, width: int, columns: int, lanes: int) -> Array:
 
 def log_diagonal(tops: Array) -> Array:
     """Return the sum of the logs of the top rows' pivots, for each lane."""
-    pivots = tops[:, 0, 0]
-    for j in range(1, tops.shape[1]):
-        pivots = pivots * tops[:, j, j]
-    return np.asarray(np.log(pivots).sum(axis=0))
+    return np.asarray(np.log(tops.diagonal(axis1=1, axis2=2)).sum(axis=0).sum(axis=1))
 
 
 def scaled(columns: Array, root: Array) -> Array:
     """Return the columns, (n, q), that standardised effects multiply, (n, q, lanes)."""
     return np.asarray(columns @ root.reshape(len(root), -1)).reshape(len(columns), *root.shape[1:])
+
+
+def sparse_columns(grouping: Grouping, columns: Array) -> Any:
+    """Return the sparse matrix that has each row's columns at the place of its level."""
+    from scipy import sparse
+
+    count, width = columns.shape
+    places = grouping.codes[:, None] * width + np.arange(width)
+    return sparse.csr_array(
+        (columns.ravel(), places.ravel(), width * np.arange(count + 1)), (count, grouping.levels * width)
+    )
 
 
 def by_level(weights: Any, width: int) -> tuple[Array, Array]:

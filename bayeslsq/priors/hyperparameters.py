@@ -25,6 +25,8 @@ class Hyperparameter(NamedTuple):
         The values between which the data could put it, where the search for its modes starts.
     guess : float
         A likely value, or NaN. It saves time where few values can be afforded.
+    is_sd : bool
+        False for a correlation or a coefficient.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Hyperparameter(NamedTuple):
     low: float
     high: float
     guess: float = math.nan
+    is_sd: bool = True
 
     @property
     def box(self) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from bayeslsq.priors.hyperparameters import (
     default_sd_prior,
 )
 from bayeslsq.priors.joint import JointPrior
+from bayeslsq.priors.scalar import ScalarPrior
 
 
 def prior_hyperparameters(joint: JointPrior, pooled: Statistics) -> list[Hyperparameter]:
@@ -36,7 +37,8 @@ def prior_hyperparameters(joint: JointPrior, pooled: Statistics) -> list[Hyperpa
         )
     for name, (position, prior) in joint.pinned.items():
         reach = 5 * fit.spread[position] * fit.residual / math.sqrt(max(pooled.count - joint.width, 1))
-        found.append(Hyperparameter(name, prior, fit.mean[position] - reach, fit.mean[position] + reach))
+        ends, guess = fit.mean[position] + [-reach, reach], _within_prior(prior, fit.mean[position])
+        found.append(Hyperparameter(name, prior, ends[0], ends[1], guess, is_sd=False))
     return found
 
 
@@ -44,11 +46,17 @@ def scatter_about_means(joint: JointPrior, pooled: Statistics) -> float:
     """Return the scatter if the flat coefficients are fitted, and the rest are at their priors' means."""
     means = joint.means.copy()
     for at, prior in joint.pinned.values():
-        means[at] = prior.value(prior.landmarks[0])
+        means[at] = _within_prior(prior, pooled.least_squares().mean[at])
     if pooled.origin is not None:
         means[joint.flat] = pooled.origin[joint.flat]
     rest = np.linalg.qr(pooled.about(means).triangle[:, [*joint.flat, -1]], mode="r")
     return abs(rest.item(-1)) / math.sqrt(max(pooled.count, 1))
+
+
+def _within_prior(prior: ScalarPrior, estimate: float) -> float:
+    """Return the value nearest to an estimate among those that a prior finds ordinary."""
+    landmarks = prior.landmarks or (0.0,)
+    return float(np.clip(np.nan_to_num(estimate), prior.value(min(landmarks)), prior.value(max(landmarks))))
 
 
 def _response_sd(joint: JointPrior, pooled: Statistics) -> float:

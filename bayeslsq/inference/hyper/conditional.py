@@ -43,25 +43,34 @@ class Gaussians(NamedTuple):
 
     shift: Array
     root: Array
+    sigma: Array
 
 
 class Terms(NamedTuple):
     """Some quantities, as they depend on the coefficients b and on independent standard normals z.
 
     Quantity i is ``design[i] @ [origin - b, 1]``, plus ``sigma * loadings[k] * z[normals[k]]`` for each k
-    with ``owners[k] == i``. No quantity has the same normal twice.
+    with ``owners[k] == i``. No quantity has the same normal twice. Further normals may enter every quantity,
+    with the loadings ``sigma * shared``, of shape (lanes, quantities, normals).
     """
 
     design: Array
     owners: Array = np.empty(0, np.intp)
     normals: Array = np.empty(0, np.intp)
     loadings: Array = np.empty((0, 1))
+    shared: Array | None = None
 
     def through(self, gaussians: Gaussians) -> tuple[Array, Array]:
-        """Return the means, (lanes, quantities), and their loadings on the coefficients' normals."""
+        """Return the means, (lanes, quantities), and their loadings on the normals that all share."""
         design = np.moveaxis(self.design, -1, 0)
         weights = np.ascontiguousarray(-design[..., :-1])
-        return design[..., -1] + (weights @ gaussians.shift[..., None])[..., 0], weights @ gaussians.root
+        means, loadings = (
+            design[..., -1] + (weights @ gaussians.shift[..., None])[..., 0],
+            weights @ gaussians.root,
+        )
+        if self.shared is None:
+            return means, loadings
+        return means, np.concatenate([loadings, gaussians.sigma[:, None, None] * self.shared], axis=2)
 
     def drawn(self, lanes: Array, shifts: Array, sigma: Array, generator: np.random.Generator) -> Array:
         """Return one draw of the quantities in each of `lanes`, given those of the coefficients and sigma."""
@@ -71,6 +80,11 @@ class Terms(NamedTuple):
             normals, places = np.unique(self.normals, return_inverse=True)
             unit = generator.standard_normal((len(normals), len(lanes)))
             draws += sigma * add_up(self.loadings[:, lanes] * unit[places], self.owners, len(draws))
+        if self.shared is not None:
+            for lane in np.unique(lanes):
+                at = np.flatnonzero(lanes == lane)
+                unit = generator.standard_normal((self.shared.shape[2], len(at)))
+                draws[:, at] += sigma[at] * (self.shared[lane] @ unit)
         return np.asarray(draws.T)
 
     def side_by_side(self, scales: Array) -> Any:
@@ -95,6 +109,19 @@ class Quantities(ABC):
     @abstractmethod
     def at(self, values: Values) -> Terms:
         """Return them in terms of the coefficients."""
+
+    def take(self, rows: Array) -> Self:
+        """Return some of them."""
+        from scipy import sparse
+
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        entries = np.ones(len(rows)), rows, np.arange(len(rows) + 1)
+        return self.mixed(sparse.csr_array(entries, (len(rows), len(self))))
+
+    def cells_of_each(self) -> int:
+        """Return about how many floats `at` needs for each quantity in one lane."""
+        return 1
 
     def cells(self) -> int:
         """Return about how many floats `at` needs for one lane."""
@@ -242,7 +269,7 @@ class Conditional:
         root[:, self._free] = values["sigma"][:, None, None] * inverse
         for name, (position, _) in self._pinned.items():
             shift[:, position] = values[name] - self._origin[position]
-        return Gaussians(shift, root)
+        return Gaussians(shift, root, values["sigma"])
 
     def _joined(self, values: Values, reduced: Reduced) -> tuple[Array, Array]:
         """Return the triangle of the data and the prior on the free coefficients, and the prior's volume."""

@@ -5,6 +5,7 @@ the rows. Where that lies away from the nodes, it is integrated anew.
 """
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -14,10 +15,11 @@ from bayeslsq.distributions.mixture import log_sum, mixed_logpdf
 from bayeslsq.inference.downdating import conditioned
 from bayeslsq.inference.hyper.conditional import Quantities
 from bayeslsq.inference.hyper.mixing import Mixing
-from bayeslsq.inference.hyper.rows import MOST_CELLS, selected
+from bayeslsq.inference.hyper.rows import MOST_CELLS
 from bayeslsq.integration.rule import Rule
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
+from bayeslsq.progress import progress
 
 #: A row whose leverage is this close to one decides some coefficient alone.
 _LEAST_REMAINDER = 1e-10
@@ -28,11 +30,11 @@ def score_rows(mixing: Mixing, rows: Rows) -> Array:
     from scipy.special import ndtr
 
     design, target, noise, removed = conditioned(rows)
-    quantities, rule = mixing.reducer.quantities(rows._replace(design=design)), mixing.integral.rule
+    quantities, rule = mixing.reducer.quantities(rows._replace(design=design)), mixing.integral.lean
 
     def given(at: Array, nodes: Array) -> tuple[Array, ...]:
         """Return the log factor that takes each row out, its error and sd then, and the same with it in."""
-        means, variances = mixing.moments(nodes, selected(quantities, at))
+        means, variances = mixing.moments(nodes, quantities.take(at))
         sds, share = noise[at, None] * mixing.values(nodes)["sigma"], removed[at, None]
         residual, leverage = target[at, None] - means, variances / sds**2
         remainder = np.where(1 - share * leverage > _LEAST_REMAINDER, 1 - share * leverage, np.nan)
@@ -46,7 +48,7 @@ def score_rows(mixing: Mixing, rows: Rows) -> Array:
         return np.asarray(given(row, nodes)[0][0])
 
     scores = np.empty((4, len(target)))
-    for piece in pieces(len(target), MOST_CELLS // 4 // len(rule.weights) + 1):
+    for piece in _watched(len(target), MOST_CELLS // 4 // len(rule.weights) + 1, rule):
         at = np.arange(piece.start, piece.stop)
         factor, error, sd, leverage, residual, sds = given(at, rule.nodes)
         without, is_sound = _reweighted(rule, factor)
@@ -71,15 +73,19 @@ def score_rows(mixing: Mixing, rows: Rows) -> Array:
 
 def score_groups(mixing: Mixing, rows: Rows, members: list[Array]) -> Array:
     """Return the log density of each set of uncorrelated rows given all the others, or NaN if it has none."""
-    quantities, rule, scores = mixing.reducer.quantities(rows), mixing.integral.rule, np.empty(len(members))
+    quantities, rule, scores = mixing.reducer.quantities(rows), mixing.integral.lean, np.empty(len(members))
+
+    length = (
+        MOST_CELLS * len(members) // (len(quantities) * (quantities.cells_of_each() + mixing.prior.width))
+    )
 
     def given(sets: list[Array], nodes: Array) -> Array:
-        return _group_scores(mixing, rows, selected(quantities, np.concatenate(sets)), sets, nodes)
+        return _group_scores(mixing, rows, quantities.take(np.concatenate(sets)), sets, nodes)
 
     def taking_out(one: Array, nodes: Array) -> Array:
         return np.asarray(-given([one], nodes)[0])
 
-    for piece in pieces(len(members), 2_000):
+    for piece in _watched(len(members), max(min(length, 2_000), 1), rule):
         logs = given(members[piece], rule.nodes)
         with np.errstate(divide="ignore"):
             scores[piece] = -log_sum(np.log(rule.weights) - np.nan_to_num(logs, nan=np.inf))
@@ -124,6 +130,14 @@ def _group_scores(mixing: Mixing, rows: Rows, fitted: Quantities, sets: list[Arr
                 + constants[members].sum()
             )
     return scores
+
+
+def _watched(count: int, length: int, rule: Rule) -> Iterator[slice]:
+    """Yield `pieces`, and show how many are done."""
+    with progress("Leaving out each in turn", math.ceil(count / length) * len(rule.weights)) as advance:
+        for piece in pieces(count, length):
+            yield piece
+            advance(len(rule.weights))
 
 
 def _reweighted(rule: Rule, log_factors: Array) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from bayeslsq.integration.rule import Rule
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 from bayeslsq.priors.scalar import HalfNormal
+from bayeslsq.progress import progress
 
 #: The most means, and variances, that are held at once.
 MOST_CELLS = 10_000_000
@@ -22,17 +23,6 @@ MOST_CELLS = 10_000_000
 _LEAST_WIDTH = 0.02
 #: Draws come from scattered nodes unless that would take longer than this many seconds.
 _SECONDS_FOR_DRAWS = 5.0
-
-
-def selected(quantities: Quantities, rows: Array) -> Quantities:
-    """Return some of the quantities."""
-    from scipy import sparse
-
-    if len(rows) == len(quantities) and (rows == np.arange(len(rows))).all():
-        return quantities
-    return quantities.mixed(
-        sparse.csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(rows), len(quantities)))
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +137,7 @@ class MixedRows(JointRows):
     def take(self, rows: Array) -> "MixedRows":
         return MixedRows(
             self.mixing,
-            selected(self.quantities, rows),
+            self.quantities.take(rows),
             self.offset[rows],
             self.noise[rows],
             self.extra[rows],
@@ -184,12 +174,15 @@ class _Table:
         self._rows, mixing = rows, rows.mixing
         # Where a coefficient is itself a hyperparameter, the normals may be narrow beside the gaps
         # between nodes.
-        self.rule = mixing.integral.scattered if mixing.prior.pinned else mixing.integral.rule
+        self.rule = mixing.integral.scattered if mixing.prior.pinned else mixing.integral.lean
         self._length, self._block = MOST_CELLS // len(self.rule.weights) + 1, -1
         self.mean, self.sd, self.tail, self._added = np.empty((4, len(rows)))
         self._exposures = np.empty((len(rows), len(mixing.rays)))
-        for block in reversed(range(math.ceil(len(rows) / self._length))):
-            self._load(block)
+        blocks = math.ceil(len(rows) / self._length)
+        with progress("Working through the rows", blocks * len(self.rule.weights)) as advance:
+            for block in reversed(range(blocks)):
+                self._load(block)
+                advance(len(self.rule.weights))
 
     def components(self, rows: Array) -> tuple[Array, Array]:
         """Return the centred means and the sds of these rows at each node."""

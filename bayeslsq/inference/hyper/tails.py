@@ -1,0 +1,87 @@
+"""How fast the posterior of the hyperparameters falls far out, which decides what moments it has.
+
+Far beyond every scale in the data, the likelihood is a power of each sd. Two values there give the power.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslsq.errors import ImproperError, listing
+from bayeslsq.kernels import Array
+from bayeslsq.priors.hyperparameters import Hyperparameter
+
+#: This far beyond the range that the data allow, in the log of an sd, the likelihood follows its tail.
+_FAR = np.array([[6.0], [7.0]])
+
+
+class Ray(NamedTuple):
+    """A direction in which some hyperparameters grow, two far nodes on it, and the log density's fall."""
+
+    axes: list[int]
+    nodes: Array
+    decay: float
+
+
+def find_rays(
+    hyperparameters: Sequence[Hyperparameter], log_likelihood: Callable[[Array], Array]
+) -> list[Ray]:
+    """Return the rays on which the density could fall most slowly. Refuse it if it does not fall on one."""
+    names, priors = [one.name for one in hyperparameters], [one.prior for one in hyperparameters]
+    lowest, base, highest = np.array([*map(_anchors, hyperparameters)]).T
+    unbounded = [axis for axis, prior in enumerate(priors) if prior.support[1] == math.inf]
+    heavy = [axis for axis in unbounded if priors[axis].tails[1] < math.inf]
+    # Besides each alone, those with heavy tails may grow together, and an improper prior helps any other.
+    improper = [axis for axis in heavy if priors[axis].tails[1] <= 0]
+    subsets = [
+        {*some} for size in range(len(improper) + 1) for some in itertools.combinations(improper, size)
+    ]
+    directions = {tuple(heavy)} | {tuple(sorted({axis} | some)) for axis in unbounded for some in subsets}
+    rays = [(1, [*axes]) for axes in sorted(directions - {()}, key=lambda axes: (len(axes), axes))]
+    if names[-1] == "sigma" and priors[-1].support[0] == 0:
+        rays.append((0, [len(priors) - 1]))
+    nodes = np.tile(base, (len(rays), 2, 1))
+    for pair, (grows, axes) in zip(nodes, rays, strict=True):
+        pair[:, axes] = highest[axes] + _FAR if grows else lowest[axes] - _FAR
+    with np.errstate(all="ignore"):
+        falls = -np.diff(log_likelihood(nodes.reshape(-1, len(priors))).reshape(-1, 2))[:, 0]
+        falls = np.nan_to_num(
+            np.where(np.abs(falls - falls.round()) < 0.05, falls.round(), falls), nan=np.inf
+        )
+    found = []
+    for pair, (grows, axes), fall in zip(nodes, rays, falls, strict=True):
+        if (decay := fall + sum(priors[axis].tails[grows] for axis in axes)) <= 0:
+            raise ImproperError(_unbounded([names[axis] for axis in axes]) if grows else _exact(names[:-1]))
+        found += [Ray(axes, pair, decay)] * grows
+    return found
+
+
+def _anchors(one: Hyperparameter) -> tuple[float, float, float]:
+    """Return the coordinates of the least value that the data allow, of an ordinary one, and of the most.
+
+    They come from the data and not from the prior, because it is the likelihood's tail that is sought.
+    """
+    low, guess, high = one.prior.coordinate(np.array([one.low, one.guess, one.high]))
+    if one.is_sd:
+        high = high if np.isfinite(high) else one.box[1]
+        return min(low, high) if np.isfinite(low) else one.box[0], high, high
+    ordinary = guess if np.isfinite(guess) else 0.0
+    return ordinary, ordinary, max(ordinary, high if np.isfinite(high) else ordinary)
+
+
+def _unbounded(names: Sequence[str]) -> str:
+    return (
+        "The posterior is not a proper distribution, because the data are too few to bound "
+        f"{listing(names)}. Give it a proper prior, such as HalfNormal(1)."
+    )
+
+
+def _exact(names: Sequence[str]) -> str:
+    return (
+        "The posterior is not a proper distribution, because the model can fit every row exactly, so the "
+        f"noise cannot be told from {listing(names) or 'zero'}. That happens when each group has one row. "
+        "Add rows, or state the noise sd or a proper prior on it."
+    )

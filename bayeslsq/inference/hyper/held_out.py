@@ -60,6 +60,7 @@ def score_rows(mixing: Mixing, rows: Rows) -> Array:
             leverage @ rule.weights,
             mixed_logpdf(residual, sds * np.sqrt(1 + leverage), rule.weights),
         )
+        scores[0, at[~is_sound & _may_be_improper(mixing)]] = np.nan
         for row in at[~is_sound & np.isfinite(scores[0, at]), None]:
             integral = mixing.reweighted(partial(taking_out, row))
             (nodes, weights), whole = integral.rule, removed[row[0]] == 1
@@ -90,7 +91,9 @@ def score_groups(mixing: Mixing, rows: Rows, members: list[Array]) -> Array:
         with np.errstate(divide="ignore"):
             scores[piece] = -log_sum(np.log(rule.weights) - np.nan_to_num(logs, nan=np.inf))
         scores[piece][np.isnan(logs) @ rule.weights > 1e-3] = np.nan
-        for at in piece.start + np.flatnonzero(~_reweighted(rule, -logs)[1] & np.isfinite(scores[piece])):
+        is_sound = _reweighted(rule, -logs)[1]
+        scores[piece][~is_sound & _may_be_improper(mixing)] = np.nan
+        for at in piece.start + np.flatnonzero(~is_sound & np.isfinite(scores[piece])):
             integral = mixing.reweighted(partial(taking_out, members[at]))
             scores[at] = mixing.integral.log_total - integral.log_total
     return scores
@@ -140,6 +143,11 @@ def _watched(count: int, length: int, rule: Rule) -> Iterator[slice]:
             advance(len(rule.weights))
 
 
+def _may_be_improper(mixing: Mixing) -> bool:
+    """Tell whether fewer rows could leave no proper posterior. Only a new fit looks for that."""
+    return not all(one.prior.is_proper for one in mixing.hyperparameters)
+
+
 def _reweighted(rule: Rule, log_factors: Array) -> tuple[Array, Array]:
     """Return the rule's weights times each row of factors, and whether its nodes still suit them."""
     weights = rule.weights
@@ -149,4 +157,4 @@ def _reweighted(rule: Rule, log_factors: Array) -> tuple[Array, Array]:
         without /= without.sum(axis=1, keepdims=True)
     without[np.isnan(log_factors) @ weights > 1e-3] = np.nan
     at_fringe = without[:, weights < 1e-6 * weights.max()].sum(axis=1)
-    return without, (at_fringe < 1e-3) & ((without**2).sum(axis=1) < 2 * weights @ weights)
+    return without, (at_fringe < 1e-4) & ((without**2).sum(axis=1) < 2 * weights @ weights)

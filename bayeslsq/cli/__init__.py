@@ -15,7 +15,7 @@ from bayeslsq.cli.fitting import compare, fit
 from bayeslsq.cli.models import TYPED
 from bayeslsq.cli.output import tell
 from bayeslsq.cli.predict import invert, predict
-from bayeslsq.cli.saved_fits import merge, show, update
+from bayeslsq.cli.saved_fits import effects, merge, show, update
 from bayeslsq.cli.track import track
 from bayeslsq.errors import BayesLsqError, Remedy
 
@@ -70,7 +70,7 @@ def _explained(error: BayesLsqError, ctx: click.Context) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[fit, track, update, predict, invert, compare, merge, show],
+    commands=[fit, track, update, predict, invert, compare, merge, show, effects],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=options.examples("""
         bayeslsq fit "Voltage ~ Current" readings.csv

@@ -243,10 +243,13 @@ def _print_groups(groups: Any, key_count: int, form: str, prob: float) -> None:
 )
 @click.argument("statements", metavar="MODEL MODEL...", nargs=-1, required=True)
 @click.argument("data")
+@click.option("--by", metavar="COLUMN", multiple=True, help="Leave out a whole group at a time. Repeatable.")
 @options.formats("csv")
 @options.model_options
 @options.read_options
-def compare(statements: Sequence[str], data: str, form: str, changes: Given, reading: Given) -> None:
+def compare(
+    statements: Sequence[str], data: str, by: Sequence[str], form: str, changes: Given, reading: Given
+) -> None:
     """Rank models by their evidence and by exact leave-one-out, best first.
 
     Each MODEL is as for `fit`, or is a saved fit of DATA. A model's options apply to them all.
@@ -255,9 +258,11 @@ def compare(statements: Sequence[str], data: str, form: str, changes: Given, rea
         raise click.UsageError("Name two or more different models, and then one data file.")
     starts = {text: starting_point(text, changes) for text in statements}
     sources = _sources(data)
-    tables = {text: bl.read(next(sources), start.model, **reading) for text, start in starts.items()}
+    tables = {
+        text: bl.read(next(sources), start.model, extra=by, **reading) for text, start in starts.items()
+    }
     entries = {text: start if is_saved_fit(text) else start.model for text, start in starts.items()}
-    result = bl.compare(entries, tables)
+    result = bl.compare(entries, tables, by=by[0] if len(by) == 1 else by or None)
     if form == "text":
         click.echo(terminal_safe(result))
     elif form == "json":

@@ -33,6 +33,12 @@ from bayeslsq.terminal import terminal_safe
 @options.new_noise_sd
 @click.option("--weight", type=float, metavar="W", help="After a fit with weights, that of a new reading.")
 @many("--x-sd", "NAME=SD", "The sd of an input that is itself uncertain.", click.FLOAT)("x_sd")
+@click.option(
+    "--groups",
+    type=click.Choice(["known", "new", "population"]),
+    default="known",
+    help="With group terms: allow levels that the fit has not seen, or leave the group effects out.",
+)
 @options.formats("csv")
 @options.prob
 @options.read_options
@@ -44,7 +50,7 @@ def predict(
     prob: float,
     reading: Given,
     x_sd: Given,
-    **sizes: Any,
+    **choices: Any,
 ) -> None:
     """Predict the curve, and one new reading, at each row of DATA or at the values of --at."""
     if data and at:
@@ -56,7 +62,7 @@ def predict(
     else:
         new = one_table(read_tables(paths, model, reading | {"inputs_only": True}), len(paths))
     with blaming(paths):
-        prediction = posterior.predict(new, x_sd=x_sd or None, **sizes)
+        prediction = posterior.predict(new, x_sd=x_sd or None, **choices)
     summary: Any = prediction.summary(prob)
     marginals = {part: getattr(prediction, part) for part in summary.columns.unique(0)}
     if "observation" not in marginals:

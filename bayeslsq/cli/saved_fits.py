@@ -1,4 +1,4 @@
-"""The commands `update`, `merge` and `show`, which work on saved fits."""
+"""The commands `update`, `merge`, `show` and `effects`, which work on saved fits."""
 
 import os
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from bayeslsq.cli.data import paths_from
 from bayeslsq.cli.options import Given
 from bayeslsq.cli.output import (
     print_description,
+    print_json,
+    print_table,
     progress,
     rows_text,
     stop_if_failed,
@@ -124,3 +126,24 @@ def merge(
 def show(path: str, form: str, wording: Given) -> None:
     """Print the results of a saved fit."""
     print_description(bl.describe(bl.load(path), **wording), form)
+
+
+@click.command(
+    short_help="Print the group effects of a saved fit.",
+    epilog=options.examples("""
+        bayeslsq effects fit.json
+        bayeslsq effects fit.json school --format csv
+        """),
+)
+@click.argument("path", metavar="FIT.json")
+@click.argument("factor", required=False)
+@options.formats("csv")
+@options.prob
+def effects(path: str, factor: str | None, form: str, prob: float) -> None:
+    """Print how far each level of a grouping FACTOR lies from the population. A lone one needs no naming."""
+    table = bl.load(path).group_effects(factor, prob)
+    factor, table = table.index.names[0], table.rename_axis(["level", "term"]).reset_index()
+    if form == "json":
+        print_json({"factor": factor, "prob": prob, "effects": table.to_dict("records")})
+    else:
+        print_table(table, form)

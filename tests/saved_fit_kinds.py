@@ -67,6 +67,20 @@ KINDS = {
     "window_by_date": _line(noise_sd=0.8, dynamics=bl.Window("25min", time="t")),
     "drift": _line(noise_sd=0.8, dynamics=bl.Drift(step_sd={"a": 0.1})),
 }
+#: Kinds with hyperparameters besides sigma. They begin in version 2.
+HIERARCHICAL_KINDS = {
+    "group_slopes": bl.Model(
+        "y ~ x + (1 + x | site)",
+        {"sd(site)": bl.Gamma(2, rate=2), "sd(x|site)": bl.HalfNormal(1), "cor(site)": bl.LKJ(2)},
+        noise_sd="sd",
+    ),
+    "crossed_groups": bl.Model("y ~ (0 + x | site) + (1 | sd)", noise_sd=0.5, counts="k"),
+    "nested_groups": bl.Model("log(y) ~ x + (1 | site/k)", noise_sd=0.05),
+    "smooth": bl.Model("y ~ s(x, k=5)", noise_sd=bl.LogUniform(0.1, 10)),
+    "learnt_width": bl.Model("y ~ x + site", {"site": bl.Normal(0, sd=bl.HalfNormal(2))}),
+    "student_t": _line({("a", "b"): bl.StudentT(1, scale=2, dof=4)}, noise_sd=0.8),
+    "bounded": _line({"a": bl.Flat(), "b": bl.Uniform(0, 2)}, noise_sd=bl.Uniform(0, 5)),
+}
 
 
 def absorbed(posterior, rows):

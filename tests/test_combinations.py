@@ -21,6 +21,7 @@ DATA = {
     "u": _RNG.uniform(0.1, 0.2, ROWS),
     "k": _RNG.integers(1, 3, ROWS),
     "g": np.zeros(ROWS),
+    "third": np.arange(ROWS) % 3,
 }
 
 FORMS = {
@@ -85,8 +86,9 @@ OPERATIONS = {
     "cusum": lambda post, data, _: bl.cusum(post.model.prior.track(data)).table,
     "smooth": lambda post, data, _: post.model.prior.smooth(data).sd,
     "merge": lambda post, data, _: bl.merge(post, post).sd,
-    "loo": lambda post, data, _: bl.loo(post, data).table,
+    "loo": lambda post, data, _: [*bl.loo(post, data).table.stack(), bl.loo(post, data, by="third").elpd],
     "compare": lambda post, data, _: bl.compare([post, post.model], data).table["elpd"],
+    "classical": lambda post, data, _: bl.classical(post)["estimate"],
     "log_evidence": lambda post, data, _: post.log_evidence,
     "chi_square": lambda post, data, _: post.chi_square,
     "with_priors": lambda post, data, _: post.with_priors(bl.Normal(0, sd=1)).sd,
@@ -145,3 +147,41 @@ def test_each_form_gives_the_same_answer_or_the_listed_refusal(combination, tmp_
                     form,
                     name,
                 )
+
+
+_WIDE = bl.Normal(0, sd=3)
+#: The kinds that need the integral over hyperparameters: a formula, priors, and the words for them.
+INTEGRATED = {
+    "group terms": ("x + (1 | third)", {"*": _WIDE, "sd(third)": bl.HalfNormal(1)}),
+    "group terms, default sd": ("x + (1 | third)", {"*": _WIDE}),
+    "group terms, Flat": ("x + (1 | third)", {"sd(third)": bl.HalfNormal(1)}),
+    "group terms, GPrior": ("x + (1 | third)", {"*": bl.GPrior()}),
+    "smooth": ("s(x, k=4)", {"*": _WIDE, "sd(s(x, k=4))": bl.HalfNormal(1)}),
+    "smooth, default sd": ("s(x, k=4)", {"*": _WIDE}),
+    "learnt width": ("x", {"Intercept": _WIDE, "x": bl.Normal(0, sd=bl.HalfNormal(1))}),
+    "StudentT": ("x", {"Intercept": _WIDE, "x": bl.StudentT(0, scale=1, dof=4)}),
+    "bounded coefficient": ("x", {"Intercept": _WIDE, "x": bl.Uniform(0, 2)}),
+    "bounded sigma": ("x", {"*": _WIDE}),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "noise"),
+    [(kind, "other sigma") for kind in INTEGRATED]
+    + [(kind, noise) for kind in ("group terms", "smooth") for noise in ("per row, counts", "noise_cov")]
+    + [("group terms", "unknown, 1/sigma"), ("group terms", "response_sd")],
+)
+def test_each_kind_with_hyperparameters_works_or_is_refused_as_listed(kind, noise, tmp_path):
+    terms, priors = INTEGRATED[kind]
+    features = {"Normal", "constant", *kind.split(", "), *noise.split(", ")}
+    options = NOISES.get(noise) or {"noise_sd": bl.Uniform(0, 1) if "sigma" in kind else bl.HalfNormal(0.3)}
+    features |= {"hyperparameters"} | ({"unknown"} if noise == "other sigma" else set())
+    left, data = ("log(y)", DATA | {"y": np.exp(LEFT)}) if noise == "response_sd" else ("y", DATA)
+
+    def fit(dynamics):
+        return lambda: bl.Model(f"{left} ~ {terms}", priors, **options, dynamics=dynamics).fit(data)
+
+    fits = {name: outcome(fit(rule), "Model", features | {name}) for name, rule in DYNAMICS.items()}
+    for name, operation in OPERATIONS.items() if fits["constant"] else ():
+        found = outcome(lambda: operation(fits["constant"], data, tmp_path / "fit.json"), name, features)  # noqa: B023
+        assert found is None or np.isfinite(np.asarray(found, float)).all(), name

@@ -183,5 +183,12 @@ def test_each_kind_with_hyperparameters_works_or_is_refused_as_listed(kind, nois
 
     fits = {name: outcome(fit(rule), "Model", features | {name}) for name, rule in DYNAMICS.items()}
     for name, operation in OPERATIONS.items() if fits["constant"] else ():
+        if name == "to_pymc" and noise == "other sigma":
+            continue  # It is slow, and the twins of these have tests of their own.
         found = outcome(lambda: operation(fits["constant"], data, tmp_path / "fit.json"), name, features)  # noqa: B023
         assert found is None or np.isfinite(np.asarray(found, float)).all(), name
+
+
+def test_later_rows_of_a_multilevel_fit_cannot_bring_a_covariance():
+    with pytest.raises(bl.UnsupportedError, match="noise_cov cannot join group terms"):
+        bl.Model("y ~ x + (1 | third)", noise_sd=0.1).fit(DATA).update(DATA, noise_cov=np.eye(ROWS))

@@ -9,6 +9,7 @@ from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.noise import Noise
 from bayeslsq.design.rows import Rows
 from bayeslsq.design.screening import Screened
+from bayeslsq.errors import UnsupportedError
 from bayeslsq.kernels import Array
 
 
@@ -31,6 +32,11 @@ def evaluate(design: Design, noise: Noise, columns: Screened, noise_cov: Any, is
     if rate and noise.on_response:
         sds = (1.0 if sds is None else sds) / (rate * observed)
     log_slope, root = -np.log(rate * observed) if rate else None, noise.root(noise_cov, columns)
+    if root is not None and design.group_columns:
+        raise UnsupportedError(
+            "noise_cov cannot join group terms, as it ties the rows of different groups together. Give each "
+            "row an sd of its own with `noise_sd`, or leave the group terms out."
+        )
     return Rows(
         matrix,
         target,

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from bayeslsq.design.grouping import GroupFactor, as_group_labels, distinct_terms, refuse_respelt
 from bayeslsq.design.rows import Rows
-from bayeslsq.errors import DataError, listing
+from bayeslsq.errors import DataError, UnsupportedError, listing
 from bayeslsq.inference.hyper.solution import OverHyperparameters
 from bayeslsq.inference.solution import Solution
 from bayeslsq.kernels import Array
@@ -118,6 +118,12 @@ class GroupedLikelihood(Likelihood):
         rounding[-1] += 1e-13 * self.pooled.least_squares().magnitude
         lengths = np.linalg.norm(one.tops[..., :effects], axis=1)
         return bool((np.abs(first - second) <= lengths[..., None] * rounding).all())
+
+    def chi_square(self, sigma: Any) -> NoReturn:
+        raise UnsupportedError(
+            "Chi-square needs independent rows, and group effects tie them. To test whether the groups "
+            "differ at all, as Cochran's Q does, take it of the model without group terms."
+        )
 
     def about(self, origin: Array | None) -> Self:
         static = self._static.about(origin)

@@ -90,7 +90,7 @@ def _draw_levels(
     is_crowd, size = len(y) > _MOST_LINES, 4.5 if len(y) <= _MOST_NAMED else 2.2
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     look: dict[str, Any] = (
-        {"linewidth": 0.6, "alpha": 0.25, "rasterized": True}
+        {"linewidth": 0.6, "alpha": 0.07 + 20 / len(y), "rasterized": True}
         if is_crowd
         else {"linewidth": size / 2, "alpha": 0.45}
     )

@@ -18,7 +18,7 @@ from bayeslsq.integration.rule import Rule, Stage, Target
 from bayeslsq.kernels import Array
 
 _PARTS = 8
-_FEWEST_NODES, _MOST_NODES = 4096, 2**20
+_BATCH, _FEWEST_NODES, _MOST_NODES = 4096, 2**14, 2**20
 _MOST_ROUNDS = 10
 #: The normal scores at which a marginal's quantiles are taken. They include those of `LEVELS`.
 _SCORES = np.arange(-60, 61) * 1.959963984540054 / 32
@@ -80,8 +80,8 @@ class Importance(Stage):
 
     def __init__(self, target: _Compact, proposal: Proposal, nodes: Array, logs: Array) -> None:
         parts, count = [(nodes.T, logs)], max(2 * len(logs), _FEWEST_NODES)
-        for first in range(len(logs), count, _FEWEST_NODES):
-            drawn = proposal.nodes(first, first + _FEWEST_NODES)
+        for first in range(len(logs), count, _BATCH):
+            drawn = proposal.nodes(first, first + _BATCH)
             more, found = target.evaluate(drawn)
             parts.append((more, found - proposal.log_density(drawn)))
         nodes, self._logs = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))

@@ -20,7 +20,7 @@ _LATTICE_AIM, _AIM, _WORST = 1e-6, 0.005, 0.02
 #: Refinement stops once the target says that it has spent this many seconds, or ten times that if it must.
 _PATIENCE = 30.0
 #: A rule is compressed if one pass over its nodes would take longer than this.
-_SECONDS_WORTH_SAVING = 0.05
+_SECONDS_WORTH_SAVING = 0.005
 
 
 def aim_for(dimensions: int) -> float:

@@ -20,6 +20,8 @@ from bayeslsq.kernels.factor import pieces
 _WORTHWHILE = 0.03
 _DEGREES = (4, 6, 8, 11, 15, 20)
 _MARGIN = 1.25
+#: Fitting a polynomial to more exact values than this would cost more than it saves.
+_MOST_VALUES = 1500
 
 
 class _Box(NamedTuple):
@@ -94,6 +96,7 @@ class Interpolated:
         self._function, self._patterns, self._cost, self._accuracy = function, patterns, cost, accuracy
         self._lanes, self.spent = lanes_at_once(cells), 0.0
         self._patches: list[_Patch] = []
+        self._failures: list[tuple[float, int]] = []
 
     def __call__(self, roots: Sequence[Array]) -> tuple[Array, Array]:
         """Return the function's values."""
@@ -138,22 +141,29 @@ class Interpolated:
         points = points[np.isfinite(points).all(axis=1)]
         if len(points) * self._cost < _WORTHWHILE or not self._accuracy.may_interpolate:
             return False
+        # After a failure, try again only for points that are far closer together, or far more.
+        width = np.log(np.ptp(points, axis=0) + 1e-300).mean()
+        if any(width > old - 0.7 and len(points) < 2 * count for old, count in self._failures):
+            return False
+        if not (is_added := self._fit(points)):
+            self._failures.append((width, len(points)))
+        return is_added
+
+    def _fit(self, points: Array) -> bool:
+        """Raise the degree until a polynomial is good enough, and then add it as a patch."""
         box, dimensions = _Box.around(points), points.shape[1]
         unit, values = np.empty((0, dimensions)), None
         for degree in _DEGREES:
-            count = (
-                int(1.3 * np.prod((degree + np.arange(1, dimensions + 1)) / np.arange(1, dimensions + 1))) + 4
-            )
-            if 3 * count > len(points):
+            count = int(1.3 * math.comb(degree + dimensions, degree)) + 4
+            if count > min(len(points) / 3, _MOST_VALUES):
                 return False
             more = np.cos(np.pi * sobol(dimensions, count)[len(unit) :])
             found = self._exact(box.points(more)).T
             unit, values = np.vstack([unit, more]), found if values is None else np.vstack([values, found])
             if not np.isfinite(values).all():
                 return False
-            powers = np.array(
-                [p for p in itertools.product(range(degree + 1), repeat=dimensions) if sum(p) <= degree]
-            )
+            factors = itertools.combinations_with_replacement(range(dimensions + 1), degree)
+            powers = np.array([np.bincount(own, minlength=dimensions + 1)[1:] for own in factors])
             orthonormal, triangle = np.linalg.qr(_chebyshev(unit, powers))
             projections = orthonormal.T @ (values - values[0])
             # How far the polynomial would miss each value had it been fitted without that one.

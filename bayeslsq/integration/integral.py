@@ -67,6 +67,8 @@ class Integral:
         if not errors.max() <= _AIM and not (lattice and target.spent() > _PATIENCE):
             self._aim = _AIM
             errors = self._refine(Importance.around(target, modes))
+            if errors.max() > _AIM:  # Rare, heavy nodes have stalled it, and those make an estimate too low.
+                errors *= 2
         # Below half the aim, what the estimates leave out can matter, such as the mass beyond the nodes.
         self.log_total, self.error = self._stage.log_total, float(np.maximum(errors.max(), self._aim / 2))
         if not self.error <= _WORST:
@@ -95,7 +97,7 @@ class Integral:
         aim = self._aim
         while True:
             self._stage, errors = stage, self._measure(stage)
-            is_last = self._target.spent() > _PATIENCE * (1 if errors.max() <= _WORST else 10)
+            is_last = self._target.spent() > _PATIENCE * (1 if errors.max() <= _WORST / 2 else 10)
             # The features cost more, so they wait until the rest is good.
             finer = None if is_last or errors.max() <= aim else stage.refined(errors.max(axis=1) > aim)
             if not finer:

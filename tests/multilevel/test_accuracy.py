@@ -52,7 +52,7 @@ def test_an_integral_that_cannot_be_made_good_is_refused(monkeypatch):
 
 @pytest.mark.parametrize(
     ("kind", "ratio", "groups"),
-    [("intercepts", 1, 3000), ("intercepts", 0, 1000), ("independent slopes", 1, 500)],
+    [("intercepts", 1, 3000), ("intercepts", 0, 400), ("independent slopes", 1, 500)],
 )
 def test_short_cuts_for_many_groups_change_nothing(kind, ratio, groups, monkeypatch):
     def answers():

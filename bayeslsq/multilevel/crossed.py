@@ -96,22 +96,21 @@ class Crossed(Structure):
             sums.repeat(first.width),
             (levels[:, None] * first.width + np.arange(first.width)).ravel(),
         )
-        # What each sum passes on to the other columns, through the rows of its levels. It is sparse.
-        through, own = (
-            vectors[:, first.width :].reshape(len(sums), len(gram)),
-            sparse.hstack(weights[1:], "csr"),
-        )
-        own.resize(count, len(self._within))
-        between, starts = self._between[normals], np.searchsorted(sums, np.arange(count + 1))
+        # What each sum passes on to the other columns, through the rows of its levels. It is sparse, with a
+        # block on the diagonal for each lane.
+        lanes, columns = len(gram), len(self._within)
+        places = (np.arange(lanes) * count + sums[:, None]).ravel(), np.arange(len(sums)).repeat(lanes)
+        adder = sparse.csr_array((vectors[:, first.width :].ravel(), places), (lanes * count, len(sums)))
+        own = sparse.hstack([*weights[1:], sparse.csr_array((count, columns - size))], "csr")
+        passed = (adder @ self._between[normals] + own[np.tile(np.arange(count), lanes)]).tocoo()
+        places = passed.row, passed.col + passed.row // count * columns
+        passed = sparse.csr_array((passed.data, places), (lanes * count, lanes * columns))
         # Times this, a sum's weights become its loadings on the shared normals, and then its design.
-        solved = np.zeros((len(gram), len(self._within), len(self._within)))
+        solved = np.zeros((lanes, columns, columns))
         solved[:, :size, :size] = [lapack.dtrtri(lower[:size, :size], lower=True)[0].T for lower in factor]
         solved[:, :size, size:] = solved[:, :size, :size] @ factor[:, size:, :size].swapaxes(1, 2)
         solved[:, size:, size:] = -np.eye(len(self._restore))
-        both = np.empty((len(gram), count, len(self._within)))
-        for lane, shares in enumerate(through.T):
-            adder = sparse.csr_array((shares, np.arange(len(sums)), starts), (count, len(sums)))
-            both[lane] = (adder @ between + own) @ solved[lane]
+        both = (passed @ solved.reshape(-1, columns)).reshape(lanes, count, columns)
         design = np.moveaxis(both[..., size:] @ self._restore, 0, -1)
         return Terms(design, sums, normals, loadings, both[..., :size])
 

@@ -89,6 +89,11 @@ def test_a_student_t_prior_in_agreement_and_in_conflict(center):
     assert_agree(post, Grid(dense, {"w": width} | SIGMA, points=301, reach=14), [0, 1])
 
 
+def test_draws_when_no_coefficient_is_normal():
+    post = bl.Model("y ~ 0 + x", priors={"x": bl.Uniform(0, 1)}).fit(line()[0])
+    assert post.sample(4000, rng=0)["x"].mean() == pytest.approx(post["x"].mean(), abs=0.02)
+
+
 def test_two_separate_modes():
     y = np.array([10.1, 9.9, 10.05, 9.95, 10.0])
     post = bl.Model("y ~ 1", priors=bl.Normal(0, sd=1.5), noise_sd=bl.Uniform(0, 50)).fit({"y": y})

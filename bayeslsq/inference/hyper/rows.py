@@ -92,7 +92,7 @@ class MixedRows(JointRows):
             members = order[starts[piece.start] : starts[piece.stop]]
             for part in pieces(
                 len(members),
-                1_000_000 // (gaussians.root[0].size + terms.design[..., 0].size + len(terms.owners)) + 1,
+                1_000_000 // (gaussians.root[0].size + terms.design[..., 0].size + len(terms.owners) + 1) + 1,
             ):
                 at = members[part]
                 lanes = chosen[at] - piece.start

@@ -69,24 +69,16 @@ def check_residuals(post: Posterior, excerpt: Excerpt) -> dict[str, Outcome]:
             tables.insert(0, (readings, max(post.effective_n, excerpt.tested)))
         splits = filter(None, (find_outliers(table, sigma, grain, tested) for table, tested in tables))
         if split := max(splits, key=lambda split: len(split.rows), default=None):
-            residuals = Residuals(readings.take(_unspoilt(readings, split.rows, design.group_columns)))
+            residuals = Residuals(readings.take(np.delete(np.arange(len(grain)), split.rows)))
         outliers = _outliers(split, excerpt, readings, residuals.readings, sigma, design.group_columns)
     if any(levels[one.name] * len(one.terms) >= excerpt.tested for one in design.grouping):
         return {"outliers": outliers} | dict.fromkeys(NAMES[1:], ABSORBED)
+    is_gross = split and np.abs(split.errors).max() > 10 * split.scatter
+    if levels and is_gross:
+        return {"outliers": outliers} | dict.fromkeys(NAMES[1:], "an outlier distorts the group effects")
     found = dict(zip(NAMES[1:], _patterns(post, residuals, excerpt.moves, sigma), strict=True))
-    # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils
-    # forecasts, and the effects of its group.
-    spoils = (excerpt.moves or levels) and split and np.abs(split.errors).max() > 10 * split.scatter
-    return {"outliers": outliers} | found if spoils else found | {"outliers": outliers}
-
-
-def _unspoilt(readings: Readings, outliers: Array, groups: tuple[str, ...]) -> Array:
-    """Return the rows that are no outliers nor, if most are left, in a group whose effect one has pulled."""
-    spoilt = np.isin(np.arange(len(readings.target)), outliers)
-    for codes in (readings.labels[name] for name in groups if name in readings.labels):
-        if (more := spoilt | np.isin(codes, codes[outliers])).mean() < 0.5:
-            spoilt = more
-    return np.flatnonzero(~spoilt)
+    # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils forecasts.
+    return {"outliers": outliers} | found if excerpt.moves and is_gross else found | {"outliers": outliers}
 
 
 def _patterns(post: Posterior, residuals: Residuals, moves: bool, sigma: float) -> list[Outcome]:

@@ -125,7 +125,7 @@ class Likelihood(ABC):
         """Test the scatter about the least-squares fit against the model's `sigma`, which must be known."""
         if not isinstance(sigma, float) or self.is_discounted or self.holds_prior:
             raise UnsupportedError("Chi-square needs known noise, and neither Drift nor Forgetting.")
-        return chi_square(self.within_groups, sigma)
+        return chi_square(self.pooled, sigma)
 
     def require_evidence(self) -> None:
         """Refuse if the rows have no marginal likelihood."""

@@ -257,8 +257,7 @@ def _other_notes(findings: Findings) -> Iterator[str]:
     yield from (f"{one.name} = {one.expression}." for one in findings.derived if one.name != one.expression)
     if (test := findings.chi_square) and math.isfinite(test.statistic):
         yield (
-            f"Chi-square{' within the groups' * bool(likelihood_of(findings.post).levels)}: "
-            f"{significant(test.statistic, 3 if test.dof < 100 else 7)} on "
+            f"Chi-square: {significant(test.statistic, 3 if test.dof < 100 else 7)} on "
             f"{degrees(test.dof)} degrees of freedom (p = {significant(test.p_value, 2)})."
         )
 

@@ -54,12 +54,13 @@ def test_chunks_are_checked_as_they_are_absorbed(most_waiting, monkeypatch):
     }
 
 
-def test_chi_square_is_that_within_the_groups():
+def test_error_bars_are_tested_within_the_groups():
     data = table()
     design = np.column_stack([data.x, np.eye(20)[data.g]])
     squares = np.linalg.lstsq(design, data.y)[1].item()
     post = MODEL.replace(noise_sd=1.0).fit(data)
-    assert post.chi_square[:2] == pytest.approx((squares, 179))
+    (check,) = (one for one in bl.describe(post).checks if one.name == "error bars")
+    assert f"within the groups is {np.sqrt(squares / 179):.4g} times" in check.message
     assert not failed(post) and "error bars" in failed(MODEL.replace(noise_sd=0.5).fit(data))
 
 

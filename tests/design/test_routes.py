@@ -284,3 +284,14 @@ def test_a_fit_in_the_first_format_goes_on_with_the_coefficients_that_it_had(nam
         assert fit.mean.to_dict() == pytest.approx(expected["as_saved"], rel=1e-9)
         later = fit.update(source(CASES[name], 1, fit.model, tmp_path))
         assert later.mean.to_dict() == pytest.approx(expected["after_later_rows"], rel=1e-9)
+
+
+def test_a_plain_array_cannot_bring_serial_numbers_to_a_fit_of_dates():
+    days = pd.date_range("2024-01-01", periods=4)
+    post = bl.Model(["one", "t"]).fit(pd.DataFrame({"one": 1.0, "t": days}), [1.0, 2.1, 2.9, 4.2])
+    for second in (1.7050e9, 1.7051e9, 1.7052e9):
+        post = post.update(np.array([1, second]), 5.0)
+    with pytest.raises(bl.DataError, match="held dates"):
+        post.update(np.array([1, 45300.0]), 5.0)
+    with pytest.raises(bl.DataError, match="held dates"):
+        post.predict(np.array([1, 45300.0]))

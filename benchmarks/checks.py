@@ -86,6 +86,12 @@ def two_outliers(rows: int, rng: np.random.Generator) -> Problem:
     return line(LINE, noise, rng)
 
 
+def repeated(rows: int, rng: np.random.Generator, between: float = 0.0) -> Problem:
+    """Return three or more readings at each setting. Each setting has an error of sd `between`."""
+    settings = rng.permutation(rows) % min(-(-rows // 3), 30)
+    return line(LINE, rng.normal(0, between, rows)[settings] + rng.normal(size=rows), rng, x=1.0 * settings)
+
+
 def noisy_group(rows: int, rng: np.random.Generator) -> Problem:
     group = rng.integers(3, size=rows)
     return line(bl.Model("y ~ x + C(group)"), rng.normal(0, np.where(group, 1, 5)), rng, group=group)
@@ -100,6 +106,7 @@ SOUND: dict[str, Maker] = {
     "log response": logarithm,
     "formula with a factor": factor,
     "design matrix": matrix,
+    "repeated settings": repeated,
     "sorted by y and rounded": sorted_and_rounded,
     "Forgetting": plain(bl.Model("y ~ x", dynamics=bl.Forgetting(0.95))),
     "Drift": drift,
@@ -122,6 +129,7 @@ FAULTS: dict[str, tuple[Maker, int, str]] = {
         "spread",
     ),
     "one group of three with five times the sd": (noisy_group, 150, "spread"),
+    "ten settings, each off by 3 sds": (lambda rows, rng: repeated(rows, rng, 3.0), 30, "curvature"),
     "two outliers of 50 sds": (two_outliers, 10, "outliers"),
 }
 

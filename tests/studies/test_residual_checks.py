@@ -8,7 +8,7 @@ from known import LINE, ROOT
 from scipy import signal, stats
 
 import bayeslsq as bl
-from bayeslsq.studies.checks import LEVEL, Excerpt, run_checks
+from bayeslsq.studies.checks import LEVEL, Excerpt, patterns, run_checks
 
 STRAIGHT = bl.Model("y ~ x")
 
@@ -227,3 +227,34 @@ def test_faults_are_caught_nine_times_in_ten(simulation):
     for label, (make, rows, name) in simulation.FAULTS.items():
         found = simulation.failures(make, rows, 40)
         assert sum(simulation.is_caught(failed[:1], name) for failed in found) >= 36, label
+
+
+def test_lack_of_fit_is_tested_against_pure_error(rng):
+    x = np.repeat(np.arange(8.0), 3)
+    data = {"x": x, "y": x + np.repeat([1, -1, 1, -1, -1, 1, -1, 1], 3) + rng.normal(0, 0.3, 24)}
+    bend = patterns.curvature(patterns.Residuals(excerpt_of(STRAIGHT, data).readings))
+    pure = np.sum((data["y"].reshape(8, 3) - data["y"].reshape(8, 3).mean(axis=1)[:, None]) ** 2)
+    total = np.polyfit(x, data["y"], 1, full=True)[1][0]
+    # Two families of terms are tried: the powers of x, and the settings.
+    assert bend.chance == pytest.approx(2 * stats.f.sf((total - pure) / 6 / (pure / 16), 6, 16))
+    assert "repeated readings agree better" in failures(STRAIGHT, data)["curvature"].message
+
+
+def excerpt_of(model, data):
+    excerpt = Excerpt()
+    excerpt.add(model.fit(data), data)
+    return excerpt
+
+
+@pytest.mark.parametrize("noise", [{"noise_sd": "sqrt(y)"}, {"weights": "1/y"}])
+def test_noise_that_is_taken_from_the_readings_states_its_bias(noise, rng):
+    x = np.linspace(0, 1, 400)
+    mean, model = 60 + 40 * x, bl.Model("y ~ x", **noise)
+    tables = [{"x": x, "y": rng.poisson(mean)} for _ in range(200)]
+    middles = [model.fit(table).predict({"x": [0.45]}).curve for table in tables]
+    bias = np.mean([(78 - middle.mean()) / middle.std() for middle in middles])
+    message = failures(model, tables[0])["weights"].message
+    assert float(message.split("about ")[1].split()[0]) == pytest.approx(bias, rel=0.15)
+    assert not failures(model, {"x": x[::20], "y": rng.poisson(100 * mean[::20])})
+    again = tables[0] | {"u": model.fit(tables[0]).predict({"x": x}).curve.mean() ** 0.5}
+    assert not failures(bl.Model("y ~ x", noise_sd="u"), again)

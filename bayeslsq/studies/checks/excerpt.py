@@ -9,6 +9,7 @@ independent noise (Johnson, 2007). The effects' means would leave residuals that
 """
 
 import contextlib
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from bayeslsq.design.evaluation import evaluate
 from bayeslsq.design.foreign import is_pandas
 from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.rows import NewRows, Rows
@@ -50,6 +52,8 @@ class Readings(NamedTuple):
         the rows before it, and the design is a column of zeros: nothing is left to fit.
     noise : array
         The sd of each row over sigma.
+    sway : array
+        How fast that sd grows with the row's own target. It is zero unless the response tells the noise.
     counts : array
         How many equal readings each row stands for.
     position : array
@@ -66,6 +70,7 @@ class Readings(NamedTuple):
     target: Array
     observed: Array
     noise: Array
+    sway: Array
     counts: Array
     position: Array
     numbers: dict[str, Array]
@@ -136,7 +141,7 @@ class Excerpt:
             counts = np.sign(counts)  # A row has one forecast, however often it was seen.
         noise = np.ones(len(at)) if noise is None else noise
         inputs, times = self._inputs(posterior, data), {name: dates[at] for name, dates in _dates(data, rows)}
-        columns = design, target, rows.observed, noise, counts, start + at
+        columns = design, target, rows.observed, noise, _sway(posterior, data, rows), counts, start + at
         new, groups = Readings(*columns, *inputs, times, np.zeros(len(at)), rows.noise_root), rows.groups
         index = pd.RangeIndex(start, self._length) if rows.index is None else rows.index
         index = index if rows.kept is None else index[at]
@@ -234,6 +239,24 @@ def leverages(design: Array, fit: LeastSquares) -> Array:
     """Return the variance of the fit at each row, over ``sigma**2``."""
     projected = design @ fit.root
     return np.asarray(np.einsum("ij,ij->i", projected, projected))
+
+
+def _sway(posterior: Posterior, data: Any, rows: Rows) -> Array:
+    """Return the slope of each row's sd against its target, by reading the rows with the response nudged."""
+    reader = reader_of(posterior)
+    noise, outputs = reader.noise, reader.design.outputs
+    if len(outputs) == 1 and (noise.on_response or outputs[0] in noise.size_columns):
+        columns = copy.copy(reader.screened(data))
+        response = columns.values[outputs[0]]
+        columns.values = columns.values | {outputs[0]: response + 1e-7 * np.where(response, response, 1.0)}
+        with contextlib.suppress(BayesLsqError), np.errstate(all="ignore"):
+            nudged = evaluate(reader.design, noise, columns, None, True)
+            assert nudged.noise is not None
+            slope = (nudged.noise - rows.noise) / (nudged.target - rows.target)
+            if noise.on_response:  # The logarithm of a noisy reading lies low, which undoes some of the pull.
+                slope = np.minimum(slope + reader.design.log_rate * nudged.noise / 4, 0.0)
+            return np.where(np.isfinite(slope), slope, 0.0)
+    return np.zeros(len(rows.target))
 
 
 def _dates(data: Any, rows: Rows) -> Iterator[tuple[str, Array]]:

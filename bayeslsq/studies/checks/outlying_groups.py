@@ -44,6 +44,6 @@ def check_groups(post: Posterior) -> dict[str, Outcome]:
 
 def _outliers_among(values: Array, tests: int) -> Split | None:
     ones, zeros = np.ones(len(values)), np.zeros(len(values))
-    readings = Readings(ones[:, None], values, values, ones, ones, zeros, {}, {}, {}, zeros)
+    readings = Readings(ones[:, None], values, values, ones, zeros, ones, zeros, {}, {}, {}, zeros)
     with without_compiler():
         return find_outliers(readings, 0.0, zeros, tests * len(values))

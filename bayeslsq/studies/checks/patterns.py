@@ -14,11 +14,11 @@ from scipy.special import betainc, chdtrc, ndtri
 from bayeslsq.kernels import Array
 from bayeslsq.studies.checks.excerpt import Readings, fit_rows
 
-FITTED, ROW_ORDER = "the fitted value", "the order of the rows"
+FITTED, ROW_ORDER, REPEATS = "the fitted value", "the order of the rows", "the repeated settings"
 #: In very many rows, a smaller correlation or ratio of sds is real but does the intervals no harm.
 _LEAST_CORRELATION, _LEAST_RATIO = 0.05, 1.2
 _HIGHEST_POWER = 10
-_LEAST_GROUP, _MOST_CROSSED_LEVELS = 4, 12
+_LEAST_GROUP, _MOST_CROSSED_LEVELS, _MOST_SETTINGS = 4, 12, 50
 
 
 class Residuals:
@@ -106,7 +106,7 @@ def curvature(residuals: Residuals) -> Bend | None:
             new = _beyond(terms, _beyond(residuals.basis, column))
             if (length := np.linalg.norm(new)) > 1e-5 * np.linalg.norm(column):
                 terms = np.column_stack([terms, new / length])
-            if terms.shape[1] >= min(most, residuals.dof // 3):
+            if terms.shape[1] >= (most if along == REPEATS else min(most, residuals.dof // 3)):
                 break
         if terms.size:
             bend, count = Bend(_f_test(terms, residuals.values, residuals.dof), along, terms), count + 1
@@ -210,6 +210,15 @@ def _missing_terms(residuals: Residuals) -> Iterator[tuple[str, Iterator[Array],
     for first, second in itertools.combinations(factors, 2):
         products = itertools.starmap(np.multiply, itertools.product(factors[first], factors[second]))
         yield f"{first} and {second} together", products, _MOST_CROSSED_LEVELS
+    # A mean for each setting of the inputs leaves pure error, which gives the classic test for lack of fit.
+    settings = np.zeros(len(residuals.values), int)
+    for values in (readings.numbers | readings.labels).values():
+        if settings.max() < _MOST_SETTINGS:
+            codes = np.unique(values, return_inverse=True)[1]
+            settings = np.unique(settings * len(codes) + codes, return_inverse=True)[1]
+    count = int(settings.max()) + 1
+    if residuals.basis.size and count <= min(_MOST_SETTINGS, residuals.dof):
+        yield REPEATS, (1.0 * (settings == setting) for setting in range(count)), count
 
 
 def _f_test(terms: Array, values: Array, dof: int) -> float:

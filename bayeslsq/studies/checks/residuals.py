@@ -14,7 +14,7 @@ from bayeslsq.posterior import Posterior
 from bayeslsq.studies.checks import patterns
 from bayeslsq.studies.checks.excerpt import MOST_SUSPECTS, Excerpt, Readings, fit_rows
 from bayeslsq.studies.checks.outcome import ABSORBED, LEVEL, NO_SCATTER, TOO_FEW, Outcome
-from bayeslsq.studies.checks.patterns import ROW_ORDER, Bend, Memory, Residuals, Spread
+from bayeslsq.studies.checks.patterns import REPEATS, ROW_ORDER, Bend, Memory, Residuals, Spread
 from bayeslsq.studies.checks.robust import Split, find_outliers
 
 NAMES = ("outliers", "curvature", "autocorrelation", "spread")
@@ -24,6 +24,8 @@ _SORTED = "the rows are sorted by the response"
 _LEAST_DOF = 10
 #: For how many rows an outlier is taken to spoil the forecasts of parameters that move.
 _ECHO = 50
+#: The largest bias, in sds, that passes. It lowers the coverage of a 95 % interval to 92 %.
+_MOST_BIAS = 0.5
 
 _REMEDIES = {
     "outliers": "Check {those}. Correct or remove what is wrong; otherwise the model fails there.",
@@ -46,6 +48,10 @@ _REMEDIES = {
     "spread": (
         "Give the rows weights or sds of their own, such as weights of 1/x^2 for an sd in proportion to x, "
         "or fit the response on another scale, such as its logarithm."
+    ),
+    "repeats": "Fit another curve or, if each setting has an error of its own, add (1 | setting).",
+    "weights": (
+        "Work the noise out from the fitted curve instead of the readings, put it in a column, and fit again."
     ),
     "group spread": "Fit the groups apart (fit_groups, or --by), or weight each by 1 over its variance.",
 }
@@ -77,6 +83,8 @@ def check_residuals(post: Posterior, excerpt: Excerpt) -> dict[str, Outcome]:
     if levels and is_gross:
         return {"outliers": outliers} | dict.fromkeys(NAMES[1:], "an outlier distorts the group effects")
     found = dict(zip(NAMES[1:], _patterns(post, residuals, excerpt.moves, sigma), strict=True))
+    if readings.sway.any() and not excerpt.moves:
+        found["weights"] = _weights(residuals, post.effective_n, sigma or _scatter(residuals))
     # A pattern in the other rows is real, and can make rows look wild. But a gross error spoils forecasts.
     return {"outliers": outliers} | found if excerpt.moves and is_gross else found | {"outliers": outliers}
 
@@ -188,7 +196,25 @@ def _curvature(
     kind = "smooth" if design.smooths else "log curvature" if design.log_rate else "curvature"
     remedy = _REMEDIES["moving" if moves else kind] + f" {_REMEDIES['slopes']}" * bool(design.grouping)
     found = f"The model does not fit: the residuals follow a curve in {bend.along}."
+    if bend.along == REPEATS:
+        found = "The model does not fit: repeated readings agree better with each other than with the curve."
+        remedy = _REMEDIES["repeats"]
     return False, f"{found} {harm}, so do not trust the estimates or intervals. {remedy}"
+
+
+def _weights(residuals: Residuals, count: float, sigma: float) -> Outcome:
+    """Judge weights that follow the readings. Those that happen to have a small sd then pull too hard."""
+    # To first order, the whitened fit is off by -2 sigma² times the projection of the sds' slopes.
+    sway = residuals.readings.sway
+    bias = 2 * sigma * np.linalg.norm(sway @ residuals.basis) * math.sqrt(count / len(sway))
+    if not bias > _MOST_BIAS:
+        return True, "Taking the noise from the readings does not bias the fit by much."
+    return False, (
+        f"The noise is worked out from the readings themselves, so those that chance gave a small sd count "
+        f"for too much. That biases the curve by about {_figure(bias)} times its uncertainty, and a 95 % "
+        f"interval may cover only {100 * (ndtr(1.96 - bias) - ndtr(-1.96 - bias)):.0f} %. "
+        f"{_REMEDIES['weights']}"
+    )
 
 
 def _correlation(memory: Memory | None, moves: bool, is_grouped: bool) -> Outcome:

@@ -20,7 +20,7 @@ from bayeslsq.internals import (
 from bayeslsq.model import Model
 from bayeslsq.overlap.ledger import refuse_shared_rows
 from bayeslsq.posterior import Posterior
-from bayeslsq.sources import Sources
+from bayeslsq.sources import Reading, Sources
 
 
 def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
@@ -46,7 +46,9 @@ def merge(*posteriors: Posterior, force: bool = False) -> Posterior:
     tables = [fit.sources.tables for fit in fits]
     if not force:
         refuse_shared_rows(tables)
-    return posterior_of(model, likelihood, Sources(tuple(table for part in tables for table in part)))
+    reading = functools.reduce(Reading.joined, (fit.sources.reading for fit in fits))
+    sources = Sources(tuple(table for part in tables for table in part), reading=reading)
+    return posterior_of(model, likelihood, sources)
 
 
 def _common_model(first: Model, second: Model) -> Model:

@@ -22,11 +22,16 @@ _ROWS_AT_ONCE = 16_384
 class LastLine(NamedTuple):
     """A last line with no line end, which its writer may yet make longer."""
 
-    #: The length of the file in bytes, and a hash of its last bytes.
+    #: The length of the file in bytes, and a hash of its last bytes. For a pipe both are zero.
     size: int
     text: str
     #: The hash of the row that the line gave.
     row: int
+
+    @classmethod
+    def of_pipe(cls, row: int) -> "LastLine":
+        """Return the record of a line that can be known again only by the rows before it."""
+        return cls(0, "0" * 16, row)
 
 
 class Source(NamedTuple):
@@ -45,6 +50,8 @@ class Source(NamedTuple):
     #: Whether the rows came to a running fit through a pipe, and so may exist nowhere else.
     streamed: bool = False
     last_line: LastLine | None = None
+    lines: bytes = b""
+    opening: tuple[tuple[int, float], ...] = ()
 
     def extended(self, hashes: Array) -> "Source":
         """Return the sketch after further rows with these 64-bit hashes."""
@@ -57,6 +64,17 @@ class Source(NamedTuple):
             fingerprint=(self.fingerprint + int(hashes.sum())) % 2**64,
             edges=edges.tobytes(),
             runs=self.runs + runs.tobytes(),
+        )
+
+    def shortened(self, line: LastLine) -> "Source":
+        """Return the sketch without its last row, which came from `line`."""
+        return self._replace(
+            rows=self.rows - 1,
+            fingerprint=(self.fingerprint - line.row) % 2**64,
+            edges=self.edges[:-4],
+            runs=self.runs[: 8 * ((self.rows - 1 - RUN) // STRIDE + 1)],
+            last_line=None,
+            lines=self.lines[:-4],
         )
 
     def edge_hashes(self) -> Array:
@@ -84,11 +102,28 @@ class Undo(NamedTuple):
         return seen == likelihood.rows + likelihood.dropped
 
 
+class Reading(NamedTuple):
+    """The options of `read` that say what values mean, and so must hold for all the files of a fit."""
+
+    na: tuple[str, ...] = ()
+    real: tuple[str, ...] = ()
+    last_year: int | None = None
+
+    def joined(self, later: "Reading") -> "Reading":
+        """Return the options of both. Where they disagree, the later hold."""
+        return Reading(
+            tuple(sorted({*self.na} - {*later.real} | {*later.na})),
+            tuple(sorted({*self.real} - {*later.na} | {*later.real})),
+            later.last_year or self.last_year,
+        )
+
+
 class Sources(NamedTuple):
     """All that a posterior knows of where its rows came from."""
 
     tables: tuple[Source, ...] = ()
     undo: Undo | None = None
+    reading: Reading = Reading()
 
 
 NO_SOURCES = Sources()

@@ -128,7 +128,7 @@ def fit(
         table = new_rows(model.prior, tables, force)
         with blaming(paths):
             posterior = model.fit(table)
-        posterior = with_sources_of(posterior, tables, force) if save else posterior
+        posterior = with_sources_of(posterior, tables, reading, force) if save else posterior
     else:
         posterior, table = _fit_in_chunks(model, paths, reading, force)
     if not save:  # A fit that is saved may be completed by later rows.

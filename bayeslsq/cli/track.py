@@ -78,7 +78,7 @@ def track(
     start, paths = starting_point(statement, changes), paths_from(data)
     printer, is_live = HistoryPrinter(form, gain), any(map(is_stream, paths))
     if smooth:
-        table = new_rows(start, read_tables(paths, start.model, reading), force)
+        table = new_rows(start, read_tables(paths, start.model, Ingestion(start, reading).options), force)
         with blaming(paths):
             printer.print(start.smooth(table), table, start.model)
         return

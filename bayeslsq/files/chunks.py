@@ -68,10 +68,12 @@ def start_fit(
     return ingestion, ingestion.take(itertools.chain(drained, chunks))
 
 
-def with_sources_of(posterior: Posterior, tables: list[Chunk], force: bool) -> Posterior:
+def with_sources_of(
+    posterior: Posterior, tables: list[Chunk], options: dict[str, Any], force: bool
+) -> Posterior:
     """Give a fit of some files as one table what it would know of them had it taken them in turn."""
     model = posterior.model
-    ingestion = Ingestion(model.prior, {}, force, None if needs_one_table(model) else Posterior.update)
+    ingestion = Ingestion(model.prior, options, force, None if needs_one_table(model) else Posterior.update)
     deque(ingestion.take(tables), maxlen=0)
     return with_sources(posterior, **fit_of(ingestion.posterior).sources._asdict())
 

@@ -12,14 +12,16 @@ import pandas as pd
 
 from bayeslsq.errors import DataError, FileError
 from bayeslsq.files.paths import Snapshot, is_file, name_of, naming, place_of
+from bayeslsq.files.reading.request import checked_options
 from bayeslsq.files.tables import read_each
 from bayeslsq.internals import fit_of, likelihood_of, posterior_of, reader_of
 from bayeslsq.kernels import Array
 from bayeslsq.model import Model
-from bayeslsq.overlap.last_lines import after_rows, without_line
-from bayeslsq.overlap.ledger import Ledger, Match, Verdict, joined_spans
+from bayeslsq.overlap.last_lines import after_rows, undo_of, without_line
+from bayeslsq.overlap.ledger import FORCE, AlreadyHeld, Ledger, Match, Verdict, joined_spans
+from bayeslsq.overlap.likeness import is_rounded, opening_of, with_lines
 from bayeslsq.posterior import Posterior
-from bayeslsq.sources import LastLine, Source, row_hashes
+from bayeslsq.sources import EDGE, LastLine, Reading, Source, row_hashes
 
 #: Some rows, after the path or stream that they came from.
 Chunk: TypeAlias = tuple[Any, pd.DataFrame]
@@ -51,7 +53,10 @@ class Ingestion:
         force: bool = False,
         absorb: Callable[[Posterior, pd.DataFrame], Posterior] | None = Posterior.update,
     ) -> None:
-        self.posterior, self.options, self.force, self.absorb = posterior, options, force, absorb
+        given = checked_options(options)
+        reading = fit_of(posterior).sources.reading.joined(Reading(given.na, given.real, given.last_year))
+        self.posterior, self.options = with_sources(posterior, reading=reading), options | reading._asdict()
+        self.force, self.absorb = force, absorb
         self.ledger, self.skipped = Ledger(fit_of(self.posterior).sources.tables), 0
         #: Why `take_log` could not use a last line.
         self.left_out: list[DataError] = []
@@ -102,6 +107,28 @@ class Ingestion:
             after = self.absorb(self.posterior, frame)
             return with_sources(after, undo=after_rows(self.posterior, after, frame, line))
 
+    def take_back_cut_lines(self, table: Source, hashes: Array) -> None:
+        """Take out the row of each unfinished line where a table has the rows before it, and then another."""
+        for earlier in self.ledger.tables:
+            if not (line := earlier.last_line) or earlier.rows < 2 or not undo_of(self.posterior):
+                continue
+            rest = earlier.shortened(line)
+            ends = np.flatnonzero(hashes[:-1].astype(np.uint32) == rest.edge_hashes()[-1]) + 1
+            if not len(ends := ends[hashes[ends] != line.row]):
+                continue
+            for _, stop, _, verdict in Ledger([rest]).matches(table, hashes):
+                if (
+                    verdict is Verdict.HELD
+                    and stop in ends
+                    and (shorter := without_line(self.posterior, line))
+                ):
+                    self._put_back(shorter, earlier, rest)
+                    break
+
+    def _put_back(self, shorter: Posterior, earlier: Source, rest: Source) -> None:
+        tables = [one for one in (*self.ledger.tables, rest) if one is not earlier and one.rows]
+        self.ledger, self.posterior = Ledger(tables), with_sources(shorter, tables=tuple(tables))
+
     def _frames(self, source: Any) -> Iterator[pd.DataFrame]:
         model = self.posterior.model
         return (frame for _, frame in read_each([source], model, self.options, needs_one_table(model)))
@@ -122,8 +149,7 @@ class Ingestion:
                 return earlier
             total = (earlier.fingerprint - line.row) % 2**64
             rest = Source(earlier.name, earlier.rows - 1, total, place=table.place, streamed=earlier.streamed)
-            tables = [one for one in (*self.ledger.tables, rest) if one is not earlier and one.rows]
-            self.ledger, self.posterior = Ledger(tables), with_sources(shorter, tables=tuple(tables))
+            self._put_back(shorter, earlier, rest)
             return rest if rest.rows else None
         return None
 
@@ -145,8 +171,13 @@ class Ingestion:
             self.ledger.last_from(table) is not None or not all(one.edges for one in self.ledger.tables)
         )
         waiting: deque[tuple[int, pd.DataFrame]] = deque()
-        hashes, last_row, must_reread = [], 0, False
+        hashes, last_row, must_reread, first_line, is_cut = [], 0, False, 0, False
         for frame in frames:
+            is_cut = frame.attrs.pop("is_cut", False)
+            if len(frame) and not table.rows:
+                table, first_line = table._replace(opening=opening_of(frame)), frame.index[0]
+                if compares:
+                    self._refuse_rounded(source, table, frame)
             waiting.append((table.rows, frame))
             latest = row_hashes(frame)
             table, last_row = table.extended(latest), int(latest[-1]) if len(latest) else last_row
@@ -164,20 +195,47 @@ class Ingestion:
                     must_reread = True
         if isinstance(source, Snapshot) and source.whole < source.size and not table.rows:
             return  # The unfinished line is part of the header, so its units may be half written too.
-        matches = self.ledger.matches(table, np.concatenate(hashes)) if compares else []
+        if isinstance(source, Snapshot) and table.rows:
+            leading = min(table.rows, EDGE)
+            table = with_lines(
+                table, source.outer_lines(first_line, leading, len(table.edges) // 4 - leading)
+            )
+        matches = []
+        if compares:
+            hashes = [np.concatenate(hashes)]
+            self.take_back_cut_lines(table, hashes[0])
+            matches = self.ledger.matches(table, hashes[0])
         if opening and not any(match[:3] == (0, opening.rows, opening) for match in matches):
             matches = [Match(0, opening.rows, opening, Verdict.EDITED)]
         for match in matches:
             if match.verdict is not Verdict.HELD or match.start < progress.early:
                 raise match.refusal(name_of(source), table)
         held = joined_spans(matches)
-        if isinstance(source, Snapshot) and not (held and held[-1][1] == table.rows):
-            table = table._replace(last_line=source.last_line(last_row))
+        if held and held[-1][0] and likelihood_of(self.posterior).is_ordered:
+            raise AlreadyHeld(
+                f"{name_of(source)} has new rows above some that the fit holds, but "
+                f"{type(self.posterior.model.dynamics).__name__} takes its rows in order, the oldest first. "
+                "Put the newest rows last, and fit all the data again."
+            )
+        if table.rows and not (held and held[-1][1] == table.rows):
+            line = LastLine.of_pipe(last_row) if is_cut else None
+            table = table._replace(
+                last_line=source.last_line(last_row) if isinstance(source, Snapshot) else line
+            )
         for start, frame in self._again(source, table) if must_reread else waiting:
             line = table.last_line if start + len(frame) == table.rows else None
             yield from self._new_rows(source, start, frame, held, progress, line)
         self.skipped += sum(stop - start for start, stop in held)
         self.record(table, matches)
+
+    def _refuse_rounded(self, source: Any, table: Source, frame: pd.DataFrame) -> None:
+        number = self.ledger.last_from(table)
+        if is_rounded(frame, earlier := self.ledger.tables[-1 if number is None else number]):
+            raise AlreadyHeld(
+                f"{name_of(source)} seems to start with the rows that the fit had from {earlier.name}, but "
+                "with fewer digits, so the new rows cannot be picked out. Fit all the data again. ",
+                *FORCE,
+            )
 
     def _again(self, source: Any, table: Source) -> Iterator[tuple[int, pd.DataFrame]]:
         again = Source(table.name)

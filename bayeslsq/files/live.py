@@ -15,7 +15,7 @@ from bayeslsq.files.tables import read_chunks
 from bayeslsq.kernels import Array
 from bayeslsq.overlap.ledger import Match, Verdict, joined_spans
 from bayeslsq.posterior import Posterior
-from bayeslsq.sources import EDGE, Source, row_hashes
+from bayeslsq.sources import EDGE, LastLine, Source, row_hashes
 
 
 class LivePipe:
@@ -29,13 +29,15 @@ class LivePipe:
         self._table = sketch_of(source)._replace(streamed=True)
         self._start = ingestion.posterior, self._table
         self._matches: list[Match] = []
+        #: The number of the line within which the pipe has ended, if it has.
+        self._cut_line: int | None = None
         #: The last steps, each as the fit and the sketch before it, and its rows.
         self._recent: deque[tuple[Posterior, Source, pd.DataFrame]] = deque(maxlen=TAIL)
 
     def take(self) -> Iterator[pd.DataFrame]:
         """Yield the new rows after each step. After an error, the fit has the rows before the bad one."""
         ingestion = self._ingestion
-        frames = read_chunks(self._source, ingestion.posterior.model, live=True, **ingestion.options)
+        frames = self._frames()
         try:
             for frame in frames if ingestion.force or not ingestion.ledger.tables else self._unseen(frames):
                 yield from self._up_to_fault(frame)
@@ -44,6 +46,13 @@ class LivePipe:
                 self._take_back(error.line)
             raise
         ingestion.record(self._table, self._matches)
+
+    def _frames(self) -> Iterator[pd.DataFrame]:
+        model, options = self._ingestion.posterior.model, self._ingestion.options
+        for frame in read_chunks(self._source, model, live=True, **options):
+            if frame.attrs.pop("is_cut", False) and len(frame):
+                self._cut_line = frame.index[-1]
+            yield frame
 
     def _unseen(self, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Yield the frames without the rows at the pipe's start that the fit holds."""
@@ -57,6 +66,7 @@ class LivePipe:
                 hashes.append(row_hashes(frame))
                 table = table.extended(hashes[-1])
             if is_repeating and table.rows:
+                self._ingestion.take_back_cut_lines(table, np.concatenate(hashes))
                 matches = self._at_start(table, hashes)
                 is_repeating = any(match.stop == table.rows for match in matches)
                 if is_repeating and matches[0].verdict is not Verdict.HELD:
@@ -66,7 +76,9 @@ class LivePipe:
             elif start < min(table.rows, EDGE) or ((start < lengths) & (lengths <= table.rows)).any():
                 # Rows that are coarse, in another order or from version 1 are known only once many have come.
                 for match in self._at_start(table, hashes):
-                    is_known = match.verdict is Verdict.HELD or match.stop == match.earlier.rows
+                    is_known = (
+                        match.verdict in (Verdict.HELD, Verdict.SCATTERED) or match.stop == match.earlier.rows
+                    )
                     if is_known and match.stop > skipped:
                         raise match.refusal(name_of(self._source), table)
             yield from waiting
@@ -110,8 +122,11 @@ class LivePipe:
 
     def _absorb(self, frame: pd.DataFrame) -> None:
         ingestion = self._ingestion
-        after = ingestion.step(self._source, frame)
-        self._table = self._table.extended(row_hashes(frame))
+        hashes = row_hashes(frame)
+        is_cut = self._cut_line is not None and self._cut_line in frame.index
+        line = LastLine.of_pipe(int(hashes[-1])) if is_cut else None
+        after = ingestion.step(self._source, frame, line)
+        self._table = self._table.extended(hashes)._replace(last_line=line)
         tables = (*ingestion.ledger.tables, self._table)
         ingestion.posterior = with_sources(after, tables=tuple(table for table in tables if table.rows))
 

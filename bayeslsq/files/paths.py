@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import glob
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from bayeslsq.sources import LastLine
 STDIN = "-"
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _SAMPLE_BYTES = 4096
+_OUTER_BYTES = 1 << 17
 _LONGEST_LAST_LINE = 1 << 20
 
 
@@ -100,6 +102,19 @@ class Snapshot(os.PathLike[str]):
     def continues(self, line: LastLine) -> bool:
         """Tell whether this is the file that ended with `line`, with more written since."""
         return self.size > line.size and self._hash_before(line.size) == line.text
+
+    def outer_lines(self, first: int, leading: int, trailing: int) -> list[bytes]:
+        """Return some lines from line `first` on, and some last lines, that are not blank or comments."""
+        with open(self.path, "rb") as file:
+            head = file.read(min(self.size, _OUTER_BYTES))
+            tail = file.read(self.size - file.seek(max(self.size - _OUTER_BYTES, 0)))
+        # Without its zero bytes, UTF-16 splits into lines as other text does.
+        heads, tails = (text.replace(b"\0", b"").splitlines() for text in (head, tail))
+        top, bottom = (
+            list(itertools.islice((line for line in map(bytes.strip, lines) if line[:1] not in b"#"), count))
+            for lines, count in ((heads[first - 1 :], leading), (tails[::-1], trailing))
+        )
+        return top + bottom[::-1]
 
     def _hash_before(self, end: int) -> str:
         with open(self.path, "rb") as file:

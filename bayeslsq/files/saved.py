@@ -16,6 +16,7 @@ from bayeslsq import __version__
 from bayeslsq.design.arrays import Basis, Matrix
 from bayeslsq.design.equation import Equation, LogCurve
 from bayeslsq.design.noise import PerRow
+from bayeslsq.design.units import DATES
 from bayeslsq.errors import (
     BayesLsqError,
     FileError,
@@ -28,6 +29,7 @@ from bayeslsq.files.atomic import write_atomically
 from bayeslsq.files.model_file import Recipe, model_from_recipe, recipe_from, record_of
 from bayeslsq.files.paths import checked_path
 from bayeslsq.files.saved_sources import (
+    ReadingRecord,
     SourceRecord,
     UndoRecord,
     record_of_source,
@@ -43,7 +45,7 @@ from bayeslsq.parameters import SIGMA, NoiseVariable
 from bayeslsq.posterior import Posterior
 from bayeslsq.priors.coefficients import GPrior
 from bayeslsq.priors.joint import OTHERS
-from bayeslsq.sources import Source, Sources
+from bayeslsq.sources import Reading, Source, Sources
 
 FORMAT = "bayeslsq fit"
 VERSION = 2
@@ -80,6 +82,7 @@ class Document(Record):
     basis: BasisRecord | None = None
     sources: tuple[SourceRecord, ...] = ()
     undo: UndoRecord | None = None
+    reading: ReadingRecord | None = None
     log_curve: bool = False
     unrecorded: tuple[str, ...] = ()
     noise_variable: NoiseRecord | None = None
@@ -114,6 +117,8 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     )
     if (variable := specification_of(model).noise_variable) != SIGMA:
         document.noise_variable = NoiseRecord(*variable)
+    if any(reading := fit_of(post).sources.reading):
+        document.reading = ReadingRecord(*reading)
     if isinstance(design, Basis):
         document.basis = _record_of_basis(design)
     try:
@@ -156,7 +161,10 @@ def load(path: str | os.PathLike[str], *, basis: Callable[[Any], Any] | None = N
             raise FileError("Its coefficients are not those of its model.")
         likelihood = likelihood_from(document.state, model)
         undo = undo_from(document.undo, model) if document.undo else None
-        sources = Sources(tuple(map(source_from, document.sources)), undo)
+        reading = Reading(*msgspec.structs.astuple(document.reading or ReadingRecord()))
+        if document.version == 1 and (DATES in model.units.values() or reader_of(model).unrecorded):
+            reading = Reading(last_year=2068)  # So its release read years of two digits.
+        sources = Sources(tuple(map(source_from, document.sources)), undo, reading)
     except BayesLsqError as error:
         raise _damaged(name, error) from None
     if document.basis and document.basis.x:

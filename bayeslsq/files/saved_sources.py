@@ -36,6 +36,16 @@ class SourceRecord(Record):
     place: Hash | None = None
     streamed: bool = False
     last_line: LastLineRecord | None = None
+    lines: bytes = b""
+    opening: tuple[tuple[int, float], ...] = ()
+
+
+class ReadingRecord(Record):
+    """A `Reading`."""
+
+    na: tuple[str, ...] = ()
+    real: tuple[str, ...] = ()
+    last_year: int | None = None
 
 
 class UndoRecord(Record):
@@ -47,15 +57,17 @@ class UndoRecord(Record):
 
 def record_of_source(table: Source) -> SourceRecord:
     """Return the record of a table."""
-    name, rows, fingerprint, edges, runs, place, streamed, line = table
+    name, rows, fingerprint, edges, runs, place, streamed, line, lines, opening = table
     last = _record_of_line(line) if line else None
-    return SourceRecord(name, rows, f"{fingerprint:016x}", edges, runs, place, streamed, last)
+    return SourceRecord(name, rows, f"{fingerprint:016x}", edges, runs, place, streamed, last, lines, opening)
 
 
 def source_from(record: SourceRecord) -> Source:
     """Return the table of a record."""
-    sizes = 4 * min(record.rows, 2 * EDGE), 8 * ((record.rows - RUN) // STRIDE + 1)
-    if (len(record.edges), len(record.runs)) not in (sizes, (0, 0)):
+    edges, runs = 4 * min(record.rows, 2 * EDGE), 8 * ((record.rows - RUN) // STRIDE + 1)
+    # A long table that has given back its last row knows one row fewer.
+    sizes = (edges, runs), (min(edges, 8 * EDGE - 4), runs), (0, 0)
+    if (len(record.edges), len(record.runs)) not in sizes or len(record.lines) not in (0, len(record.edges)):
         raise FileError("Its 'sources' do not suit their numbers of rows.")
     return Source(
         record.name,
@@ -66,6 +78,8 @@ def source_from(record: SourceRecord) -> Source:
         record.place,
         record.streamed or (not record.edges and record.name == "standard input"),
         _line_from(record.last_line) if record.last_line else None,
+        record.lines,
+        record.opening,
     )
 
 

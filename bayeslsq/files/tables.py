@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayeslsq.errors import BayesLsqError, DataError, FileError, ModelError
-from bayeslsq.files.paths import STDIN, name_of
+from bayeslsq.files.paths import STDIN, is_file, name_of
 from bayeslsq.files.reading import blocks, stream
 from bayeslsq.files.reading.delimited import open_text
 from bayeslsq.files.reading.request import Request, request_for
@@ -77,6 +77,8 @@ def read(
         More markers of a missing value, such as ``-99.99`` or ``"OVLD"``.
     real : sequence of float, optional
         Numbers that are readings, though they look like such a marker or like the total in a last row.
+    last_year : int, optional
+        The last of the hundred years for which a year of two digits stands.
 
     Returns
     -------
@@ -105,15 +107,23 @@ def read_chunks(
     """Yield what `read` gives, as one or more frames. Text and Parquet are read in bounded memory.
 
     From a `live` pipe, each frame holds the rows that have arrived since the last, and the rows before a
-    bad one are yielded before its error is raised.
+    bad one are yielded before its error is raised. If a pipe ends within a line, its last frame has
+    ``attrs["is_cut"]``.
     """
     request = request_for(model, inputs_only, extra, options, live)
     with _opened(source, request) as table:
         converted = blocks.converted_at_once(table) if live else blocks.converted(table, _MOST_BLOCKS_HELD)
         checked = blocks.checked(converted, table, not inputs_only)
-        yield blocks.as_frame(list(itertools.islice(checked, 1)), table.columns)
+
+        def frame_of(some: list[blocks.Block]) -> pd.DataFrame:
+            frame = blocks.as_frame(some, table.columns)
+            if table.is_cut() and not is_file(source):
+                frame.attrs["is_cut"] = True
+            return frame
+
+        yield frame_of(list(itertools.islice(checked, 1)))
         for block in checked:
-            yield blocks.as_frame([block], table.columns)
+            yield frame_of([block])
 
 
 def read_each(
@@ -170,7 +180,8 @@ def _by_content(file: Any, request: Request) -> blocks.OpenTable:
     start = b"" if isinstance(first, str) else first
     form = next((name for name, pattern in _FORMATS.items() if re.match(pattern, start)), None)
     if form is None:
-        return open_text(stream.text_blocks(first, pieces, request.options.encoding), request)
+        lines = stream.text_blocks(first, pieces, request.options.encoding)
+        return open_text(iter(lines), request)._replace(is_cut=lambda: lines.is_cut)
     if form not in ("Parquet", "a workbook", "Stata"):
         raise FileError(f"This is {form}, not a table that can be read. Save the table as CSV or Parquet.")
     # These formats keep their contents list at the end, so a pipe must be taken in whole.

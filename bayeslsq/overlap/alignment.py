@@ -66,7 +66,9 @@ class Chance(NamedTuple):
     most: float
 
 
-def alignments(earlier: Unpacked, later: Unpacked) -> Iterator[tuple[int, int, Chance, int, int]]:
+def alignments(
+    earlier: Unpacked, later: Unpacked, hashes: Array | None = None
+) -> Iterator[tuple[int, int, Chance, int, int]]:
     """Yield each likely way in which the later table could continue, repeat or precede the earlier.
 
     That is the start and the stop of its rows that lie over the earlier, the chance of that, and how many
@@ -77,6 +79,11 @@ def alignments(earlier: Unpacked, later: Unpacked) -> Iterator[tuple[int, int, C
     for offset in sorted({0, second.rows - first.rows, *_joins(first, second), *_votes(earlier, later)}):
         rows, unequal_rows = earlier.rows.compare(later.rows, offset)
         runs, unequal_runs = earlier.runs.compare(later.runs, offset)
+        if hashes is not None and not (unequal_rows or unequal_runs):
+            starts = earlier.runs.positions + offset
+            starts = starts[(starts >= 0) & (starts + RUN <= second.rows)]
+            found = run_hashes(hashes[starts[:, None] + np.arange(RUN)].astype(np.uint32))
+            unequal_runs = earlier.runs.compare(Marks(starts, found), offset)[1]
         is_equal = np.isin(later.rows.positions, np.append(rows, runs[:, None] + np.arange(RUN)))
         if len(shared := later.rows.hashes[is_equal]):
             unequal = unequal_rows or unequal_runs

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeslsq.errors import DataError, option
 from bayeslsq.kernels import Array
-from bayeslsq.overlap.alignment import Chance, Unpacked, alignments, chance_of
+from bayeslsq.overlap.alignment import Chance, Marks, Unpacked, alignments, chance_of
+from bayeslsq.overlap.likeness import Tally
 from bayeslsq.sources import EDGE, RUN, Source
 
 #: Equal rows are the same readings if chance would give them more rarely than the first figure. They are
@@ -29,6 +30,7 @@ class Verdict(enum.Enum):
     HELD = enum.auto()
     DOUBTFUL = enum.auto()
     EDITED = enum.auto()
+    SCATTERED = enum.auto()
 
 
 class Match(NamedTuple):
@@ -50,6 +52,12 @@ class Match(NamedTuple):
                 f"{name} repeats rows that the fit had from {origin}, but some have been changed, added or "
                 "removed among them. A fit cannot give rows back, so fit all the data again. "
             )
+        elif self.verdict is Verdict.SCATTERED:
+            message = (
+                f"{name} shares more rows with those that the fit had from {origin} than chance allows, but "
+                "in another order, so the new ones cannot be picked out. Give only new rows, or fit all the "
+                "data again. "
+            )
         elif self.verdict is Verdict.DOUBTFUL:
             message = (
                 f"The fit already holds rows equal to {rows}, which it had from {origin}. They may be the "
@@ -70,11 +78,13 @@ class Ledger:
         self._facts = np.empty((0, 3), np.uint64)
         #: Hashes of which a table that overlaps another must show one, each beside that other's number.
         self._probes = np.empty((0, 2), np.uint64)
+        #: Likewise, a sample of each table's rows.
+        self._samples = np.empty((0, 2), np.uint32)
         self.add(*tables)
 
     def add(self, *tables: Source) -> None:
         """Record further tables."""
-        facts, probes = [self._facts], [self._probes]
+        facts, probes, samples = [self._facts], [self._probes], [self._samples]
         for number, table in enumerate(tables, len(self.tables)):
             self._places[table.place or table.name] = number
             sketch = Unpacked(table)
@@ -82,10 +92,12 @@ class Ledger:
             at_strides = np.frombuffer(table.runs, "<u8")
             hashes = np.concatenate([pairs[:1], pairs[-1:], runs[:: RUN // 2], runs[-1:], at_strides])
             probes.append(np.column_stack([hashes, np.full_like(hashes, number)]))
+            sample = sketch.rows.hashes[:: 1 + len(sketch.rows.hashes) // 64]
+            samples.append(np.column_stack([sample, np.full_like(sample, number)]))
             first_row = int.from_bytes(table.edges[:4], "little")
             facts.append(np.array([[table.rows, table.fingerprint, first_row]], np.uint64))
         self.tables += tables
-        self._facts, self._probes = np.concatenate(facts), np.concatenate(probes)
+        self._facts, self._probes, self._samples = map(np.concatenate, (facts, probes, samples))
 
     def last_from(self, table: Source) -> int | None:
         """Return the number of the latest table that was read from the same path."""
@@ -118,7 +130,8 @@ class Ledger:
         neighbours = {len(self.tables) - 1} | ({same_path} if same_path is not None else set())
         for number in sorted((self._suspects(later) | neighbours) - settled):
             earlier = self.tables[number]
-            for start, stop, chance, equal, unequal in alignments(Unpacked(earlier), later):
+            found += self._equal_lines(table, earlier) if number in neighbours else []
+            for start, stop, chance, equal, unequal in alignments(Unpacked(earlier), later, hashes):
                 is_whole = stop - start == earlier.rows
                 if is_whole and hashes is not None:
                     unequal = unequal or int(hashes[start:stop].sum()) != earlier.fingerprint
@@ -133,12 +146,37 @@ class Ledger:
                     verdict = verdict or (Verdict.DOUBTFUL if is_piece or (is_whole and not start) else None)
                 found += [Match(start, stop, earlier, verdict)] if verdict else []
         held = joined_spans(match for match in found if match.verdict is Verdict.HELD)
+        rows = later.rows if hashes is None else Marks(np.arange(table.rows), hashes.astype(np.uint32))
+        found += self._scattered(rows, held, neighbours)
         return [
             match
             for match in found
             if match.verdict is Verdict.HELD
             or not any(start <= match.start and match.stop <= stop for start, stop in held)
         ]
+
+    def _equal_lines(self, table: Source, earlier: Source) -> Iterator[Match]:
+        """Yield the overlaps that whole lines show, as timestamps do beside a steady reading."""
+        first, second = (Unpacked(one._replace(edges=one.lines, runs=b"")) for one in (earlier, table))
+        # Files that start alike may only number their rows alike.
+        if table.lines[:4] != earlier.lines[:4] and np.isin(first.rows.hashes, second.rows.hashes).any():
+            for start, stop, chance, _, unequal in alignments(first, second):
+                if not unequal and (verdict := self._verdict(chance, start, stop, table, earlier, True)):
+                    yield Match(start, stop, earlier, verdict)
+
+    def _scattered(self, rows: Marks, held: list[tuple[int, int]], neighbours: set[int]) -> Iterator[Match]:
+        """Yield the tables with which the rows that are not `held` share too many, in whatever order."""
+        is_new = np.ones(len(rows.hashes), bool)
+        for start, stop in held:
+            is_new[slice(*rows.positions.searchsorted([start, stop]))] = False
+        if not is_new.any():
+            return
+        tally = Tally(Marks(rows.positions[is_new], rows.hashes[is_new]))
+        votes = np.bincount(self._samples[tally.count(self._samples[:, 0]) == 1, 1])
+        for number in sorted(neighbours | set(votes.argsort()[-_LATEST:].tolist())):
+            earlier, tries = self.tables[number], 1 if number in neighbours else len(self.tables)
+            if len(shared := tally.shared_with(Unpacked(earlier).rows, _COMMON / tries)):
+                yield Match(0, int(shared[-1]) + 1, earlier, Verdict.SCATTERED)
 
     def _suspects(self, later: Unpacked) -> set[int]:
         """Return the numbers of the tables that share most runs with this one, or two rows near its ends."""
@@ -171,14 +209,17 @@ class Ledger:
             number, start = int(numbers[at]), int(starts[at])
             earlier = self.tables[number]
             stop = start + earlier.rows
-            if number == same_path and (not start or stop == table.rows):  # A log has grown, or is as it was.
+            is_log = number == same_path and (not start or stop == table.rows)
+            end = slice(-4, None) if start else slice(4)
+            is_rewritten = earlier.lines and table.lines and earlier.lines[end] != table.lines[end]
+            if is_log and not is_rewritten:  # It has grown, or is as it was.
                 yield number, Match(start, stop, earlier, Verdict.HELD)
                 continue
             shared = later.rows.hashes if hashes is None else hashes[start:stop][:EDGE].astype(np.uint32)
             in_order = earlier.edges.startswith(shared.tobytes())
             chance = chance_of(shared, later.rows.hashes, in_order)
             verdict = self._verdict(chance, start, stop, table, earlier, number == len(self.tables) - 1)
-            if not verdict and not start and (stop == table.rows or not earlier.edges):
+            if not verdict and (is_log or (not start and (stop == table.rows or not earlier.edges))):
                 verdict = Verdict.DOUBTFUL
             if verdict:
                 yield number, Match(start, stop, earlier, verdict)

@@ -29,6 +29,8 @@ class OpenTable(NamedTuple):
     blocks: Iterator[Block]
     #: Gives the last rows once the blocks are used up, if the format is one in which people write footers.
     ending: Callable[[], footers.Ending] | None = None
+    #: Tells whether the text has ended, and within a line.
+    is_cut: Callable[[], bool] = bool
 
 
 def converted(table: OpenTable, patience: float) -> Iterator[Block]:
@@ -76,6 +78,8 @@ def checked(blocks: Iterator[Block], table: OpenTable, are_readings: bool) -> It
         yield block
     for column in table.columns:
         column.sentinels.check()
+        if are_readings:
+            column.wraps.check()
     if table.ending:
         ending = table.ending()
         footers.refuse_labelled(ending)

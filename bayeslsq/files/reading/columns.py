@@ -33,6 +33,7 @@ class Column:
         #: What the user has named as readings, though they look like markers or totals.
         self.real = markers.numbers_in(request.options.real)
         self.sentinels = markers.SentinelSearch(self.heading, self.real)
+        self.wraps, self._last_year = dates.WrapSearch(self.heading), request.options.last_year
         self._has_signs = False
         # A category's dates are rewritten as a typed table gives them, unless the model has them as written.
         is_rewritten = found.wanted.known is not None and not any(map(_is_local_date, self.known))
@@ -65,6 +66,10 @@ class Column:
             self.sentinels.add(cells.holding(values))
             if self._is_live:
                 self.sentinels.check(lines[-1])
+        elif pa.types.is_temporal(values.type) and pa.types.is_string(array.type):
+            self.wraps.add(cells, values)
+            if self._is_live:
+                self.wraps.check(lines[-1])
         if values.null_count < len(values):
             self._settle_unit(values, cells)
         return values
@@ -157,7 +162,7 @@ class Column:
     def _dates(self, cells: Cells) -> pa.Array:
         if (values := dates.iso_dates(cells.array)) is not None:
             return values
-        by_order = dates.in_each_order(cells.array, self._orders)
+        by_order = dates.in_each_order(cells.array, self._orders, self._last_year)
         values, *others = by_order.values()
         in_order = f" in {self._orders[0]} order" if self._orders and len(self._orders) == 1 else ""
         self._complete(values, cells, f"a date{in_order}")

@@ -46,6 +46,7 @@ class Options(NamedTuple):
     header: Sequence[str] | None = None
     na: tuple[str, ...] = ()
     real: tuple[str, ...] = ()
+    last_year: int | None = None
 
 
 class Request(NamedTuple):
@@ -62,10 +63,11 @@ def request_for(
     """Check the arguments of `read`, and return what they ask for."""
     extra = [extra] if isinstance(extra, str) else extra
     wanted = None if model is None else _wanted_columns(model, inputs_only, extra, live)
-    return Request(wanted, _checked(options), live)
+    return Request(wanted, checked_options(options), live)
 
 
-def _checked(given: dict[str, Any]) -> Options:
+def checked_options(given: dict[str, Any]) -> Options:
+    """Return the options of `read`, or refuse one that is unknown or has a bad value."""
     for name, value in given.items():
         if name not in Options._fields:
             raise ModelError(
@@ -76,6 +78,8 @@ def _checked(given: dict[str, Any]) -> Options:
             raise ModelError(f"`{name}` must be one of {listing(_CHOICES[name])}, not {value!r}.")
     options = Options(**given)
     options = options._replace(na=_texts(options.na, "na"), real=_texts(options.real, "real"))
+    if options.last_year is not None and options.last_year not in range(1900, 2200):
+        raise ModelError(f"`last_year` must be a year from 1900 to 2199, not {options.last_year!r}.")
     if options.encoding is not None:
         try:
             "".encode(options.encoding)

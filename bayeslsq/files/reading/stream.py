@@ -52,7 +52,7 @@ def pieces_of(stream: Any, live: bool) -> Iterator[Any]:
     return itertools.takewhile(len, iter(read, None))
 
 
-def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -> Iterator[bytes]:
+def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -> "WholeLines":
     """Yield the text as UTF-8, which Arrow parses, in blocks that end with a line."""
     pieces: Iterator[Any] = itertools.chain([first], rest)
     if isinstance(first, bytes):
@@ -60,24 +60,33 @@ def text_blocks(first: bytes | str, rest: Iterator[Any], encoding: str | None) -
             encoding or chardet.detect(first, max_bytes=BLOCK_BYTES, include_encodings=_ENCODINGS)["encoding"]
         )
         if encoding in (None, "ascii", "utf-8"):
-            return _whole_lines(pieces)
+            return WholeLines(pieces)
         pieces = codecs.iterdecode(pieces, encoding, "replace")
-    return _whole_lines(piece.encode(errors="replace") for piece in pieces)
+    return WholeLines(piece.encode(errors="replace") for piece in pieces)
 
 
-def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    unfinished, follows_return = b"", False
-    for piece in pieces:
-        # A CR LF that is cut in two is still one line end.
-        start = int(follows_return and piece.startswith(b"\n"))
-        follows_return = piece.endswith(b"\r")
-        end = piece.rfind(b"\n") + 1
-        end = max(end, piece.rfind(b"\r", end) + 1)
-        if end > start:
-            yield b"".join((unfinished, memoryview(piece)[start:end]))
-            unfinished = b""
-        unfinished += piece[end:]
-        if len(unfinished) > _LONGEST_LINE:
-            raise FileError("A line is longer than 8 MB, so this is not a table with one row in each line.")
-    if unfinished:
-        yield unfinished + b"\n"
+class WholeLines:
+    """Text in blocks of whole lines. `is_cut` says that the last has come, and had no line end of its own."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self.is_cut = pieces, False
+
+    def __iter__(self) -> Iterator[bytes]:
+        unfinished, follows_return = b"", False
+        for piece in self._pieces:
+            # A CR LF that is cut in two is still one line end.
+            start = int(follows_return and piece.startswith(b"\n"))
+            follows_return = piece.endswith(b"\r")
+            end = piece.rfind(b"\n") + 1
+            end = max(end, piece.rfind(b"\r", end) + 1)
+            if end > start:
+                yield b"".join((unfinished, memoryview(piece)[start:end]))
+                unfinished = b""
+            unfinished += piece[end:]
+            if len(unfinished) > _LONGEST_LINE:
+                raise FileError(
+                    "A line is longer than 8 MB, so this is not a table with one row in each line."
+                )
+        if unfinished:
+            self.is_cut = True
+            yield unfinished + b"\n"

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -26,7 +27,7 @@ from bayeslsq.files.reading.numerals import Conventions
 from bayeslsq.files.reading.request import Kind, Request
 
 #: Some rows, and the text that their folders' names give to each key column.
-_Part = tuple[pa.RecordBatch, Mapping[str, str]]
+_Part = tuple[pa.RecordBatch, Mapping[str, pa.Scalar]]
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -50,7 +51,14 @@ def open_folder(folder: Any, request: Request) -> OpenTable:
     # This refuses a column that has dates in one file and numbers in another.
     needed = [pa.schema(field for field in schema if field.name in wanted) for schema in schemas]
     pa.unify_schemas(needed, promote_options="permissive")
-    parts = (part for path, keys in files.items() for part in _parts(path, columns, keys))
+    # No number is written as 01, so such a key is a label. Only a plain string gets parsed.
+    coded = {key for keys in files.values() for key, text in keys.items() if re.fullmatch(r"0\d+", text)}
+    coded &= {column.heading for column in columns if column.kind is Kind.EITHER}
+    cells = (
+        {key: pa.scalar(text, pa.large_string() if key in coded else None) for key, text in keys.items()}
+        for keys in files.values()
+    )
+    parts = (part for path, keys in zip(files, cells, strict=True) for part in _parts(path, columns, keys))
     return OpenTable(columns, _blocks(parts, columns))
 
 
@@ -105,7 +113,7 @@ def _columns(names: list[str], request: Request, units: Mapping[str, Any]) -> li
     return [Column(column, request, conventions) for column in found]
 
 
-def _parts(file: Any, columns: list[Column], keys: Mapping[str, str]) -> Iterator[_Part]:
+def _parts(file: Any, columns: list[Column], keys: Mapping[str, pa.Scalar]) -> Iterator[_Part]:
     with pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False) as parquet:
         wanted = {column.heading for column in columns}
         names = [name for name in parquet.schema_arrow.names if name in wanted]
@@ -122,11 +130,24 @@ def _blocks(parts: Iterable[_Part], columns: list[Column]) -> Iterator[Block]:
             arrays = [
                 _cells(batch[column.heading], batch.schema, column)
                 if column.heading in batch.schema.names
-                else pa.repeat(keys[column.heading], len(batch))
+                else _key_cells(keys[column.heading], len(batch), column)
                 for column in columns
             ]
             yield Block(lines, arrays)
             line = lines.stop
+
+
+def _key_cells(key: pa.Scalar, count: int, column: Column) -> pa.Array:
+    cells = pa.repeat(key, count)
+    return cells if key.type == pa.string() else markers.without(cells, ("", *column.na))
+
+
+def _is_pandas_category(schema: pa.Schema, heading: str) -> bool:
+    """Tell whether pandas wrote a column as a category. Parquet itself keeps that only for text."""
+    fields = (schema.pandas_metadata or {}).get("columns", ())
+    return any(
+        (field.get("field_name"), field.get("pandas_type")) == (heading, "categorical") for field in fields
+    )
 
 
 def _cells(array: pa.Array, schema: pa.Schema, column: Column) -> pa.Array:
@@ -138,7 +159,8 @@ def _cells(array: pa.Array, schema: pa.Schema, column: Column) -> pa.Array:
             return pa.DictionaryArray.from_arrays(codes, levels, ordered=True)
         array = array.dictionary_decode()
     kind = array.type
-    if column.kind is not Kind.LABELS:
+    is_category = column.kind is Kind.EITHER and _is_pandas_category(schema, column.heading)
+    if column.kind is not Kind.LABELS and not is_category:
         if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
             return array.cast(pa.float64(), safe=False)
         if pa.types.is_decimal(kind):  # By way of text, since the direct cast is not correctly rounded.

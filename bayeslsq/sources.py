@@ -50,7 +50,9 @@ class Source(NamedTuple):
     #: Whether the rows came to a running fit through a pipe, and so may exist nowhere else.
     streamed: bool = False
     last_line: LastLine | None = None
+    #: For a text file, `edges` mixed with a hash of each row's whole line, unread columns included.
     lines: bytes = b""
+    #: For each column of numbers, the most decimals in its first few rows, and their mean.
     opening: tuple[tuple[int, float], ...] = ()
 
     def extended(self, hashes: Array) -> "Source":

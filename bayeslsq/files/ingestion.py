@@ -53,6 +53,7 @@ class Ingestion:
         force: bool = False,
         absorb: Callable[[Posterior, pd.DataFrame], Posterior] | None = Posterior.update,
     ) -> None:
+        # What values mean is added to what the fit remembers, and holds for every later file.
         given = checked_options(options)
         reading = fit_of(posterior).sources.reading.joined(Reading(given.na, given.real, given.last_year))
         self.posterior, self.options = with_sources(posterior, reading=reading), options | reading._asdict()

@@ -79,6 +79,7 @@ def alignments(
     for offset in sorted({0, second.rows - first.rows, *_joins(first, second), *_votes(earlier, later)}):
         rows, unequal_rows = earlier.rows.compare(later.rows, offset)
         runs, unequal_runs = earlier.runs.compare(later.runs, offset)
+        # The `hashes` of all the later rows let every run that is known of the earlier table be compared.
         if hashes is not None and not (unequal_rows or unequal_runs):
             starts = earlier.runs.positions + offset
             starts = starts[(starts >= 0) & (starts + RUN <= second.rows)]

@@ -97,7 +97,8 @@ class Ledger:
             first_row = int.from_bytes(table.edges[:4], "little")
             facts.append(np.array([[table.rows, table.fingerprint, first_row]], np.uint64))
         self.tables += tables
-        self._facts, self._probes, self._samples = map(np.concatenate, (facts, probes, samples))
+        self._facts, self._probes = np.concatenate(facts), np.concatenate(probes)
+        self._samples = np.concatenate(samples)
 
     def last_from(self, table: Source) -> int | None:
         """Return the number of the latest table that was read from the same path."""

@@ -60,9 +60,8 @@ def test_shared_rows_in_another_order_are_refused(kind):
     assert "fit all the data again" in refusal("update fit.json b.csv")
     with pytest.raises(bl.DataError, match="fit all the data again"):
         bl.fit_files(MODEL, names)
-    if kind != "long rolling":  # Of long files, two fits know only the ends.
-        with pytest.raises(bl.DataError, match="both hold"):
-            bl.merge(*(bl.fit_files(MODEL, name) for name in names))
+    with pytest.raises(bl.DataError, match="both hold"):
+        bl.merge(*(bl.fit_files(MODEL, name) for name in names))
 
 
 def test_a_sweep_that_is_run_again_is_new():

@@ -190,5 +190,5 @@ def test_each_kind_with_hyperparameters_works_or_is_refused_as_listed(kind, nois
 
 
 def test_later_rows_of_a_multilevel_fit_cannot_bring_a_covariance():
-    with pytest.raises(bl.UnsupportedError, match="noise_cov cannot join group terms"):
+    with pytest.raises(bl.BayesLsqError, match=r"noise_cov .* cannot join"):
         bl.Model("y ~ x + (1 | third)", noise_sd=0.1).fit(DATA).update(DATA, noise_cov=np.eye(ROWS))

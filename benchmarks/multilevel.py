@@ -95,7 +95,7 @@ def simulated(rows: int, has_slopes: bool) -> pd.DataFrame:
         rng.normal(size=(2, groups)),
     )
     slope = 2 + has_slopes * (0.2 * first + 0.4 * second)[g]
-    return pd.DataFrame({"y": 1 + first[g] + slope * x + rng.normal(size=rows), "x": x, "g": g})
+    return pd.DataFrame({"y": 1 + 0.7 * first[g] + slope * x + rng.normal(size=rows), "x": x, "g": g})
 
 
 def code(formula: str) -> str:

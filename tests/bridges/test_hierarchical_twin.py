@@ -167,10 +167,11 @@ def test_too_many_crossed_effects_get_the_plain_twin():
         bl.to_pymc(model, data, standardize=True)
 
 
-def test_nuts_agrees_on_correlated_slopes_with_default_priors():
-    check = bl.crosscheck(bl.Model("y ~ x + (1 + x | g)"), DATA)
+@pytest.mark.parametrize(("name", "sd"), [("known sds", "sd(Intercept|g)"), ("learnt width", "sd(*)")])
+def test_nuts_agrees_on_the_hyperparameters_too(name, sd):
+    check = bl.crosscheck(MODELS[name], DATA)
     assert check.passed, str(check)
-    assert {"sd(x|g)", "cor(Intercept,x|g)"} < set(check.table.index.get_level_values(0))
+    assert (sd, "median") in check.table.index
 
 
 def test_draws_under_another_prior_on_an_sd_disagree():

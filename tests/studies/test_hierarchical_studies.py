@@ -145,3 +145,9 @@ def test_a_factor_may_share_its_name_with_a_coefficient_or_a_dimension():
     idata = bl.to_arviz(bl.Model("y ~ h + (1 | h) + (1 | chain)").fit(data), draws=5)
     assert idata.posterior["Intercept|h"].dims[-1] == "h'"
     assert idata.posterior["Intercept|chain"].dims[-1] == "chain'"
+
+
+def test_a_fit_with_no_normal_coefficient_can_be_drawn_from():
+    post = MODELS["only bounded coefficients"].fit(DATA)
+    draws = bl.to_arviz(post, DATA).posterior["Intercept"].values.ravel()
+    assert stats.kstest(draws, post["Intercept"].cdf)[1] > 1e-3

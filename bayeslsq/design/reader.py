@@ -29,7 +29,7 @@ from bayeslsq.design.units import (
     units_in_headings,
     without_remarks,
 )
-from bayeslsq.errors import ModelError, Remedy, listing, suggestion
+from bayeslsq.errors import DataError, ModelError, Remedy, listing, suggestion
 from bayeslsq.kernels import Array
 
 Result = TypeVar("Result")
@@ -140,6 +140,14 @@ class Reader:
         """
         inputs = self.design.inputs if with_groups else self.design.fixed_inputs
         table = self.table(data)
+        for name in self.design.group_columns if with_groups else ():
+            if name not in table and name not in self.design.fixed_inputs:
+                raise DataError(
+                    f"The new rows have no column {name!r} to say which group each is in. Add it, or predict "
+                    "for the population with ",
+                    Remedy('groups="population"', "--groups population"),
+                    ".",
+                )
         optional = [name for name in self.new_noise_columns if name in table]
         columns = Screened(table, {name: self.column(table, name) for name in (*inputs, *optional)})
         columns.screen(False, [" A prediction needs every input: correct or remove that row."])

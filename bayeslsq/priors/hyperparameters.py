@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslsq.errors import DataError, ModelError
+from bayeslsq.errors import DataError, ModelError, listing, suggestion
 from bayeslsq.priors.bounded import LKJ, positive
 from bayeslsq.priors.coefficients import Flat
 from bayeslsq.priors.scalar import FlatSigma, HalfStudentT, ScalarPrior
@@ -83,4 +83,11 @@ def named_priors(
                     f"{prior!r} does not suit {name!r}. Give {family!r} an LKJ prior or, if it is one "
                     "correlation, a Uniform one within -1 and 1."
                 )
-    return named, {key: prior for key, prior in priors.items() if key not in named and key not in families}
+    keys = list(dict.fromkeys([*families, *named]))
+    rest = {key: prior for key, prior in priors.items() if key not in keys}
+    for key in rest:
+        if keys and isinstance(key, str) and key.startswith(("sd(", "cor(")):
+            raise ModelError(
+                f"There is no {key!r} in this model.{suggestion(key, keys)} It has {listing(keys)}."
+            )
+    return named, rest

@@ -192,3 +192,11 @@ def test_a_level_that_later_data_spell_another_way_is_refused():
         with pytest.raises(bl.DataError, match="'7' in some rows and '007' in others"):
             join()
     assert len(model.fit(data | {"g": ["1.1", "1.1", "1.10", "1.10"]}).group_effects()) == 2
+
+
+def test_slips_in_group_names_are_told_their_remedy():
+    table = {"g": list("aabbcc"), "x": [1, 2, 3, 4, 5, 6], "y": [1.0, 2.2, 2.9, 4.4, 5.0, 5.7]}
+    with pytest.raises(bl.ModelError, match=r"It has 'sd\(g\)'"):
+        bl.Model("y ~ x + (1 | g)", {"sd(G)": bl.HalfNormal(1)}).fit(table)
+    with pytest.raises(bl.DataError, match='groups="population"'):
+        bl.Model("y ~ x + (1 | g)").fit(table).predict({"x": 1})

@@ -20,6 +20,8 @@ from bayeslsq.report.plots.style import Names, each
 #: Up to so many levels each is named, and up to so many each has a line of its own.
 _MOST_NAMED, _MOST_LINES = 30, 120
 _LONGEST_NAME = 20
+#: Transparent lines would add up to a dark block in a crowd.
+_PALE_BLUE = "#B3D5E8"
 
 
 def group_effects(
@@ -90,11 +92,9 @@ def _draw_levels(
     is_crowd, size = len(y) > _MOST_LINES, 4.5 if len(y) <= _MOST_NAMED else 2.2
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     look: dict[str, Any] = (
-        {"linewidth": 0.6, "alpha": 0.07 + 20 / len(y), "rasterized": True}
-        if is_crowd
-        else {"linewidth": size / 2, "alpha": 0.45}
+        {"linewidth": 0.8, "rasterized": True} if is_crowd else {"linewidth": size / 2, "alpha": 0.45}
     )
-    ax.hlines(y, lower, upper, style.BLUE, label=text, **look)
+    ax.hlines(y, lower, upper, _PALE_BLUE if is_crowd else style.BLUE, label=text, **look)
     ax.plot(means, y, "-" if is_crowd else "o", color=style.BLUE, markersize=size, zorder=4, label="mean")
     if own is None or np.isnan(own).all():
         return

@@ -167,9 +167,8 @@ class Interpolated:
             orthonormal, triangle = np.linalg.qr(_chebyshev(unit, powers))
             projections = orthonormal.T @ (values - values[0])
             # How far the polynomial would miss each value had it been fitted without that one.
-            misses = (values - values[0] - orthonormal @ projections) / (1 - (orthonormal**2).sum(axis=1))[
-                :, None
-            ]
+            leverages = (orthonormal**2).sum(axis=1, keepdims=True)
+            misses = (values - values[0] - orthonormal @ projections) / (1 - leverages)
             if (np.median(np.abs(misses), axis=0) <= self._tolerance(values[0])).all():
                 coefficients = np.linalg.solve(triangle, projections)
                 coefficients[0] += values[0]

@@ -49,13 +49,8 @@ class GroupReducer(Reducer):
         is_exact: bool = False,
     ) -> None:
         super().__init__(pooled)
-        self.factors, self.labels, self._cells, self._spreads, self._prior = (
-            factors,
-            cells.labels,
-            cells,
-            spreads,
-            prior,
-        )
+        self.factors, self.labels = factors, cells.labels
+        self._cells, self._spreads, self._prior = cells, spreads, prior
         self.covariances = [Covariance(factor, prior.named) for factor in factors]
         self._places = [[distinct_terms(factors).index(term) for term in factor.terms] for factor in factors]
         # The order in which the factors are integrated out.

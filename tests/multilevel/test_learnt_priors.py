@@ -116,6 +116,22 @@ def test_a_learnt_width(rows, columns):
     )
 
 
+def test_a_learnt_width_of_many_coefficients():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 200))
+    y = X @ rng.normal(0, 0.2, 200) + rng.normal(size=150)
+    model = bl.Model([f"b{j}" for j in range(200)], priors=bl.Normal(0, sd=bl.HalfNormal(1)), noise_sd=1.0)
+    post, (left, singular, right) = model.fit(X, y), np.linalg.svd(X, full_matrices=False)
+    # Along the singular vectors the readings are independent.
+    widths = np.linspace(0.02, 0.6, 600)[:, None]
+    variances, projections = 1 + (widths * singular) ** 2, left.T @ y
+    logs = stats.norm.logpdf(projections, 0, np.sqrt(variances)).sum(axis=1) - widths[:, 0] ** 2 / 2
+    weights = np.exp(logs - logs.max())
+    means = np.average(widths**2 * singular * projections / variances, 0, weights) @ right
+    assert np.abs((post.mean - means) / post.sd).max() < 1e-6
+    assert post["sd(*)"].mean() == pytest.approx(np.average(widths[:, 0], weights=weights), abs=1e-8)
+
+
 def test_more_coefficients_than_rows_need_a_prior_on_sigma():
     X = np.random.default_rng(0).normal(size=(8, 15))
     model = bl.Model([f"b{j}" for j in range(14)], priors=bl.Normal(0, sd=bl.HalfNormal(1)))

@@ -1,5 +1,6 @@
 """Posteriors that are Gaussian once a few hyperparameters are fixed, and are mixed over those.
 
-A kind of model says what its triangle is at given hyperparameters, as a `conditional.Reducer`. `mixing`
-integrates over them, and `solution` answers questions from that integral.
+A kind of model says what its triangle is at given hyperparameters, as a `conditional.Reducer`. `tails`
+finds which moments exist, `mixing` integrates, and `solution` answers questions from that integral, with
+`rows` for predictions and effects and `held_out` for leave-one-out.
 """

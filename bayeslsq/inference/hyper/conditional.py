@@ -64,10 +64,8 @@ class Terms(NamedTuple):
         """Return the means, (lanes, quantities), and their loadings on the normals that all share."""
         design = np.moveaxis(self.design, -1, 0)
         weights = np.ascontiguousarray(-design[..., :-1])
-        means, loadings = (
-            design[..., -1] + (weights @ gaussians.shift[..., None])[..., 0],
-            weights @ gaussians.root,
-        )
+        means = design[..., -1] + (weights @ gaussians.shift[..., None])[..., 0]
+        loadings = weights @ gaussians.root
         if self.shared is None:
             return means, loadings
         return means, np.concatenate([loadings, gaussians.sigma[:, None, None] * self.shared], axis=2)
@@ -224,13 +222,10 @@ class Conditional:
         self._free = np.delete(np.arange(width), [at for at, _ in self._pinned.values()])
         self.cost = 1e-7 + min(3e-10 * width**3, 2e-5 + 3e-11 * width**3)
         flat = np.array(sorted(prior.flat), np.intp)
-        found = (
-            Statistics(np.linalg.qr(pooled.triangle[:, [*flat, -1]], mode="r"), pooled.count)
-            .least_squares()
-            .nulls
-            if len(flat)
-            else np.empty((0, 0))
-        )
+        found = np.empty((0, 0))
+        if len(flat):  # Every other prior settles its own coefficients.
+            of_flat = np.linalg.qr(pooled.triangle[:, [*flat, -1]], mode="r")
+            found = Statistics(of_flat, pooled.count).least_squares().nulls
         self.nulls = np.zeros((len(found), width))
         self.nulls[:, flat] = found
         constant = prior.triangle_for(pooled).copy()
@@ -261,10 +256,8 @@ class Conditional:
         """Return the posterior of the coefficients."""
         triangle = np.moveaxis(self._joined(values, reduced)[0], -1, 0)
         inverse = np.linalg.inv(triangle[:, :-1, :-1])
-        shift, root = (
-            np.empty((len(triangle), len(self._origin))),
-            np.zeros((len(triangle), len(self._origin), len(self._free))),
-        )
+        shift = np.empty((len(triangle), len(self._origin)))
+        root = np.zeros((*shift.shape, len(self._free)))
         shift[:, self._free] = (inverse @ triangle[:, :-1, -1:])[..., 0]
         root[:, self._free] = values["sigma"][:, None, None] * inverse
         for name, (position, _) in self._pinned.items():

@@ -125,10 +125,8 @@ class Mixing:
                 some = quantities.take(np.arange(rows.start, rows.stop))
                 for piece, _, gaussians, terms in self.given(nodes, some):
                     mean, loadings = terms.through(gaussians)
-                    means[rows, piece], variances[rows, piece] = (
-                        mean.T,
-                        np.einsum("lik,lik->il", loadings, loadings),
-                    )
+                    means[rows, piece] = mean.T
+                    variances[rows, piece] = np.einsum("lik,lik->il", loadings, loadings)
                     if len(terms.owners):
                         variances[rows, piece] += (
                             add_up(terms.loadings**2, terms.owners, len(some)) * gaussians.sigma**2
@@ -217,12 +215,11 @@ class Mixing:
         widths = np.hypot(within, np.abs(means) @ rule.weights)
         smooth = within > _SHARP * widths
         self._has_sharp = not smooth.all()
-        scores = (np.array([-2.0, 0.0, 2.0])[:, None, None] * widths[smooth, None] - means[smooth]) / sds[
-            smooth
-        ]
-        density = (
-            (np.exp(-(scores**2) / 2) / sds[smooth]) @ rule.weights * widths[smooth] / math.sqrt(2 * math.pi)
-        )
+        # An error in the cdf, over the density there, is an error in a quantile.
+        points = np.array([-2.0, 0.0, 2.0])[:, None, None] * widths[smooth, None]
+        scores = (points - means[smooth]) / sds[smooth]
+        heights = np.exp(-(scores**2) / 2) / (math.sqrt(2 * math.pi) * sds[smooth])
+        density = heights @ rule.weights * widths[smooth]
         squares = (variances + means**2)[: len(means) * bool((self.tails > 2).all())]
         squares /= 2 * (squares @ rule.weights)[:, None]
         return np.vstack(

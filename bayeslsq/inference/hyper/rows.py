@@ -78,10 +78,8 @@ class MixedRows(JointRows):
     ) -> tuple[dict[str, Array], Array, Array]:
         """Return joint draws of the hyperparameters, the coefficients and the rows."""
         mixing, integral = self.mixing, self.mixing.integral
-        is_cheap = (self.quantities.cost() + mixing.conditional.cost) * min(
-            count, 16_384
-        ) < _SECONDS_FOR_DRAWS
-        rule = integral.scattered if is_cheap else integral.rule
+        seconds = (self.quantities.cost() + mixing.conditional.cost) * min(count, 16_384)
+        rule = integral.scattered if seconds < _SECONDS_FOR_DRAWS else integral.rule
         used, chosen = np.unique(
             generator.choice(len(rule.weights), count, p=rule.weights), return_inverse=True
         )
@@ -90,19 +88,16 @@ class MixedRows(JointRows):
         values = mixing.values(rule.nodes[used][chosen])
         for piece, own, gaussians, terms in mixing.given(rule.nodes[used], self.quantities):
             members = order[starts[piece.start] : starts[piece.stop]]
-            for part in pieces(
-                len(members),
-                1_000_000 // (gaussians.root[0].size + terms.design[..., 0].size + len(terms.owners) + 1) + 1,
-            ):
+            cells = gaussians.root[0].size + terms.design[..., 0].size + len(terms.owners) + 1
+            for part in pieces(len(members), 1_000_000 // cells + 1):
                 at = members[part]
                 lanes = chosen[at] - piece.start
                 unit = generator.standard_normal((len(at), gaussians.root.shape[2], 1))
                 coefficients[at] = gaussians.shift[lanes] + (gaussians.root[lanes] @ unit)[..., 0]
                 draws[at] = terms.drawn(lanes, coefficients[at], own["sigma"][lanes], generator)
         if self.noise.any() or self.extra.any():
-            draws += np.hypot(values["sigma"][:, None] * self.noise, self.extra) * generator.standard_normal(
-                draws.shape
-            )
+            sds = np.hypot(values["sigma"][:, None] * self.noise, self.extra)
+            draws += sds * generator.standard_normal(draws.shape)
         origin = mixing.reducer.pooled.origin
         return values, coefficients + (0.0 if origin is None else origin), draws + self.offset
 
@@ -161,9 +156,8 @@ class MixedRows(JointRows):
     def at(self, nodes: Array) -> tuple[Array, Array]:
         """Return the means, without the offset, and the variances at each node, both (rows, nodes)."""
         means, variances = self.mixing.moments(nodes, self.quantities)
-        variances += (self.noise[:, None] * self.mixing.values(nodes)["sigma"]) ** 2 + self.extra[
-            :, None
-        ] ** 2
+        noise = self.noise[:, None] * self.mixing.values(nodes)["sigma"]
+        variances += noise**2 + self.extra[:, None] ** 2
         return means, variances
 
 

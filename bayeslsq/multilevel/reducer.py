@@ -23,6 +23,10 @@ from bayeslsq.priors.hyperparameters import Hyperparameter, default_sd_prior
 from bayeslsq.priors.joint import JointPrior
 from bayeslsq.priors.ranges import scatter_about_means
 
+#: How many of its sds a slope's input may lie from zero. There the default priors lower the slopes' sd by
+#: half its posterior sd, and with calendar years they would put it at zero whatever the data say.
+_FURTHEST_ORIGIN = 5.0
+
 
 class GroupReducer(Reducer):
     """Integrates the group effects out.
@@ -69,6 +73,7 @@ class GroupReducer(Reducer):
         for factor, places, codes, covariance in zip(
             self.factors, self._places, cells.codes, self.covariances, strict=True
         ):
+            self._require_near_origin(factor, places)
             for name, place in zip(factor.sds, places, strict=True):
                 # A column that does not vary, as an intercept's, has its size in place of an sd.
                 size = (sds[place] if sds[place] > 1e-12 * abs(means[place]) else abs(means[place])) or 1.0
@@ -156,6 +161,21 @@ class GroupReducer(Reducer):
         ]
         nothing = Combinations(np.zeros((sizes[chosen], self._prior.width)), 0.0)
         return self.labels[chosen], self.factors[chosen].terms, _WithEffects(self, nothing, weights)
+
+    def _require_near_origin(self, factor: GroupFactor, places: Sequence[int]) -> None:
+        """Refuse the default prior on intercepts that are measured far from all the data."""
+        if "Intercept" not in factor.terms:
+            return
+        name = factor.sds[factor.terms.index("Intercept")]
+        for term, mean, sd in zip(factor.terms, *self._spreads[:, places], strict=True):
+            if not self._prior.named.get(name) and 1e-12 * abs(mean) < sd < abs(mean) / _FURTHEST_ORIGIN:
+                centre = round(mean, -math.floor(math.log10(sd)))
+                raise DataError(
+                    f"Each level's intercept is its value where {term} is zero, which is "
+                    f"{abs(mean) / sd:,.0f} sds from the data. The default prior of {name!r} would then "
+                    f"force the slopes to be alike. Measure {term} from within the data, as in (1 + I({term} "
+                    f"{'-' if centre > 0 else '+'} {abs(centre):.15g}) | {factor.name}), or state that prior."
+                )
 
     def _roots(self, values: Values) -> list[Array]:
         return [self.covariances[at].root(values) for at in self._order]

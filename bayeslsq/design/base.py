@@ -109,6 +109,10 @@ class Design(ABC):
         """The inputs that `predictors` reads, without those that only group terms do."""
         return self.inputs
 
+    def require_covered(self, columns: Columns) -> None:
+        """Refuse rows to be fitted where the curve has no freedom to follow them."""
+        return
+
     def group_rows(self, columns: Columns, length: int) -> tuple[GroupRows, ...]:
         """Return each row's level and columns for each of `grouping`."""
         return ()

@@ -20,6 +20,7 @@ def evaluate(design: Design, noise: Noise, columns: Screened, noise_cov: Any, is
             matrix, offset = checked_predictors(design, columns)
         else:
             matrix, offset = design.lazy_predictors(columns.values, columns.length)
+        design.require_covered(columns.values)
         left = observed = design.observed(columns.values)
         if design.response not in design.outputs:
             columns.require_finite(observed, "The left side of the model", design.outputs)

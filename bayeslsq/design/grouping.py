@@ -13,6 +13,8 @@ from bayeslsq.kernels import Array
 
 _NUMERAL = re.compile(r"[-+]?[0-9.]+")
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
 
 class GroupFactor(NamedTuple):
     """A grouping factor, with all the terms that vary by its levels.
@@ -75,10 +77,14 @@ def as_group_labels(keys: Sequence[int | str]) -> Array:
 
 
 def refuse_respelt(factor: str, first: Array, second: Array) -> None:
-    """Refuse 7 in some rows and "007" only in others, which could be one level or two."""
+    """Refuse labels that could be known ones in another spelling, as 7 and "007" could."""
     if first.dtype.kind == second.dtype.kind == "i" or not (len(first) and len(second)):
         return
     one, other = (set(map(str, labels.tolist())) for labels in (first, second))
+    if all(map(_DATE.match, one)) and (text := next(itertools.filterfalse(_DATE.match, other), None)):
+        raise DataError(
+            f"The levels of {factor!r} are dates, but {text!r} is not one. Write it as 2024-01-31."
+        )
     by_value = {value_key(label): label for label in other - one if _NUMERAL.fullmatch(label)}
     for label in filter(_NUMERAL.fullmatch, one - other if by_value else ()):
         if twin := by_value.get(value_key(label)):

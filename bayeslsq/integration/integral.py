@@ -76,8 +76,8 @@ class Integral:
             culprit = ["the evidence", *map(repr, names[: len(self._values)]), "a coefficient"][worst]
             raise IntegrationError(
                 f"The integral over {listing(names)} is still off by about {self.error:.2g} sds in "
-                f"{culprit}, and the limit is {_WORST}. The data say little about some of these. Give them "
-                "narrower priors, centre the inputs that have slopes by group, leave out correlations with "
+                f"{culprit}, and the limit is {_WORST}. Centre any input that has slopes by group, as in "
+                "(1 + center(x) | g). If it still fails, give narrower priors, leave out correlations with "
                 "||, or use PyMC."
             )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslsq.design.grouping import GroupFactor, distinct_terms
+from bayeslsq.design.grouping import GroupFactor, distinct_terms, refuse_respelt
 from bayeslsq.design.rows import NewRows, Rows
 from bayeslsq.errors import DataError, listing, option
 from bayeslsq.inference.hyper.conditional import Combinations, Quantities, Reduced, Reducer, Terms, Values
@@ -130,7 +130,9 @@ class GroupReducer(Reducer):
             self.factors, self.labels, rows.groups, strict=True
         ):
             places = _places_among(known, labels)
-            if (unseen := places[codes] >= len(known)).any() and not getattr(rows, "allows_new_groups", True):
+            if (unseen := places[codes] >= len(known)).any():
+                refuse_respelt(factor.name, known, labels[np.unique(codes)])
+            if unseen.any() and not getattr(rows, "allows_new_groups", True):
                 raise DataError(
                     f"The fit has no level {listing(labels[np.unique(codes[unseen])].tolist())} of "
                     f"{factor.name!r}. For a new group from the same population, use ",

@@ -200,3 +200,26 @@ def test_slips_in_group_names_are_told_their_remedy():
         bl.Model("y ~ x + (1 | g)", {"sd(G)": bl.HalfNormal(1)}).fit(table)
     with pytest.raises(bl.DataError, match='groups="population"'):
         bl.Model("y ~ x + (1 | g)").fit(table).predict({"x": 1})
+
+
+@pytest.mark.parametrize(
+    ("known", "respelt"),
+    [(["007", "008", "009"], 7), (["2020-03-09", "2020-03-10", "2020-03-11"], "09/03/2020")],
+)
+def test_a_known_level_in_another_spelling_is_not_taken_for_a_new_one(known, respelt):
+    post = bl.Model("y ~ 1 + (1 | g)").fit({"g": known * 2, "y": [1.0, 2.2, 2.9, 1.4, 2.0, 3.7]})
+    with pytest.raises(bl.DataError, match=r"spell it alike|are dates"):
+        post.predict({"g": [respelt]}, groups="new")
+    with pytest.raises(bl.DataError, match=r"spell it alike|are dates"):
+        post.update({"g": [respelt], "y": [1.0]})
+
+
+def test_a_smooth_refuses_later_rows_far_beyond_the_knots_that_it_learnt():
+    x = np.linspace(0, 10, 200)
+    data = pd.DataFrame({"x": x, "y": np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 200)})
+    post = bl.Model("y ~ s(x)").fit(data[:50]).update(data[50:55])
+    for later in (data[55:], {"x": 9.0, "y": 0.4}):
+        with pytest.raises(bl.DataError, match="cannot bend"):
+            post.update(later)
+    declared = bl.Model("y ~ s(x, lower_bound=0, upper_bound=10)").fit(data[:50]).update(data[50:])
+    assert declared.predict({"x": 5.0}).curve.mean() == pytest.approx(np.sin(5), abs=0.1)

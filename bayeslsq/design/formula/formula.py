@@ -13,6 +13,7 @@ from bayeslsq.design.formula.encoding import Encoding, Survey, declared_levels
 from bayeslsq.design.formula.group_matrix import group_matrices
 from bayeslsq.design.formula.levels import FoundLevels
 from bayeslsq.design.formula.matrix import ModelMatrix
+from bayeslsq.design.formula.smooth import Smooth
 from bayeslsq.design.formula.statement import parse_formula
 from bayeslsq.design.grouping import GroupRows
 from bayeslsq.design.label_values import level_key
@@ -143,6 +144,12 @@ class Formula(Design):
             return self.predictors(columns, length)
         return LazyMatrix(list(self._matrix.columns(columns)), length), self._offset(columns)
 
+    def require_covered(self, columns: Columns) -> None:
+        constants = self._encoding.constants
+        for label, (transform, argument) in self._statement.learners.items() if self.smooths else ():
+            if isinstance(transform, Smooth):
+                transform.require_covered(argument.evaluate(columns, constants), constants[label])
+
     def group_rows(self, columns: Columns, length: int) -> tuple[GroupRows, ...]:
         return tuple(group.rows(columns, length) for group in self._groups) if self.names else ()
 
@@ -152,7 +159,7 @@ class Formula(Design):
         return self._statement.observed.evaluate(columns, self._encoding.constants)
 
     def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
-        if type(data) is not dict or not self.names or self.grouping:
+        if type(data) is not dict or not self.names or self.grouping or self.smooths:
             return None
         statement = self._statement
         scalars: dict[str, Any] = {}

@@ -12,13 +12,15 @@ import numpy as np
 
 from bayeslsq.arguments import finite_array, finite_number
 from bayeslsq.design.formula.transforms import Constants, Sample, Transform
-from bayeslsq.errors import ModelError
+from bayeslsq.errors import DataError, ModelError
 from bayeslsq.kernels import Array
 from bayeslsq.kernels.factor import pieces
 
 #: What tells the unpenalised column from the others, which are numbered from the smoothest.
 LINEAR = "linear"
 _MOST_KNOTS = 500
+#: How far beyond learnt knots a fitted row may lie, as a share of their span. Chance takes later rows so far.
+_OVERHANG = 0.25
 
 
 class Smooth(Transform):
@@ -81,6 +83,18 @@ class Smooth(Transform):
             if has_shape and 3 <= knots.size <= self._size and (np.diff(knots) > 0).all():
                 return {"knots": knots.tolist(), "values": values.tolist()}
         raise ModelError(f"The encoding of {self.label} must hold its knots and its values there. Fit again.")
+
+    def require_covered(self, x: Any, constants: Constants) -> None:
+        """Refuse later rows that lie well beyond a bound which the first rows set."""
+        lower, upper = constants["knots"][0], constants["knots"][-1]
+        x, reach = np.atleast_1d(x), _OVERHANG * (upper - lower)
+        beyond = (self._lower is None) & (x < lower - reach) | (self._upper is None) & (x > upper + reach)
+        if beyond.any():
+            raise DataError(
+                f"{self.label} took its knots, {lower:g} to {upper:g}, from the first data, so it cannot "
+                f"bend at {x[beyond][0]:g}. Fit all the rows together, or declare its lower_bound and "
+                "upper_bound."
+            )
 
     def apply(self, x: Any, constants: Constants) -> Any:
         known = constants or self._given

@@ -44,7 +44,7 @@ def folder(tmp_path, monkeypatch):
         ("fit 'y ~ x' sites.csv --noise-sd -1", "--noise-sd must be positive"),
         ("fit 'y ~ x' sites.csv --noise-sd 1 --response-sd 1", "--noise-sd and --response-sd"),
         ("fit 'y ~ x' sites.csv --prior sigma=flat", "--prior names.*--noise-sd"),
-        ("fit 'y ~ x' sites.csv --prior 'x=LogUniform(1, 2)'", "There are Normal"),
+        ("fit 'y ~ x' sites.csv --prior 'x=Weibull(1, 2)'", "There are Normal"),
         ("fit 'y ~ x' sites.csv --levels q=a,b", "--levels names"),
         ("fit 'y ~ x' sites.csv --column q=x", "--column names"),
     ],

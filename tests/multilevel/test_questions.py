@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import bayeslsq as bl
 from bayeslsq.inference.hyper.conditional import Conditional
-from bayeslsq.internals import likelihood_of, prior_of, rows_of, solution_of
+from bayeslsq.internals import likelihood_of, prior_of, rows_of
 
 CASES = [
     ("intercepts", "unknown"),
@@ -61,7 +61,7 @@ def test_leaving_out_rows_and_groups(kind, noise):
     one, post, grid = solved(kind, noise)
     pointwise = bl.loo(post, one.data).pointwise
     members = [np.flatnonzero(one.data.g == level) for level in (0, 2)]
-    by_group = solution_of(post).leave_groups_out(rows_of(post, one.data)[1], members)
+    by_group = bl.loo(post, one.data, by="g").pointwise[[0, 2]]
     lesser = [one.dense.without(0, 1), one.dense.without(5, 1), *map(one.dense.without, members)]
     expected = [
         grid.log_evidence - Grid(dense, one.hyperparameters, one.fixed, 61, 20).log_evidence

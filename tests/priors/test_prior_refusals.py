@@ -17,7 +17,7 @@ CASES = [
     (lambda: bl.JointNormal([0], np.eye(2)), "needs 2 values"),
     (lambda: bl.HalfNormal(0), "scale must be positive"),
     (lambda: line({"a": (0, 1)}), "must be Normal("),
-    (lambda: line({"sigma": bl.HalfNormal(1)}), "pass it as `noise_sd`"),
+    (lambda: line({"sigma": bl.HalfNormal(1)}), "Give the noise's prior as `noise_sd`"),
     (lambda: line({"B": bl.Flat()}), "Did you mean 'b'?"),
     (lambda: line({("a", "b"): bl.JointNormal([0, 0], np.eye(2))}), "two priors"),
     (lambda: line({"a": bl.JointNormal([0, 0], np.eye(2))}), "tuple of names"),

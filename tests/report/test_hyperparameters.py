@@ -9,6 +9,7 @@ from bayeslsq import specification
 from bayeslsq.distributions.marginal import StudentT
 from bayeslsq.inference.closed_form import ClosedForm
 from bayeslsq.parameters import Parameter, parameter_table
+from bayeslsq.studies.priors import simulation
 
 NAME = "cor(Intercept,x|g)"
 DATA = {"x": np.arange(12.0), "y": np.sin(np.arange(12.0))}
@@ -27,6 +28,12 @@ def model(monkeypatch):
     )
     monkeypatch.setattr(
         ClosedForm, "sample", lambda self, n, rng: sample(self, n, rng) | {NAME: rng.normal(0.3, 0.1, n)}
+    )
+    draw = simulation.draw_parameters
+    monkeypatch.setattr(
+        simulation,
+        "draw_parameters",
+        lambda model, rows, n, rng: draw(model, rows, n, rng) | {NAME: rng.normal(0.3, 0.1, n)},
     )
     return bl.Model("y ~ x", bl.NoiseScaled(bl.Normal(0, sd=3)), noise_sd=bl.InverseGammaVariance(3, 2))
 

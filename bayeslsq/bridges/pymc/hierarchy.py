@@ -74,7 +74,7 @@ class Hierarchy:
     def starts(self, share: float) -> dict[str, float]:
         """Return `initvals` with each learnt sd at a share of its size."""
         noise = reader_of(self._problem.model).noise.prior
-        found = starting_at(self._names.sigma, noise, self.scatter) if noise else {}
+        found = starting_at(self._names.sigma, noise, self.scatter, "sigma") if noise else {}
         for name, (prior, size) in self.sds.items():
             found |= starting_at(self._names.parameters[name], prior, share * size)
         for at, prior in self._pinned.items():

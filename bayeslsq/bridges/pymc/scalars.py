@@ -22,19 +22,21 @@ class _Carrier(NamedTuple):
     from_number: Callable[[Any], Any] = float
 
 
-def declare(name: str, prior: scalar.ScalarPrior, start: float | None = None) -> Any:
-    """Add a number with this prior to the current PyMC model."""
+def declare(name: str, prior: scalar.ScalarPrior, start: float | None = None, stem: str = "") -> Any:
+    """Add a number with this prior to the current PyMC model. A carrier is named after any `stem`."""
     family, parameters, pattern, to_number, from_number = _carrier(prior)
     # PyMC 5 would work in single precision on a Python float that fits in it.
     doubles = {key: np.float64(value) for key, value in parameters.items()}
-    variable = family(pattern.format(name), **doubles, initval=None if start is None else from_number(start))
+    carried = pattern.format(stem or name) if to_number else name
+    variable = family(carried, **doubles, initval=None if start is None else from_number(start))
     return pm.Deterministic(name, to_number(variable)) if to_number else variable
 
 
-def starting_at(name: str, prior: scalar.ScalarPrior, value: float) -> dict[str, float]:
+def starting_at(name: str, prior: scalar.ScalarPrior, value: float, stem: str = "") -> dict[str, float]:
     """Return the `initvals` that start a chain at a value, or none if the prior rules it out."""
     (lowest, highest), carrier = prior.support, _carrier(prior)
-    return {carrier.name.format(name): carrier.from_number(value)} if lowest < value < highest else {}
+    carried = carrier.name.format(stem or name) if carrier.to_number else name
+    return {carried: carrier.from_number(value)} if lowest < value < highest else {}
 
 
 def _carrier(prior: scalar.ScalarPrior) -> _Carrier:

@@ -72,7 +72,9 @@ def sample_twin(model: Model, data: Any, rng: Seed) -> Any:
         options["target_accept"] = 0.9  # The density of log(sigma) falls too steeply for longer steps.
         # Priors in conflict with the rows give sigma a mode near each of these. Let R-hat see both.
         starts = np.geomspace(coordinates.typical_sigma, coordinates.largest_sigma, CHAINS)
-        options["initvals"] = [starting_at(variable_names(problem.model).sigma, prior, one) for one in starts]
+        options["initvals"] = [
+            starting_at(variable_names(problem.model).sigma, prior, one, "sigma") for one in starts
+        ]
     return run_nuts(_twin(problem, coordinates), rng, **options)
 
 
@@ -136,7 +138,11 @@ def _empty_twin(problem: Problem) -> Any:
 def _sigma(problem: Problem, start: float | None) -> Any:
     # PyMC cannot copy a model that has an initial value, as pm.compute_log_likelihood and pm.do must.
     noise = reader_of(problem.model).noise
-    return declare(variable_names(problem.model).sigma, noise.prior, start) if noise.prior else noise.sigma
+    return (
+        declare(variable_names(problem.model).sigma, noise.prior, start, "sigma")
+        if noise.prior
+        else noise.sigma
+    )
 
 
 def _links(problem: Problem, twin: Any, sigma: Any) -> None:

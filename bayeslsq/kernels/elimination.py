@@ -13,7 +13,7 @@ from bayeslsq.kernels.compiler import compiled
 def lanes_at_once(cells: int) -> int:
     """Return how many lanes of so many floats each to take together: few enough to stay in the cache."""
     cells = max(cells, 1)
-    return max(min(8, 30_000_000 // cells), 100_000 // cells, 1)
+    return max(min(8, 120_000_000 // cells), 100_000 // cells, 1)
 
 
 def eliminate(rows: Array, groups: Array, tops: Array) -> Array:

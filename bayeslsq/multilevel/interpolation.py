@@ -134,7 +134,9 @@ class Interpolated:
         """Return how far each entry may be off. An error in the matrix counts once for each reading."""
         size, (allowed, readings, _) = math.isqrt(len(values) - 1), self._accuracy
         largest = np.abs(values[:-1]).reshape(size, size).max(axis=0)
-        return np.append(np.tile(largest, size) * max(allowed / readings, 1e-12), allowed)
+        # Nothing closer can be asked than the rounding of the exact values, which add up all the readings.
+        entries = np.tile(largest, size) * max(allowed / readings, 1e-12, 2e-18 * readings)
+        return np.append(entries, max(allowed, 1e-14 * abs(values[-1])))
 
     def _extend(self, points: Array) -> bool:
         """Try to add a patch that covers the points, using at most a third as many exact values."""

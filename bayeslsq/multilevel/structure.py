@@ -76,7 +76,9 @@ def identities(groups: int, width: int, columns: int, lanes: int) -> Array:
 
 def log_diagonal(tops: Array) -> Array:
     """Return the sum of the logs of the top rows' pivots, for each lane."""
-    return np.asarray(np.log(tops.diagonal(axis1=1, axis2=2)).sum(axis=0).sum(axis=1))
+    # NumPy sums in pairs only along a contiguous axis, and a running sum of a million logs loses digits.
+    logs = np.log(tops.diagonal(axis1=1, axis2=2).swapaxes(0, 1), order="C")
+    return np.asarray(logs.sum(axis=(1, 2)))
 
 
 def scaled(columns: Array, root: Array) -> Array:

@@ -5,7 +5,7 @@ they show any pattern in the residuals, and so is every row that might be an out
 
 In a multilevel fit, one seeded draw of the group effects is taken from the response. If the model is right,
 a draw from the posterior is distributed as the truth is, so what is left is a plain regression with
-independent noise (Johnson, 2007). The effects' means would leave residuals that are too small and correlated.
+independent noise. The effects' means would leave residuals that are too small and correlated.
 """
 
 import contextlib

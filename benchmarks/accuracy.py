@@ -17,7 +17,7 @@ from dense_mixed import LEVELS, figures, gap
 from mixed_problems import problem
 from scipy.stats import qmc
 
-from bayeslsq.errors import ImproperError, IntegrationError
+from bayeslsq.errors import DataError, ImproperError, IntegrationError
 from bayeslsq.integration import proposal
 from bayeslsq.internals import solution_of
 
@@ -68,7 +68,7 @@ def trial(count: int, seed: int) -> dict[str, Any]:
     try:
         post = one.model.fit(one.data)
         claimed = post.numerical_error
-    except (ImproperError, IntegrationError) as error:
+    except (DataError, ImproperError, IntegrationError) as error:
         return row | {"refused": type(error).__name__}
     if count > 3:
         return row | {"claimed": claimed, "error": sampled_error(post)}

@@ -23,7 +23,8 @@ def precision(x, y):
 @pytest.fixture(scope="module", params=["tau", "sigma"])
 def imported(request):
     with pm.Model() as model:
-        pm.Normal("y", pm.Flat("slope") * X, tau=pm.Gamma(request.param, 2, 3), observed=Y)
+        # PyMC 5 would hold the reciprocal of a plain 3 in single precision.
+        pm.Normal("y", pm.Flat("slope") * X, tau=pm.Gamma(request.param, 2, np.float64(3)), observed=Y)
     return request.param, bl.from_pymc(model)
 
 

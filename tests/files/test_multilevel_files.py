@@ -48,7 +48,7 @@ def test_saved_fits_open_and_go_on(kind):
     effects = "site" if "| site" in repr(model) else None
     assert_same(kept, post, effects)
     assert_same(kept.update(LATER), whole, effects)
-    assert_same(bl.merge(post.model.fit(LATER), kept), whole, effects)
+    assert_same(bl.merge(kept.model.fit(LATER), kept), whole, effects)
 
 
 def test_a_fit_of_no_rows_or_one_group_is_saved_and_completed_later():

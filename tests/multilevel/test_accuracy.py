@@ -24,7 +24,7 @@ from bayeslsq.multilevel import choice, interpolation
         ("nested", {"ratio": 1e3, "noise": "known"}),
         ("crossed", {"ratio": 1e6, "noise": "known"}),
         ("crossed", {"ratio": 0, "groups": 4}),
-        ("slopes", {"centre": 3, "groups": 4, "noise": "known"}),
+        ("slopes", {"centre": 3, "groups": 4, "noise": "known", "prior": "normal"}),
     ],
     ids=str,
 )
@@ -45,7 +45,7 @@ def test_effects_that_absorb_a_conflict_between_the_prior_and_the_data():
 
 def test_an_integral_that_cannot_be_made_good_is_refused(monkeypatch):
     monkeypatch.setattr(importance, "_MOST_NODES", 2**14)
-    one = problem("two slopes", 0, centre=5)
+    one = problem("two slopes", 0, centre=5, prior="Cauchy")
     with pytest.raises(IntegrationError, match="still off by"):
         one.model.fit(one.data).summary()
 

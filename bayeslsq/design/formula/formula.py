@@ -159,7 +159,7 @@ class Formula(Design):
         return self._statement.observed.evaluate(columns, self._encoding.constants)
 
     def _one_row(self, data: Any, aliases: Mapping[str, str], with_response: bool) -> RowParts | None:
-        if type(data) is not dict or not self.names or self.grouping or self.smooths:
+        if type(data) is not dict or not self.names or self.grouping or (with_response and self.smooths):
             return None
         statement = self._statement
         scalars: dict[str, Any] = {}

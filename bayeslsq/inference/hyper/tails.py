@@ -82,6 +82,6 @@ def _unbounded(names: Sequence[str]) -> str:
 def _exact(names: Sequence[str]) -> str:
     return (
         "The posterior is not a proper distribution, because the model can fit every row exactly, so the "
-        f"noise cannot be told from {listing(names) or 'zero'}. That happens when no group has more rows "
-        "than effects. Add rows, or state the noise sd or a proper prior on it."
+        f"noise cannot be told from {listing(names) or 'zero'}. That happens when each group has one row "
+        "for each effect. Add rows, or state the noise sd or a proper prior on it."
     )
